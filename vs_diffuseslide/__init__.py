@@ -1,0 +1,21 @@
+"""Frame-rate conversion for VapourSynth, with DiffuseSlide and MiVID.
+
+Public names are imported on first use, so that the engine runs where VapourSynth is absent.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .engine.settings import Settings
+    from .filters.interpolation import interpolate
+
+__all__ = ["Settings", "interpolate"]
+
+_HOMES = {"Settings": ".engine.settings", "interpolate": ".filters.interpolation"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)

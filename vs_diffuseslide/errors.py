@@ -1,0 +1,12 @@
+"""The one kind of error that users are meant to read."""
+
+from collections.abc import Collection
+
+
+class Refusal(ValueError):
+    """Something the user asked for cannot be done. The message is one line that names the cause."""
+
+
+def require_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise Refusal(f"{name} must be one of {', '.join(choices)}, not {value!r}")

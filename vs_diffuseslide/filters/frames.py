@@ -1,0 +1,76 @@
+"""VapourSynth frames to keyframes, and rendered frames back, with their properties."""
+
+from fractions import Fraction
+from typing import Any, Literal
+
+import numpy as np
+import vapoursynth as vs
+
+from ..engine.renderer import Rendered
+from ..engine.source import Keyframe
+from ..errors import Refusal
+from ..layout import Layout
+
+_FAMILIES: dict[vs.ColorFamily, Literal["yuv", "rgb", "grey"]] = {
+    vs.YUV: "yuv",
+    vs.RGB: "rgb",
+    vs.GRAY: "grey",
+}
+_OF_ONE_FRAME = ("_AbsoluteTime", "_PictType", "DolbyVisionRPU", "HDR10Plus")
+"""Properties that describe one source frame, and would be false on any other."""
+
+
+def props_of(frame: vs.VideoFrame) -> Any:  # noqa: ANN401
+    """Properties are typed as a union of everything they may hold, which no caller wants."""
+    return frame.props
+
+
+def to_keyframe(frame: vs.VideoFrame) -> Keyframe:
+    props, form = props_of(frame), frame.format
+    if props.get("_FieldBased"):
+        raise Refusal(
+            "the clip is interlaced: deinterlace it first, or, if it is only flagged so, "
+            "use std.SetFieldBased(0)"
+        )
+    planes = [np.asarray(frame[p]) for p in range(form.num_planes)]
+    if "_Alpha" in props:
+        planes.append(np.asarray(props["_Alpha"][0]))
+    bits = form.bits_per_sample if form.sample_type == vs.INTEGER else None
+    return Keyframe(
+        planes,
+        Layout(_FAMILIES[form.color_family], bits),
+        ends_shot=bool(props.get("_SceneChangeNext")),
+        starts_shot=bool(props.get("_SceneChangePrev")),
+    )
+
+
+def to_frame(
+    key: vs.VideoFrame, rendered: Rendered, *, original: bool, duration: Fraction | None
+) -> vs.VideoFrame:
+    """`key` is the source frame at or before the new one, and `original` says that it is at it."""
+    frame = key.copy()
+    props = props_of(frame)
+    for index, plane in enumerate(rendered.planes or ()):
+        if index < frame.format.num_planes:
+            np.asarray(frame[index])[:] = plane
+        else:
+            alpha = props["_Alpha"].copy()
+            np.asarray(alpha[0])[:] = plane
+            props["_Alpha"] = alpha
+    if not original:
+        for name in _OF_ONE_FRAME:
+            props.pop(name, None)
+    props["_SceneChangePrev"] = int(rendered.starts_shot)
+    props["_SceneChangeNext"] = int(rendered.ends_shot)
+    if duration is not None:
+        # Properties hold 64 bits, which a sum of unrelated fractions can outgrow.
+        props["_DurationNum"], props["_DurationDen"] = duration.limit_denominator(
+            2**40
+        ).as_integer_ratio()
+    return frame
+
+
+def duration_of(frame: vs.VideoFrame) -> Fraction | None:
+    props = props_of(frame)
+    numerator, denominator = props.get("_DurationNum", 0), props.get("_DurationDen", 0)
+    return Fraction(numerator, denominator) if numerator > 0 and denominator > 0 else None

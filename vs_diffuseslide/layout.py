@@ -1,0 +1,51 @@
+"""A frame's planes, in the format they came in, and how the networks see them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+type Planes = list[Tensor]
+"""Each plane as (frames, 1, height, width). Alpha, if any, comes last."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    family: Literal["yuv", "rgb", "grey"]
+    bits: int | None
+    """The depth of integer samples, or None for floating point."""
+    luma_weights: tuple[float, float] = (0.2126, 0.0722)
+    """Of red and blue."""
+    limited: bool = True
+
+    @property
+    def colours(self) -> int:
+        return 1 if self.family == "grey" else 3
+
+    @property
+    def peak(self) -> float:
+        return 1.0 if self.bits is None else 2.0**self.bits - 1
+
+    @property
+    def neutral(self) -> float:
+        """The chroma of grey, once samples are divided by `peak`."""
+        return 0.0 if self.bits is None else 2 ** (self.bits - 1) / self.peak
+
+    def to_unit(self, samples: Tensor) -> Tensor:
+        return samples.float().nan_to_num(0, 1, 0) if self.bits is None else samples / self.peak
+
+    def to_samples(self, unit: Tensor) -> Tensor:
+        """Still float32, but rounded to the values that the format can hold."""
+        return unit if self.bits is None else (unit * self.peak).round_().clamp_(0, self.peak)
+
+    def opponent(self, colours: Tensor) -> Tensor:
+        """Luma and two centred chroma channels, from the colour planes stacked at one size."""
+        if self.family == "grey":
+            return torch.cat([colours, torch.zeros_like(colours).expand(-1, 2, -1, -1)], 1)
+        if self.family == "yuv":
+            return torch.cat([colours[:, :1], colours[:, 1:] - self.neutral], 1)
+        kr, kb = self.luma_weights
+        r, g, b = colours.unbind(1)
+        y = kr * r + (1 - kr - kb) * g + kb * b
+        return torch.stack([y, (b - y) / (2 - 2 * kb), (r - y) / (2 - 2 * kr)], 1)

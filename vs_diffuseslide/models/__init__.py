@@ -1,0 +1,1 @@
+"""The models that the sampler can run. Each offers `denoise(x, sigma, condition)`."""

@@ -1,0 +1,79 @@
+"""Between a frame's own planes and the picture that motion is measured on.
+
+The picture is the frame padded to whole cells or, if it is larger than 540p, shrunk to that.
+Motion found on it is scaled up and applied to the planes themselves, so they lose no detail.
+"""
+
+from dataclasses import dataclass
+from math import ceil, sqrt
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ..layout import Layout, Planes
+from .warp import Size, displace_, halve, per_axis, resize, sample, size_of
+
+PICTURE_PIXELS = 960 * 540
+
+
+@dataclass(frozen=True)
+class Canvas:
+    layout: Layout
+    frame: Size
+
+    @property
+    def _fits(self) -> bool:
+        return self.frame[0] * self.frame[1] <= PICTURE_PIXELS
+
+    @property
+    def size(self) -> Size:
+        scale = 1 if self._fits else sqrt(PICTURE_PIXELS / (self.frame[0] * self.frame[1]))
+        whole = ceil if self._fits else round
+        height, width = (max(32, 4 * whole(n * scale / 4)) for n in self.frame)
+        return height, width
+
+    def _padded(self, plane: Size) -> Size:
+        """The size of the area that the picture covers, in a plane's pixels."""
+        if not self._fits:
+            return plane
+        return self.size[0] * plane[0] // self.frame[0], self.size[1] * plane[1] // self.frame[1]
+
+    def shrink(self, plane: Tensor) -> Tensor:
+        """A plane at the picture's size."""
+        (height, width), (rows, columns) = size_of(plane), self._padded(size_of(plane))
+        if (rows, columns) != (height, width):
+            plane = F.pad(plane, (0, columns - width, 0, rows - height), mode="replicate")
+        return _rescale(plane, self.size)
+
+    def spread(self, field: Tensor, plane: Size) -> Tensor:
+        """A field that covers the picture, at a plane's size."""
+        return _rescale(field, self._padded(plane))[..., : plane[0], : plane[1]]
+
+    def picture(self, planes: Planes) -> Tensor:
+        colours = [self.shrink(plane) for plane in planes[: self.layout.colours]]
+        return self.layout.opponent(torch.cat(colours, 1))
+
+    def luma(self, planes: Planes) -> Tensor:
+        return self.picture(planes)[:, :1] if self.layout.family == "rgb" else self.shrink(planes[0])
+
+    def positions(self, flows: Tensor, plane: Size) -> Tensor:
+        """Where in a plane each of its pixels is sent by flows that cover the picture."""
+        (height, width), (rows, columns) = size_of(flows), self._padded(plane)
+        to_plane = per_axis(2 * columns / width / plane[1], 2 * rows / height / plane[0], flows)
+        return displace_(self.spread(flows * to_plane, plane))
+
+    def mix(self, keyframes: Planes, flows: Tensor, share: Tensor, mode: str) -> Planes:
+        """Read two keyframes along a flow each, and mix in `share` of the second."""
+        sizes = {size_of(plane) for plane in keyframes}
+        fields = {size: (self.positions(flows, size), self.spread(share, size)) for size in sizes}
+        mixed = []
+        for plane in keyframes:
+            positions, second = fields[size_of(plane)]
+            aligned = sample(plane, positions, mode)
+            mixed.append(aligned[:1].lerp(aligned[1:], second))
+        return mixed
+
+
+def _rescale(x: Tensor, size: Size) -> Tensor:
+    return halve(x) if size_of(x) == (2 * size[0], 2 * size[1]) else resize(x, size)

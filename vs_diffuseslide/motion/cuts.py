@@ -1,0 +1,52 @@
+"""Telling a cut from fast motion, by one pair of keyframes alone, so shots may be of any length."""
+
+import torch
+from torch import Tensor
+
+from .estimator import Features, Flow
+from .matcher import disagreement, opposite
+from .warp import box_blur, fit, halve, length, resize, resize_flow, size_of, warp
+
+_CELLS = 4000
+"""Evidence is gathered at about 84x48, where grain and small errors in the flow vanish."""
+_FOLLOWED = 0.16
+_UNEXPLAINED = 0.9
+
+
+def is_cut(first: Features, second: Features, forward: Flow, backward: Flow) -> bool:
+    """A cut is where motion follows almost none of the detail, and the pictures really differ."""
+    followed, unexplained = evidence(first, second, forward, backward)
+    return bool((followed < _FOLLOWED) & (unexplained > _UNEXPLAINED))
+
+
+def evidence(
+    first: Features, second: Features, forward: Flow, backward: Flow
+) -> tuple[Tensor, Tensor]:
+    """The share of detail that motion follows, and the change it leaves, relative to contrast."""
+    picture = halve(torch.cat([first.half, second.half]))
+    size = fit(size_of(picture), 0, _CELLS, multiple=2)
+    picture = resize(picture, size)
+    flow = resize_flow(torch.cat([forward.vectors, backward.vectors]), size)
+    luma = picture[:, :1]
+
+    # Black bars and logos last through a cut, so what does not change is no evidence against one.
+    fixed = ((picture - opposite(picture)).abs().amax(1, keepdim=True) < 0.003).float()
+    live = (box_blur(fixed, 4) < 0.1).float()
+    detail = luma - box_blur(luma, 2)
+    moved = warp(opposite(detail), flow)
+    energy = box_blur(detail * detail, 2)
+    likeness = box_blur(detail * moved, 2) / (energy * box_blur(moved * moved, 2) + 1e-12).sqrt()
+    returns = length(disagreement(flow)) < 1 + 0.05 * length(flow)
+    weight = energy.sqrt()
+    weight = (weight.minimum(weight.mean((2, 3), keepdim=True)) + 1e-6) * (live + 0.02)
+    followed = ((likeness > 0.7) * returns * weight).sum() / weight.sum()
+
+    ordered = picture.flatten(2).sort(2).values
+    palette = (ordered[0] - ordered[1]).abs().mean(1).sum()
+    residue = (picture - warp(opposite(picture), flow)).abs().sum(1).mean()
+    # Bars would dilute the change and inflate the contrast, so both are taken without them.
+    framed = (fixed.mean(2, keepdim=True) < 0.95) & (fixed.mean(3, keepdim=True) < 0.95)
+    area = framed.float().mean().clamp_min(0.3)
+    mean = (luma * framed).mean((2, 3), keepdim=True) / area
+    contrast = (((luma - mean) * framed).square().mean() / area).sqrt()
+    return followed, (palette + residue) / area / (contrast + 0.02)

@@ -1,0 +1,92 @@
+"""Sharpening the matcher's flow at 1/4 size: clean edges, sub-pixel accuracy, and visibility."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .layers import Gather, Residual, head, planar
+from .matcher import Choice, choose, disagreement, opposite
+from .warp import (
+    box_blur,
+    compress,
+    halve,
+    inside,
+    length,
+    neighbours,
+    reached,
+    resize_flow,
+    sample,
+    size_of,
+    warp,
+)
+
+CELL = 4
+WIDTH = 32
+_CANDIDATES = 11
+
+
+def _lucas_kanade(luma: Tensor, flow: Tensor) -> Tensor:
+    """Two least-squares refits of the flow, over a small and a large window.
+
+    `luma` has twice the flow's resolution. Badly matched pixels get little weight.
+    """
+    dense = resize_flow(flow, size_of(luma))
+    moved = warp(opposite(luma), dense)
+    error = moved - luma
+    padded = F.pad(moved + luma, (1, 1, 1, 1), mode="replicate")
+    gx = (padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]) / 2
+    gy = (padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]) / 2
+    weight = 1 / (0.003 + 0.1 * (gx * gx + gy * gy) + 4 * error * error)
+    wx, wy = weight * gx, weight * gy
+    xx, xy, yy, ex, ey = (halve(p) for p in (wx * gx, wx * gy, wy * gy, wx * error, wy * error))
+    u, v = flow.split(1, 1)
+    small = box_blur(torch.cat([xx, xy, yy, xx * u + xy * v - ex, xy * u + yy * v - ey], 1), 1)
+    fits = []
+    for sums, damping in ((small, 0.1), (box_blur(small, 3), 0.01)):
+        xx, xy, yy, bx, by = sums.split(1, 1)
+        xx, yy, bx, by = xx + damping, yy + damping, bx + damping * u, by + damping * v
+        fits.append(torch.cat([yy * bx - xy * by, xx * by - xy * bx], 1) / (xx * yy - xy * xy))
+    return torch.stack(fits, 1)
+
+
+def _mismatch(picture: Tensor, candidates: Tensor) -> Tensor:
+    """How unlike each cell is to where each candidate sends it, on a log scale."""
+    batch, count, _, height, width = candidates.shape
+    unit = reached(candidates)
+    moved = sample(opposite(picture), unit.transpose(1, 2).flatten(2, 3))
+    difference = moved.view(batch, -1, count, height, width).sub_(picture[:, :, None])
+    return difference.abs_().sum(1).mul_(20).add_(1).log_()
+
+
+class Polisher(nn.Module):
+    """One pass of choosing among a cell's own flow, its neighbours' and two refits of it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.read = Gather(WIDTH + _CANDIDATES + 8 + 4 + 3 + 4 + 2, WIDTH)
+        self.body = Residual(WIDTH, dilation=2)
+        self.decide = head(WIDTH, _CANDIDATES + 4)
+
+    def forward(self, half: Tensor, flow: Tensor, hidden: Tensor) -> tuple[Choice, Tensor, Tensor]:
+        """The choice; logits that a cell stays visible and that its flow is right; the state.
+
+        `half` is the picture at twice the flow's resolution, scaled to unit contrast.
+        """
+        with torch.no_grad():
+            picture = halve(half)
+            fits, borrowed = _lucas_kanade(half[:, :1], flow), neighbours(flow, (2,))
+            candidates = torch.cat([flow[:, None], fits, borrowed], 1)
+            mismatch = _mismatch(picture, candidates)
+            cues = (
+                mismatch,
+                length(borrowed - flow[:, None])[:, :, 0].mul_(2).add_(1).log_(),
+                compress((fits - flow[:, None]).flatten(1, 2) * 4),
+                compress((picture - box_blur(picture, 1)) * 8),
+                compress(disagreement(flow) * 2),
+                compress(flow) / 2,
+                length(flow * 8).log1p() / 2,
+                inside(reached(flow)),
+            )
+        hidden = self.body(self.read(hidden, *cues))
+        logits, correction, belief = planar(self.decide(hidden)).split([_CANDIDATES, 2, 2], 1)
+        return choose(candidates, logits - mismatch, correction * 0.1), belief, hidden

@@ -1,0 +1,124 @@
+"""Resampling pictures and flows."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+type Size = tuple[int, int]
+"""Height and width."""
+
+
+def size_of(x: Tensor) -> Size:
+    return x.shape[-2], x.shape[-1]
+
+
+def pixel_grid(like: Tensor) -> Tensor:
+    """Each pixel's own x and y, as (1, 2, height, width)."""
+    ys, xs = (torch.arange(n, device=like.device, dtype=torch.float32) for n in size_of(like))
+    return torch.stack(torch.meshgrid(xs, ys, indexing="xy"))[None]
+
+
+def per_axis(x: float, y: float, like: Tensor) -> Tensor:
+    """A pair of factors that broadcasts over a flow."""
+    return torch.tensor([x, y], device=like.device).view(2, 1, 1)
+
+
+def to_unit(points: Tensor, size: Size) -> Tensor:
+    """Pixel positions as positions from -1 to 1, which mean the same at every resolution."""
+    scale = per_axis(2 / size[1], 2 / size[0], points)
+    return torch.addcmul(scale / 2 - 1, points, scale)
+
+
+def displace_(moves: Tensor) -> Tensor:
+    """Turn moves in unit lengths into unit positions, in place."""
+    height, width = size_of(moves)
+    xs, ys = ((torch.arange(n, device=moves.device) * 2 + 1) / n - 1 for n in (width, height))
+    moves[..., 0, :, :] += xs
+    moves[..., 1, :, :] += ys[:, None]
+    return moves
+
+
+def reached(flow: Tensor) -> Tensor:
+    """The unit position that each pixel is sent to."""
+    height, width = size_of(flow)
+    return displace_(flow * per_axis(2 / width, 2 / height, flow))
+
+
+def sample(source: Tensor, unit: Tensor, mode: str = "bilinear") -> Tensor:
+    """Read `source` at unit positions. Positions outside it read its border."""
+    return F.grid_sample(source, unit.permute(0, 2, 3, 1), mode, "border", align_corners=False)
+
+
+def warp(source: Tensor, flow: Tensor) -> Tensor:
+    """Read `source` where `flow` points."""
+    return sample(source, reached(flow))
+
+
+def inside(unit: Tensor) -> Tensor:
+    """1 where a unit position lies in the frame, else 0."""
+    return (unit.abs().amax(1, keepdim=True) <= 1).float()
+
+
+def resize(x: Tensor, size: Size) -> Tensor:
+    if size_of(x) == size:
+        return x
+    shrinking = size[0] < x.shape[-2] or size[1] < x.shape[-1]
+    return F.interpolate(x, size, mode="bilinear", antialias=shrinking)
+
+
+def resize_flow(flow: Tensor, size: Size) -> Tensor:
+    height, width = size_of(flow)
+    return resize(flow * per_axis(size[1] / width, size[0] / height, flow), size)
+
+
+def fit(size: Size, least: int, most: int, multiple: int = 16) -> Size:
+    """The size of about the same shape with `least` to `most` pixels and round sides."""
+    area = size[0] * size[1]
+    scale = (min(max(area, least), most) / area) ** 0.5
+    height, width = (max(2, round(n * scale / multiple)) * multiple for n in size)
+    return height, width
+
+
+def box_blur(x: Tensor, radius: int) -> Tensor:
+    """The mean over a square window, with the border repeated."""
+    height, width = size_of(x)
+    padded = F.pad(x, (radius,) * 4, mode="replicate")
+    rows = padded[..., :height, :] + padded[..., 1 : 1 + height, :]
+    for i in range(2, 2 * radius + 1):
+        rows += padded[..., i : i + height, :]
+    total = rows[..., :width] + rows[..., 1 : 1 + width]
+    for i in range(2, 2 * radius + 1):
+        total += rows[..., i : i + width]
+    return total.div_((2 * radius + 1) ** 2)
+
+
+def halve(x: Tensor) -> Tensor:
+    """The mean of each 2x2 block. On a CPU this is several times faster than `avg_pool2d`."""
+    rows = x[..., ::2, :] + x[..., 1::2, :]
+    return (rows[..., ::2] + rows[..., 1::2]).mul_(0.25)
+
+
+def neighbours(x: Tensor, distances: tuple[int, ...]) -> Tensor:
+    """The eight neighbours at each distance, as (batch, 8 * distances, channel, height, width)."""
+    height, width = size_of(x)
+    reach = max(distances)
+    padded = F.pad(x, (reach,) * 4, mode="replicate")
+    corners = [
+        (reach + dy, reach + dx)
+        for d in distances
+        for dy in (-d, 0, d)
+        for dx in (-d, 0, d)
+        if dy or dx
+    ]
+    return torch.stack([padded[..., y : y + height, x : x + width] for y, x in corners], 1)
+
+
+def length(vectors: Tensor) -> Tensor:
+    """The length of vectors on the third axis from the end, which is kept. Smooth at zero."""
+    x, y = vectors.split(1, -3)
+    return (x * x).addcmul_(y, y).add_(1e-6).sqrt_()
+
+
+def compress(vectors: Tensor) -> Tensor:
+    """Vectors with logarithmic components, so that a network reads any speed. No gradient."""
+    return vectors.detach().abs().add_(1).log_().copysign_(vectors.detach())

@@ -1,0 +1,13 @@
+"""Noise that depends only on what it is for, and so not on the order of work or the device."""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+
+import torch
+from torch import Tensor
+
+
+def keyed_noise(shape: Sequence[int], *key: object) -> Tensor:
+    """Unit Gaussian noise on the CPU. The key's parts must print the same in every process."""
+    digest = blake2b("|".join(map(str, key)).encode(), digest_size=8).digest()
+    return torch.randn(shape, generator=torch.Generator().manual_seed(int.from_bytes(digest)))

@@ -1,0 +1,122 @@
+"""The map from output frames to moments between source frames."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import pairwise
+from math import ceil
+from typing import NamedTuple
+
+from ..errors import Refusal
+from .rates import Rational, parse_fps, parse_positive, parse_rational
+
+MAX_RATIO = 1000
+_MAX_INT = 2**31 - 1
+
+
+class Moment(NamedTuple):
+    """A share `t` of the way from source frame `key` to the next. Moments sort in time order."""
+
+    key: int
+    t: Fraction
+
+
+@dataclass(frozen=True)
+class Timeline:
+    keys: int
+    """The number of source frames."""
+    length: int
+    rate: Fraction | None
+    """The output's frame rate, if it is constant."""
+    factor: Fraction | None
+    """Output frames per source frame, unless frames are placed by their times."""
+    starts: Sequence[Fraction] | None = None
+    """When each source frame starts and the last one ends, if they are unevenly spaced."""
+
+    @staticmethod
+    def plan(
+        keys: int,
+        source_rate: Fraction | None,
+        *,
+        factor: Rational | None = None,
+        fps: Rational | None = None,
+        timestamps: Sequence[Rational] | None = None,
+    ) -> "Timeline":
+        if (factor is None) == (fps is None):
+            raise Refusal("give either factor or fps, and not both")
+        starts = None if timestamps is None else _starts(timestamps, keys, source_rate)
+        if starts is not None:
+            even = all(b - a == starts[1] for a, b in pairwise(starts))
+            source_rate, starts = (1 / starts[1], None) if even else (None, starts)
+        if factor is not None:
+            ratio = parse_positive("factor", factor)
+            rate = source_rate * ratio if source_rate else None
+        elif fps is not None:
+            rate = parse_fps(fps)
+            if starts is not None:
+                ratio = starts[-1] * rate / keys
+            elif source_rate:
+                ratio = rate / source_rate
+            else:
+                raise Refusal("fps needs the source's frame rate or its timestamps")
+        length = ceil(keys * ratio)
+        if not Fraction(1, MAX_RATIO) <= ratio <= MAX_RATIO:
+            asked = f"factor {factor}" if fps is None else f"fps {fps}"
+            raise Refusal(f"{asked} would change the rate more than {MAX_RATIO} times, the limit")
+        if length > _MAX_INT:
+            raise Refusal(f"the result would have {length} frames; a clip holds {_MAX_INT}")
+        if rate and max(rate.numerator, rate.denominator) > _MAX_INT:
+            raise Refusal(f"the rate {rate} is too fine to store: use a simpler fraction")
+        return Timeline(keys, length, rate, None if starts and fps else ratio, starts)
+
+    def moment(self, n: int) -> Moment:
+        """What output frame `n` shows. After the last source frame begins, it is held."""
+        key, t = self.position(n)
+        return Moment(key, t) if key < self.keys - 1 else Moment(self.keys - 1, Fraction(0))
+
+    def position(self, n: int) -> Moment:
+        """Where output frame `n` begins, which may be inside the last source frame or after it."""
+        if self.factor is not None:
+            return Moment(*divmod(n / self.factor, 1))
+        assert self.starts is not None and self.rate is not None
+        time = n / self.rate
+        key = min(bisect_right(self.starts, time), self.keys) - 1
+        return Moment(key, (time - self.starts[key]) / self.span(key))
+
+    def time(self, n: int) -> Fraction:
+        """When output frame `n` begins, in seconds. Needs a rate or timestamps."""
+        if self.rate is not None:
+            return n / self.rate
+        assert self.starts is not None
+        key, t = self.position(n)
+        return self.starts[key] + t * self.span(key) if key < self.keys else self.starts[-1]
+
+    def span(self, key: int) -> Fraction:
+        """How long a source frame lasts, in a unit that all of them share."""
+        return Fraction(1) if self.starts is None else self.starts[key + 1] - self.starts[key]
+
+    def outputs_between(self, key: int) -> range:
+        """The output frames that lie strictly between a source frame and the next."""
+        frames = range(self.length)
+        first = bisect_right(frames, Moment(key, Fraction(0)), key=self.moment)
+        return frames[first : bisect_right(frames, Moment(key, Fraction(1)), key=self.moment)]
+
+
+def _starts(timestamps: Sequence[Rational], keys: int, rate: Fraction | None) -> list[Fraction]:
+    if isinstance(timestamps, str) or not hasattr(timestamps, "__len__"):
+        raise Refusal(f"timestamps must be a list of times in seconds, not {timestamps!r}")
+    if len(timestamps) not in (keys, keys + 1):
+        raise Refusal(
+            f"timestamps has {len(timestamps)} entries for {keys} frames: "
+            "give one for each frame, and optionally one for the end"
+        )
+    times = [parse_rational("each timestamp", time) for time in timestamps]
+    for n, (earlier, later) in enumerate(pairwise(times), 1):
+        if later <= earlier:
+            raise Refusal(f"timestamps must rise, but frame {n} is not later than frame {n - 1}")
+    if len(times) == keys:
+        if keys == 1 and not rate:
+            raise Refusal("a single frame with no rate needs a timestamp for its end too")
+        times.append(times[0] + 1 / rate if keys == 1 and rate else 2 * times[-1] - times[-2])
+    return [time - times[0] for time in times]

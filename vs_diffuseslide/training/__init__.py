@@ -1,0 +1,1 @@
+"""Training the bundled model. Takes frames as arrays, never files."""

@@ -1,0 +1,48 @@
+"""The form in which training takes real footage, and random excerpts of it."""
+
+from collections.abc import Sequence
+from random import Random
+
+import torch
+from torch import Tensor
+
+from ..motion.warp import Size, resize
+
+type Clip = Tensor
+"""One shot as (frames, 3, height, width) 8-bit Y, U and V at full size."""
+
+SIZE = (272, 448)
+"""The size at which motion is estimated during training."""
+
+
+def to_picture(frames: Tensor) -> Tensor:
+    """8-bit YUV as the networks read it: luma from 0 to 1, chroma around 0."""
+    return (frames - torch.tensor([0.0, 128.0, 128.0], device=frames.device).view(3, 1, 1)) / 255
+
+
+class Excerpt:
+    """Up to `pairs` gaps of `gap` frames from one clip: cropped, flipped, regraded or reversed."""
+
+    def __init__(self, rng: Random, clips: Sequence[Clip], size: Size, gap: int, pairs: int) -> None:
+        # Of two clips take the livelier, because still footage teaches little.
+        clip = max(rng.choices(clips, k=2), key=_liveliness)
+        self.gap = min(gap, len(clip) - 1)
+        self.frames = min(pairs, (len(clip) - 1) // self.gap) * self.gap + 1
+        start = rng.randint(0, len(clip) - self.frames)
+        self._order = range(start, start + self.frames)[:: rng.choice([1, -1])]
+        height, width = clip.shape[2:]
+        zoom = min(rng.choice([1, rng.uniform(1, 1.4)]), height / size[0], width / size[1])
+        rows, columns = int(size[0] * zoom), int(size[1] * zoom)
+        top, left = rng.randint(0, height - rows), rng.randint(0, width - columns)
+        self._clip, self._size = clip[..., top : top + rows, left : left + columns], size
+        self._flips = [axis for axis, chance in ((2, 0.25), (3, 0.5)) if rng.random() < chance]
+        gains = [rng.uniform(0.7, 1.2), rng.gauss(1, 0.3), rng.gauss(1, 0.3)]
+        self._gains = torch.tensor(gains).view(3, 1, 1)
+
+    def frame(self, index: int) -> Tensor:
+        picture = to_picture(self._clip[self._order[index]][None].flip(self._flips))
+        return resize(picture, self._size) * self._gains
+
+
+def _liveliness(clip: Clip) -> float:
+    return float(clip[::4, 0, ::16, ::16].float().diff(dim=0).abs().sum() / len(clip))

@@ -1,0 +1,110 @@
+"""Teaching the motion estimator on synthetic scenes, and on real footage that it tracks itself."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import fields
+from random import Random
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ..motion import matcher
+from ..motion.estimator import MotionEstimator, Trace
+from ..motion.matcher import Choice
+from ..motion.polish import CELL
+from ..motion.warp import length
+from .footage import SIZE, Clip, Excerpt
+from .staging import Stage
+from .tracking import Labelled, Track
+
+_SIZE = (176, 240)
+_TRACK_FRAMES, _STEPS_PER_TRACK = 8, 20
+
+
+class MotionTask:
+    """Each batch is three synthetic pairs and, once `tracking` is on, one real pair."""
+
+    def __init__(
+        self, estimator: MotionEstimator, clips: Sequence[Clip], seed: int, tracking: bool
+    ) -> None:
+        self.network, self._clips, self._tracking = estimator, clips, tracking
+        self._rng = Random(seed)
+        self._stage = Stage(self._rng, clips, _SIZE)
+        self._tracks: deque[Track] = deque(maxlen=80)
+        self._device = next(estimator.parameters()).device
+        self._steps = 0
+
+    def losses(self) -> dict[str, Tensor]:
+        pairs = [self._synthetic() for _ in range(3)]
+        pairs.append(self._real() if self._tracking else self._synthetic())
+        self._steps += 1
+        pictures, flow, visible, known = (
+            torch.stack([getattr(pair, field.name).to(self._device) for pair in pairs], 1)
+            for field in fields(Labelled)
+        )
+        first, second = (self.network.features(side) for side in pictures)
+        rounds, passes = self._rng.choice([(3, 2), (3, 1), (4, 1)])
+        trace = self.network.trace(first, second, rounds, passes)
+        return _losses(trace, flow.flatten(0, 1), visible.flatten(0, 1), known.flatten(0, 1))
+
+    def _synthetic(self) -> Labelled:
+        scene, grain = self._stage.scene(reuse=0.8), self._rng.choice([0, 0.003, 0.012])
+        times = self._rng.sample([0.0, self._rng.uniform(0.7, 1.2)], 2)
+        pictures = torch.cat([scene.render(time) for time in times])
+        pictures[:, 0] += torch.randn_like(pictures[:, 0]) * grain
+        motions = scene.motion(times[0], times[1], CELL), scene.motion(times[1], times[0], CELL)
+        flows, visible = (torch.cat(part) for part in zip(*motions, strict=True))
+        return Labelled(pictures, flows, visible, torch.ones_like(visible))
+
+    def _real(self) -> Labelled:
+        if self._steps % _STEPS_PER_TRACK == 0 or self._steps < 8:
+            run = Excerpt(self._rng, self._clips, SIZE, 1, _TRACK_FRAMES - 1)
+            pictures = torch.cat([run.frame(i) for i in range(run.frames)]).to(self._device)
+            self._tracks.append(Track(self.network, pictures))
+        [track] = self._rng.choices(self._tracks, [track.interest for track in self._tracks])
+        return track.jump(self._rng, _SIZE)
+
+
+def _losses(trace: Trace, flow: Tensor, visible: Tensor, known: Tensor) -> dict[str, Tensor]:
+    coarse_flow, coarse_visible = _coarsen(flow, visible)
+    weight = _importance(flow, visible) * known
+    coarse_weight = _importance(coarse_flow, coarse_visible) * known[..., ::2, ::2]
+    likelihood = (trace.volume * matcher.SHARPNESS).log_softmax(2)
+    found = matcher.look_up(likelihood, coarse_flow[:, None])
+    right = (length(trace.fine[-1].flow.detach() - flow) < 0.5 + 0.05 * length(flow)).float()
+    # Chained flows drift and say nothing of what is hidden, so details come from scenes alone.
+    exact = (known.amin((2, 3), keepdim=True) == 1).float()
+    beliefs = torch.cat([visible, right], 1)
+    return {
+        "match": -0.25 * (found * coarse_visible * coarse_weight).mean(),
+        "coarse": _choice_loss(trace.coarse, coarse_flow, coarse_weight, 0.5),
+        "fine": _choice_loss(trace.fine, flow, weight * (0.3 + 0.7 * exact), 0.1),
+        "belief": F.binary_cross_entropy_with_logits(trace.belief, beliefs, exact),
+    }
+
+
+def _coarsen(flow: Tensor, visible: Tensor) -> tuple[Tensor, Tensor]:
+    """Halve a flow without inventing motion: across an edge, take one side's and not the mean."""
+    mean, corner = F.avg_pool2d(flow, 2), flow[..., ::2, ::2]
+    return torch.where(length(mean - corner) < 0.5, mean, corner) / 2, visible[..., ::2, ::2]
+
+
+def _importance(flow: Tensor, visible: Tensor) -> Tensor:
+    """Cells that move against the scene count for more: they are few, and viewers watch them."""
+    usual = flow.flatten(2).median(2).values[..., None, None]
+    weight = (1 + (length(flow - usual) / 2).clamp_max(2.5)) * (0.5 + 0.5 * visible)
+    return weight / weight.mean()
+
+
+def _choice_loss(choices: list[Choice], flow: Tensor, weight: Tensor, scale: float) -> Tensor:
+    """A robust distance to the truth, plus the surprise at the candidates that lie near it."""
+    total = flow.new_zeros(())
+    for choice in choices:
+        error = length(choice.flow - flow)
+        misses = length(choice.candidates - flow[:, None])[:, :, 0]
+        near = (misses.amin(1, keepdim=True) - misses).div_(0.7).clamp_min_(-20).exp_()
+        surprise = -((choice.logits.softmax(1) * near).sum(1, keepdim=True) + 1e-4).log()
+        cost = 0.5 * (error / scale).log1p() + 0.1 * error + 0.15 * surprise
+        total = total * 0.6 + (cost * weight).mean()
+    return total

@@ -1,0 +1,132 @@
+"""Seeded random scenes: a panning background, fast bodies with swinging limbs, still overlays."""
+
+import cmath
+import math
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from random import Random
+
+import torch
+
+from ..motion.warp import Size
+from .footage import Clip
+from .scenes import Layer, Scene
+from .sprites import altered, log_uniform, outline, streak, texture
+
+_BODIES = ["blob"] * 6 + ["box", "box", "wheel", "strokes"]
+
+
+class Stage:
+    """Makes scenes without end. Sprites cost more than rendering, so each acts in several."""
+
+    def __init__(self, rng: Random, clips: Sequence[Clip], size: Size) -> None:
+        self._rng, self._clips, self.size = rng, clips, size
+        self._backgrounds: deque[Layer] = deque(maxlen=64)
+        self._actors: deque[list[Layer]] = deque(maxlen=256)
+
+    def scene(self, reuse: float = 0.0) -> Scene:
+        """`reuse` is the chance that each part is taken from an earlier scene."""
+        rng = self._rng
+        if len(self._backgrounds) < 8 or rng.random() >= reuse:
+            self._backgrounds.append(background := self._background())
+        else:
+            background = rng.choice(self._backgrounds)
+        layers = [background]
+        pace = log_uniform(rng, 0.15, 1.0) if rng.random() < 0.25 else 1.0
+        for _ in range(rng.randint(2, 6)):
+            if len(self._actors) < 32 or rng.random() >= reuse:
+                self._actors.append(actor := self._actor())
+            else:
+                actor = rng.choice(self._actors)
+            place, carried = self._somewhere(), background.velocity * rng.choice([0, 0.5, 1, 1.5])
+            layers += [_placed(layer, place, carried, pace) for layer in actor]
+        if rng.random() < 0.15:
+            side = int(rng.uniform(0.2, 0.7) * self.size[0])
+            overlay = self._layer(rng.choice(["strokes", "box"]), side, 0j, 0, change=0)
+            layers.append(replace(overlay, centre=self._somewhere()))
+        return Scene(self.size, layers)
+
+    def _somewhere(self) -> complex:
+        return complex(self._rng.uniform(0, self.size[1]), self._rng.uniform(0, self.size[0]))
+
+    def _vector(self, length: float) -> complex:
+        angle = self._rng.uniform(0, 2 * math.pi)
+        return length * complex(math.cos(angle), 0.7 * math.sin(angle))
+
+    def _background(self) -> Layer:
+        rng, (height, width) = self._rng, self.size
+        pan = self._vector(log_uniform(rng, 0.7, 0.3 * width)) * (rng.random() > 0.15)
+        loose = 0.0 if pan == 0 or rng.random() < 0.25 else min(1, 0.1 + abs(pan) / 20)
+        blur = pan * rng.choice([0, 0, rng.uniform(0, 0.15)])
+        backdrop = texture(rng, self._clips, (height * 5 // 4, width * 5 // 4), flat=0.1)
+        return Layer(
+            streak(backdrop, blur.real, blur.imag),
+            complex(width / 2, height / 2),
+            pan,
+            self._vector(abs(pan) * rng.uniform(0, 0.3)),
+            spin=complex(rng.gauss(0, 0.06), rng.gauss(0, 0.03)) * loose,
+            stretch=rng.gauss(0, 0.03) * loose,
+            wave=(rng.gauss(0, 2 + abs(pan) / 6) * loose, rng.uniform(0.003, 0.02), rng.random() * 7),
+            fade=rng.gauss(0, 0.04) * (rng.random() < 0.4),
+        )
+
+    def _actor(self) -> list[Layer]:
+        """A body round the origin, and its limbs."""
+        rng, (height, width) = self._rng, self.size
+        side = int(log_uniform(rng, 0.12, 1.3) * height)
+        velocity = self._vector(log_uniform(rng, 4, 0.35 * width))
+        angle = rng.choice([0, rng.uniform(0, 7), rng.uniform(0, 7)])
+        loose = rng.choice([0, 0.4, 1, 1])
+        body = replace(
+            self._layer(rng.choice(_BODIES), side, velocity, angle, loose * rng.random()),
+            acceleration=self._vector(abs(velocity) * rng.uniform(0, 0.5)),
+            spin=complex(rng.gauss(0, 0.1), rng.gauss(0, 0.25)) * loose,
+            stretch=rng.gauss(0, 0.15) * loose,
+            wave=(rng.gauss(0, 0.05) * side * loose, rng.uniform(3, 9) / side, rng.uniform(0, 7)),
+            fade=rng.gauss(0, 0.06) * loose,
+        )
+        layers = [body]
+        for _ in range(rng.choice([0, 1, 1, 2]) if side < 0.8 * height else 0):
+            angle, swing = rng.uniform(0, 7), rng.gauss(0, 0.65)
+            reach = int(side * rng.uniform(1.2, 2.4))
+            tip = velocity + swing * reach / 4 * 1j * cmath.rect(1, angle)
+            limb = self._layer("limb", reach, tip, angle, rng.random())
+            joint = cmath.rect(side / 6, angle)
+            layers.append(
+                replace(body, sprite=limb.sprite, later=limb.later, angle=angle, centre=joint,
+                        spin=1j * swing)
+            )  # fmt: skip
+        return layers
+
+    def _layer(self, kind: str, side: int, velocity: complex, angle: float, change: float) -> Layer:
+        rng, size = self._rng, (side, side)
+        colour = texture(rng, self._clips, size, flat=0.2)
+        if rng.random() < 0.5:
+            # Clothes and skin: one colour, with shading on it.
+            mean = colour.mean((2, 3), keepdim=True)
+            colour = mean + (colour - mean) * torch.tensor([0.6, 0.2, 0.2]).view(3, 1, 1)
+        looks = [torch.cat([colour, outline(rng, kind, side)], 1)]
+        if change:
+            looks.append(altered(rng, looks[0], texture(rng, self._clips, size, 0.0), change))
+        blur = velocity * cmath.rect(rng.choice([0, 0.1, 0.25]), -angle)
+        blur *= min(1, side / 5 / max(abs(blur), 1))
+        sprites = []
+        for look in looks:
+            look[:, :3] *= look[:, 3:]
+            length = blur * rng.random()
+            sprites.append(streak(look, length.real, length.imag))
+        return Layer(sprites[0], 0j, velocity, angle=angle, later=sprites[1] if change else None)
+
+
+def _placed(layer: Layer, place: complex, carried: complex, pace: float) -> Layer:
+    """A layer put in a scene, moved along with the camera, and slowed to `pace`."""
+    return replace(
+        layer,
+        centre=layer.centre + place,
+        velocity=layer.velocity * pace + carried,
+        acceleration=layer.acceleration * pace,
+        spin=layer.spin * pace,
+        stretch=layer.stretch * pace,
+        wave=(layer.wave[0] * pace, *layer.wave[1:]),
+    )
