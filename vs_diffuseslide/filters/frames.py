@@ -11,7 +11,7 @@ from ..engine.source import Keyframe
 from ..errors import Refusal
 from ..layout import Layout
 
-_FAMILIES: dict[vs.ColorFamily, Literal["yuv", "rgb", "grey"]] = {
+FAMILIES: dict[vs.ColorFamily, Literal["yuv", "rgb", "grey"]] = {
     vs.YUV: "yuv",
     vs.RGB: "rgb",
     vs.GRAY: "grey",
@@ -38,7 +38,7 @@ def to_keyframe(frame: vs.VideoFrame) -> Keyframe:
     bits = form.bits_per_sample if form.sample_type == vs.INTEGER else None
     return Keyframe(
         planes,
-        Layout(_FAMILIES[form.color_family], bits),
+        Layout(FAMILIES[form.color_family], bits),
         ends_shot=bool(props.get("_SceneChangeNext")),
         starts_shot=bool(props.get("_SceneChangePrev")),
     )

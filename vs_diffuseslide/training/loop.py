@@ -55,11 +55,10 @@ class _Optimiser:
 
 
 def train(
-    task: Task, *, seconds: float, rate: float, seed: int, bfloat16: bool = False
+    task: Task, *, seconds: float, rate: float, bfloat16: bool = False
 ) -> Iterator[Progress]:
     """Train for a time, yielding after each step. The rate holds for half of it, then falls."""
     network = task.network
-    torch.manual_seed(seed)
     optimiser = _Optimiser(network)
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(0.99))
     device = next(network.parameters()).device

@@ -1,0 +1,82 @@
+"""Small clips and files with known right answers."""
+
+import json
+import shlex
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import vapoursynth as vs
+
+from vs_diffuseslide.filters.arrays import clip_of
+
+ROOT = Path(__file__).parents[1]
+TEXTURE = "geq=lum='128+50*sin(X/5)*cos(Y/7)+40*sin(X*X/3000+Y/11)':cb=128:cr=128"
+
+
+def texture(x, y):
+    return 128 + 50 * np.sin(x / 5) * np.cos(y / 7) + 40 * np.sin(x * x / 3000 + y / 11)
+
+
+def terrain(x, y, seed=0, finest=6):
+    """A picture that never repeats, defined at any position, with detail at every scale."""
+    rng, total = np.random.default_rng(seed), 0.0
+    for wavelength in np.geomspace(finest, 40 * finest, 36):
+        angle, phase = rng.uniform(0, 2 * np.pi, 2)
+        along = x * np.float32(np.cos(angle)) + y * np.float32(np.sin(angle))
+        total = total + np.sin(along * np.float32(2 * np.pi / wavelength) + np.float32(phase))
+    return 126 + 100 * np.tanh(total / 10)
+
+
+def drawn(luma, frames, size=(128, 96), fps=24):
+    """An 8-bit 4:2:0 clip whose frame n has `luma(x, y, n)`."""
+    y, x = np.mgrid[: size[1], : size[0]].astype(np.float32)
+    blank = vs.core.std.BlankClip(None, *size, vs.YUV420P8, frames, fps, color=[0, 128, 128])
+    return clip_of(blank, lambda n: [np.rint(luma(x, y, n))])
+
+
+def pan(step, frames, **options):
+    return drawn(lambda x, y, n: texture(x + step * n, y), frames, **options)
+
+
+def planes(clip, n):
+    frame = clip.get_frame(n)
+    return [np.array(frame[p]) for p in range(frame.format.num_planes)]
+
+
+def luma(clip, n):
+    return planes(clip, n)[0].astype(float)
+
+
+def same(a, n, b, m):
+    return all(map(np.array_equal, planes(a, n), planes(b, m)))
+
+
+def psnr(a, b, peak=255):
+    return 10 * np.log10(peak**2 / max(np.mean((a.astype(float) - b) ** 2), 1e-12))
+
+
+def offset_of(picture, near, pattern=texture):
+    """How far along `pattern` a picture of it has travelled, to 0.05 px."""
+    y, x = np.mgrid[: picture.shape[0], : picture.shape[1]]
+    shifts = near + np.arange(-3, 3, 0.05)
+    return min(shifts, key=lambda s: np.square(picture - pattern(x + s, y))[8:-8, 12:-12].mean())
+
+
+def cuts_in(clip):
+    return [n for n, frame in enumerate(clip.frames()) if frame.props["_SceneChangeNext"]]
+
+
+def ffmpeg(arguments, path):
+    subprocess.run(["ffmpeg", "-v", "error", *shlex.split(arguments), f"file:{path}"], check=True)
+    return path
+
+
+def ffprobe(path, *more):
+    command = "ffprobe -v error -of json -count_packets -show_streams -show_format -show_chapters"
+    out = subprocess.run([*command.split(), *more, f"file:{path}"], capture_output=True, check=True)
+    return json.loads(out.stdout)
+
+
+def decoded(path):
+    return vs.core.bs.VideoSource(str(path), cachemode=0)

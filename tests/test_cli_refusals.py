@@ -1,0 +1,156 @@
+"""Bad input gets one line that names the cause, a non-zero exit, and no output file."""
+
+import re
+import signal
+import subprocess
+
+import pytest
+from helpers import ROOT, ffmpeg, ffprobe
+
+from vs_diffuseslide.cli import main
+from vs_diffuseslide.engine.masked import MaskedRefiner
+from vs_diffuseslide.errors import Refusal
+from vs_diffuseslide.media.destination import writing
+
+MOVING = "-f lavfi -i testsrc2=s=128x96:r=24:d=2"
+
+
+@pytest.fixture
+def refused(tmp_path, capfd):
+    def run(source, *options, out="out.mkv"):
+        before = {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()}
+        options = options or ("--factor", "2")
+        assert main(["interpolate", str(source), str(tmp_path / out), *options]) != 0
+        assert before == {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()}
+        printed = capfd.readouterr()
+        assert printed.out == ""
+        [line] = printed.err.splitlines()
+        return line
+
+    return run
+
+
+@pytest.fixture
+def good(tmp_path):
+    return ffmpeg("-f lavfi -i testsrc2=s=64x64:r=24:d=0.125 -c:v ffv1", tmp_path / "in.mkv")
+
+
+def test_files_that_are_not_videos(tmp_path, refused):
+    (tmp_path / "empty.mp4").touch()
+    (tmp_path / "notes.txt").write_text("A shot list, and not a video.\n" * 200)
+    (tmp_path / "noise.mkv").write_bytes(bytes(range(256)) * 40)
+    ffmpeg("-f lavfi -i sine=d=0.1", tmp_path / "sound.wav")
+    assert "absent.mp4 does not exist" in refused(tmp_path / "absent.mp4")
+    assert "empty.mp4 is empty" in refused(tmp_path / "empty.mp4")
+    assert "notes.txt has no video" in refused(tmp_path / "notes.txt")
+    assert "noise.mkv is not a video" in refused(tmp_path / "noise.mkv")
+    assert "sound.wav has no video" in refused(tmp_path / "sound.wav")
+    assert "is not a file" in refused(tmp_path)
+
+
+@pytest.mark.parametrize("kept", [0.02, 0.5, 0.97])
+@pytest.mark.parametrize(
+    ("name", "how"),
+    [
+        ("in.mp4", ""),
+        ("in.mp4", "-movflags faststart"),
+        ("in.mp4", "-movflags frag_keyframe+empty_moov"),
+        ("in.mkv", "-c:v ffv1"),
+        ("in.mkv", "-c:v libx264"),
+        ("in.avi", ""),
+        ("in.gif", ""),
+    ],
+)
+def test_truncated_files(tmp_path, refused, name, how, kept):
+    path = ffmpeg(f"{MOVING} {how}", tmp_path / name)
+    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
+    assert "truncated" in refused(path)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--fps 0", "above zero"),
+        ("--fps -60", "above zero"),
+        ("--fps sixty", "'sixty'"),
+        ("--factor 1/0", "'1/0'"),
+        ("--factor 5000", "1000 times"),
+        ("--factor 100", "1000 frames a second"),
+        ("--fps 60 --factor 2", "not allowed with"),
+        ("--codec ffv1", "--fps --factor is required"),
+        ("--factor 2 --preset ultra", "'ultra'"),
+        ("--factor 2 --codec divx", "'divx'"),
+        ("--factor 2 --device cuda:99", "cuda:99"),
+        ("--factor 2 --weights absent.safetensors", "absent.safetensors does not exist"),
+    ],
+)
+def test_bad_options(good, refused, options, cause):
+    assert cause in refused(good, *options.split())
+
+
+def test_bad_destinations(tmp_path, good, refused):
+    assert "does not exist" in refused(good, out="nowhere/out.mkv")
+    assert "extension" in refused(good, out="out.doc")
+    assert "is the input" in refused(good, "--factor", "2", "--overwrite", out="in.mkv")
+    (tmp_path / "link.mkv").hardlink_to(good)
+    assert "is the input" in refused(good, "--factor", "2", "--overwrite", out="link.mkv")
+
+
+def test_a_file_is_replaced_only_with_overwrite(tmp_path, good, refused):
+    (tmp_path / "out.mkv").write_text("precious")
+    assert "--overwrite" in refused(good)
+    assert main(["interpolate", str(good), str(tmp_path / "out.mkv"), "--fps=48", "--overwrite"]) == 0
+    assert ffprobe(tmp_path / "out.mkv")["streams"][0]["nb_read_packets"] == "6"
+
+
+def test_a_file_that_appears_meanwhile_is_kept_and_so_is_the_render(tmp_path):
+    path = tmp_path / "out.mkv"
+    with pytest.raises(Refusal, match="appeared"), writing(path, overwrite=False) as partial:
+        partial.write_text("render")
+        path.write_text("theirs")
+    assert (path.read_text(), partial.read_text()) == ("theirs", "render")
+
+
+@pytest.mark.parametrize(
+    ("how", "out", "cause"),
+    [
+        ("-f lavfi -i sine=d=1 -c:a aac -c:v ffv1", "out.webm", "track 1 (audio, aac)"),
+        ("-vf scale=97:65 -c:v ffv1", "out.mkv", "97x65"),
+        ("-vf setfield=tff -c:v ffv1", "out.mkv", "interlaced"),
+        ("-pix_fmt yuv444p16le -c:v ffv1", "out.webm", "16-bit"),
+        ("-vf format=rgba,colorchannelmixer=aa=0.5 -c:v ffv1", "out.mp4", "alpha"),
+    ],
+)
+def test_what_would_be_lost_is_refused_up_front(tmp_path, refused, how, out, cause):
+    assert cause in refused(ffmpeg(f"{MOVING} {how}", tmp_path / "in.mkv"), out=out)
+
+
+def test_a_failed_render_leaves_the_old_file(tmp_path, good, monkeypatch, capfd):
+    def exhausted(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(MaskedRefiner, "render", exhausted)
+    (tmp_path / "out.mkv").write_text("precious")
+    assert main(["interpolate", str(good), str(tmp_path / "out.mkv"), "--fps=48", "--overwrite"]) == 1
+    assert "ran out of memory" in capfd.readouterr().err.splitlines()[-1]
+    assert (tmp_path / "out.mkv").read_text() == "precious"
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_leaves_nothing(tmp_path, tools_env, stop):
+    command = ["vs-diffuseslide", "interpolate", ROOT / "examples/sample.mp4", tmp_path / "out.mp4"]
+    with subprocess.Popen(
+        [*command, "--factor", "500"],
+        env=tools_env,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while not re.search(r"[1-9]/24000", line := process.stderr.readline()):
+            assert line
+        assert [path.name[:12] for path in tmp_path.glob("out*")] == ["out.partial-"]
+        process.send_signal(stop)
+        rest = process.stderr.read()
+    assert process.returncode == 130 and "Traceback" not in rest
+    assert not list(tmp_path.glob("out*"))

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+import vapoursynth as vs
+from helpers import TEXTURE, cuts_in, decoded, drawn, ffmpeg, luma, pan, same, terrain
+
+from vs_diffuseslide import interpolate
+
+
+def shot(seed, frames, gain=1.0):
+    return drawn(lambda x, y, n: 16 + gain * (terrain(x + 3 * n, y, seed) - 16), frames, (192, 128))
+
+
+def test_a_cut_is_held_and_reported_once(tmp_path):
+    two_shots = (
+        f'-f lavfi -i "color=s=320x96:r=24:d=0.5,{TEXTURE},crop=128:96:4*n:0" '
+        "-f lavfi -i smptebars=s=128x96:r=24:d=0.5 -filter_complex concat=n=2 -c:v ffv1"
+    )
+    source = decoded(ffmpeg(two_shots, tmp_path / "in.mkv"))
+    out = interpolate(source, 2)
+    assert out.num_frames == 48
+    assert same(out, 23, source, 11) and same(out, 24, source, 12)
+    assert cuts_in(out) == [23]
+    assert [n for n, frame in enumerate(out.frames()) if frame.props["_SceneChangePrev"]] == [24]
+
+
+@pytest.mark.parametrize("length", [1, 3])
+def test_a_short_shot_is_rendered_as_if_it_stood_alone(length):
+    shots = [shot(0, 4), shot(1, length), shot(2, 4)]
+    out = interpolate(vs.core.std.Splice(shots), 2, preset="fast")
+    alone = vs.core.std.Splice([interpolate(s, 2, preset="fast") for s in shots])
+    assert cuts_in(out) == [7, 7 + 2 * length]
+    assert all(same(out, n, alone, n) for n in range(out.num_frames))
+
+
+def test_a_cut_is_found_in_the_dark_and_behind_bars():
+    assert cuts_in(interpolate(shot(0, 2, 0.2) + shot(1, 2, 0.2), 2)) == [3]
+    barred = (shot(0, 2) + shot(1, 2)).std.AddBorders(0, 0, 32, 32, color=[16, 128, 128])
+    assert cuts_in(interpolate(barred, 2)) == [3]
+
+
+def test_flashes_fades_grain_and_captions_are_not_cuts():
+    noise = np.random.default_rng(0).normal(0, 4, (4, 96, 128))
+    for picture in (
+        lambda x, y, n: terrain(x + 3 * n, y) * 0.6 + 90 * (n == 2),
+        lambda x, y, n: terrain(x + 3 * n, y) * (1 - n / 4),
+        lambda x, y, n: 60 + noise[n],
+        lambda x, y, n: np.where((n > 1) & (y > 76) & (y < 88) & (x % 6 < 3), 235, terrain(x, y)),
+    ):
+        assert cuts_in(interpolate(drawn(picture, 4), 2)) == []
+
+
+@pytest.mark.parametrize("cuts", ["hold", "off"])
+def test_a_marked_cut_is_held_and_the_mark_moves_to_its_last_repeat(cuts):
+    source = pan(4, 4)
+    marked = source[0] + source[1].std.SetFrameProps(_SceneChangeNext=1) + source[2:]
+    out = interpolate(marked, "5/2", cuts=cuts)
+    assert same(out, 3, source, 1) and same(out, 4, source, 1)
+    assert cuts_in(out) == [4]
+
+
+def test_the_detector_can_be_turned_off():
+    source = shot(0, 2) + shot(1, 2)
+    out = interpolate(source, 2, cuts="off")
+    assert cuts_in(out) == []
+    assert np.abs(luma(out, 3) - luma(source, 1)).mean() > 5
+
+
+def test_the_five_cuts_in_real_footage(footage):
+    out = interpolate(decoded(footage / "wild/hard_cuts.mp4"), 1)
+    assert [n + 1 for n in cuts_in(out)] == [30, 76, 137, 187, 242]
+
+
+def test_no_cuts_in_the_eval_clips(footage):
+    clips = sorted((footage / "eval").glob("*.mp4"))
+    found = {path.name: cuts_in(interpolate(decoded(path), 1)) for path in clips}
+    assert len(found) == 9 and not any(found.values()), found

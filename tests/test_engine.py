@@ -1,0 +1,92 @@
+"""The engine without VapourSynth: its layering, its weights, and its devices."""
+
+import ast
+import subprocess
+import sys
+
+import pytest
+import torch
+from helpers import ROOT
+from safetensors.torch import load_file, save_file
+
+from vs_diffuseslide.errors import Refusal
+from vs_diffuseslide.layout import Layout
+from vs_diffuseslide.models.mivid import weights
+from vs_diffuseslide.models.mivid.guide import guides, join
+from vs_diffuseslide.models.mivid.model import Condition, Mivid, encode
+from vs_diffuseslide.motion.canvas import Canvas
+from vs_diffuseslide.motion.paths import trace_paths
+
+LAYERS = (
+    "errors layout timeline motion sampling models engine training filters media evaluation cli"
+)
+
+
+def test_each_package_imports_only_those_above_it():
+    order, package = LAYERS.split(), ROOT / "vs_diffuseslide"
+    for path in package.glob("*/**/*.py"):
+        parts = path.relative_to(package).parts
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.level == len(parts):
+                assert order.index(node.module.split(".")[0]) < order.index(parts[0]), path
+
+
+def test_the_engine_renders_with_only_torch():
+    script = """
+import sys
+sys.modules.update(vapoursynth=None, av=None, diffusers=None)
+import vs_diffuseslide.timeline
+assert "torch" not in sys.modules
+import numpy as np
+import vs_diffuseslide.training.denoiser_task, vs_diffuseslide.training.motion_task
+from vs_diffuseslide.engine.renderer import Options, Renderer, Timeline
+from vs_diffuseslide.engine.source import Keyframe, Layout
+y, x = np.mgrid[:64, :96]
+wave = lambda n: (128 + 60 * np.sin((x + n) ** 2 / 400 + y / 5) * np.cos(y / 7)).astype(np.uint8)
+chunk = {n: Keyframe([wave(4 * n)], Layout("grey", 8)) for n in range(2)}
+[made] = Renderer(Timeline.plan(2, None, factor=2), Options()).render(1, chunk).planes
+assert np.abs(made - wave(2))[:, 8:-8].mean() < 2
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_no_tensor_is_made_on_the_wrong_device():
+    """The meta device computes nothing, but like a GPU it refuses to mix with the CPU."""
+    networks = weights.load_weights().to("meta")
+    pair = [torch.empty(2, 1, 66 // n, 98 // n, device="meta") for n in (1, 2, 2)]
+    canvas = Canvas(Layout("yuv", 8), (66, 98))
+    with torch.inference_mode():
+        pictures = canvas.picture(pair)
+        flows = networks.motion(*map(networks.motion.features, pictures.split(1)))
+        paths = trace_paths(*flows, (flows[1], 1.0), (flows[0], 1.0))
+        condition = Condition(canvas, pair, slice(0, 2), join(guides(pictures, paths, [0.3, 0.6])))
+        clean = Mivid(networks.denoiser).denoise(encode(pair), 0.01, condition)
+    assert (clean.device.type, clean.shape) == ("meta", encode(pair).shape)
+
+
+def test_the_bundled_weights_are_small_and_survive_a_round_trip(tmp_path):
+    assert weights.BUNDLED.stat().st_size <= 8_000_000
+    weights.save_weights(weights.load_weights(), tmp_path / "w.safetensors")
+    before, after = load_file(weights.BUNDLED), load_file(tmp_path / "w.safetensors")
+    assert before.keys() == after.keys()
+    assert all(torch.equal(before[name], after[name]) for name in before)
+
+
+def test_wrong_weights_are_refused_by_name(tmp_path):
+    ours = {"format": weights.FORMAT, "version": "1"}
+    save_file({"w": torch.zeros(1)}, tmp_path / "foreign")
+    save_file({"w": torch.zeros(1)}, tmp_path / "misfit", ours)
+    save_file({"w": torch.zeros(1)}, tmp_path / "future", ours | {"version": "99"})
+    (tmp_path / "short").write_bytes(weights.BUNDLED.read_bytes()[:100_000])
+    torch.save({"w": torch.zeros(1)}, tmp_path / "pickle")
+    causes = {
+        "foreign": "another program",
+        "misfit": "do not fit",
+        "future": "upgrade",
+        "short": "damaged",
+        "pickle": "not a safetensors",
+        "absent": "does not exist",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(Refusal, match=f"{name} .*{cause}"):
+            weights.load_weights(tmp_path / name)

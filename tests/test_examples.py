@@ -1,0 +1,35 @@
+"""The examples, through real vspipe and ffmpeg."""
+
+import subprocess
+import sys
+
+import numpy as np
+from helpers import ROOT, decoded, ffprobe, luma, psnr, same
+
+EXAMPLES = ROOT / "examples"
+SAMPLE = EXAMPLES / "sample.mp4"
+
+
+def test_the_pipe_to_ffmpeg(tmp_path, tools_env):
+    out = tmp_path / "out.mkv"
+    subprocess.run(["bash", EXAMPLES / "pipe_to_ffmpeg.sh", SAMPLE, out], env=tools_env, check=True)
+    video, audio = ffprobe(out)["streams"]
+    assert (video["nb_read_packets"], video["r_frame_rate"]) == ("120", "60/1")
+    assert (video["color_space"], audio["codec_name"]) == ("bt709", "aac")
+    assert psnr(luma(decoded(out), 5), luma(decoded(SAMPLE), 2)) > 38
+
+
+def test_slow_motion(tmp_path, tools_env):
+    command = ["vspipe", "-c", "y4m", "--end", "8", EXAMPLES / "slow_motion.vpy", "-"]
+    piped = subprocess.run(command, env=tools_env, stdout=subprocess.PIPE, check=True).stdout
+    (tmp_path / "out.y4m").write_bytes(piped)
+    out, source = decoded(tmp_path / "out.y4m"), decoded(SAMPLE)
+    assert (out.num_frames, out.fps) == (9, 24)
+    assert same(out, 4, source, 1) and not np.array_equal(luma(out, 5), luma(source, 1))
+
+
+def test_the_sample_is_what_its_script_renders(tmp_path):
+    subprocess.run([sys.executable, ROOT / "scripts/make_sample.py", tmp_path / "s.mp4"], check=True)
+    made, kept = decoded(tmp_path / "s.mp4"), decoded(SAMPLE)
+    assert made.num_frames == kept.num_frames == 48
+    assert min(psnr(luma(made, n), luma(kept, n)) for n in (0, 20, 47)) > 36

@@ -1,0 +1,1 @@
+"""Scoring an interpolator against frames that were withheld from it."""

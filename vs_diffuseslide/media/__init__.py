@@ -1,0 +1,1 @@
+"""Opening, encoding and muxing files: BestSource in, PyAV out, and no ffmpeg program."""
