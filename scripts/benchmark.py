@@ -80,7 +80,12 @@ def speed(clips: Iterable[tuple[str, vs.VideoNode]], names: list[str]) -> None:
         turns = [{name: seconds_per_frame(clip, METHODS[name]) for name in names} for _ in range(3)]
         times = {name: median(turn[name] for turn in turns) for name in names}
         for name, seconds in times.items():
-            row(label, name, f"{seconds:.3f}", f"{times[RIFE] / seconds:.2f}" if RIFE in times else "")
+            row(
+                label,
+                name,
+                f"{seconds:.3f}",
+                f"{times[RIFE] / seconds:.2f}" if RIFE in times else "",
+            )
 
 
 def quality(clips: dict[str, vs.VideoNode], names: list[str]) -> None:
@@ -130,7 +135,12 @@ def scaling() -> None:
     header("Scaling", "Small", "Large", "Ratio")
     build(10)
     short, long = build(10), build(100_000_000)
-    row("Seconds to frame 1: 10 and 10^8 frames", f"{short:.3f}", f"{long:.3f}", f"{long / short:.2f}")
+    row(
+        "Seconds to frame 1: 10 and 10^8 frames",
+        f"{short:.3f}",
+        f"{long:.3f}",
+        f"{long / short:.2f}",
+    )
     clip = vs.core.std.BlankClip(width=320, height=180, length=2000).text.FrameNum()
     resident = {}
     for n, _ in enumerate(interpolate(clip, 4, device="cpu").frames(close=True), 1):

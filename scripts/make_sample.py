@@ -25,11 +25,13 @@ def hills(t: float) -> Array:
         x = X + speed * t
         ridge = top + 14 * np.sin(x / 41 + top) + 5 * np.sin(x / 13)
         paint(picture, Y - ridge, colour)
-        picture += ((Y > ridge) * 9 * np.sin(x / 3 + 4 * np.sin(Y / 5 + x / 23)))[..., None]
+        picture += ((ridge < Y) * 9 * np.sin(x / 3 + 4 * np.sin(Y / 5 + x / 23)))[..., None]
     x, y = X - (30 + 200 * t), Y - (140 - 100 * abs(np.sin(4 * t)))
     radius = np.hypot(x, y)
     paint(picture, 15 - radius, (220, 50, 40))
-    paint(picture, np.minimum(15 - radius, 4 - abs(x * np.cos(5 * t) + y * np.sin(5 * t))), (250,) * 3)
+    paint(
+        picture, np.minimum(15 - radius, 4 - abs(x * np.cos(5 * t) + y * np.sin(5 * t))), (250,) * 3
+    )
     return picture
 
 

@@ -17,7 +17,7 @@ def blend(clip: vs.VideoNode, k: int) -> vs.VideoNode:
 
 
 def minterpolate(clip: vs.VideoNode, k: int) -> vs.VideoNode:
-    """The ffmpeg program's filter, on 8-bit 4:2:0. It runs whole when a frame is first asked for."""
+    """The ffmpeg program's filter, on 8-bit 4:2:0. It runs whole at the first request."""
     width, height = clip.width, clip.height
 
     @cache

@@ -1,4 +1,4 @@
-"""Train one of the bundled model's two networks for a set time. docs/model-card.md has the recipe."""
+"""Train one of the bundled model's networks for a set time. docs/model-card.md has the recipe."""
 
 import argparse
 from collections import defaultdict

@@ -76,7 +76,9 @@ def test_ten_bit_hdr_keeps_its_depth_and_tags(tmp_path, name):
 def test_hdr10_mastering_data_survives(tmp_path, codec):
     display = "G(13250,34500)B(7500,3000)R(34000,16000)WP(15635,16450)L(10000000,50)"
     params = f"log-level=none:master-display={display}:max-cll=900,300"
-    path = ffmpeg(f"{MOVING} -pix_fmt yuv420p10le -c:v libx265 -x265-params '{params}'", tmp_path / "in.mp4")
+    path = ffmpeg(
+        f"{MOVING} -pix_fmt yuv420p10le -c:v libx265 -x265-params '{params}'", tmp_path / "in.mp4"
+    )
 
     def light(path):
         props = decoded(path).get_frame(0).props
@@ -86,7 +88,8 @@ def test_hdr10_mastering_data_survives(tmp_path, codec):
 
 
 @pytest.mark.parametrize(
-    "pixels", ["yuvj420p", "yuv422p10le", "yuv444p16le", "gray", "bgr0", "bgra", "yuva420p", "gbrp12le"]
+    "pixels",
+    ["yuvj420p", "yuv422p10le", "yuv444p16le", "gray", "bgr0", "bgra", "yuva420p", "gbrp12le"],
 )
 def test_lossless_output_is_exact_in_every_format(tmp_path, pixels):
     encoder = "mjpeg" if "j" in pixels else "ffv1"
@@ -102,7 +105,9 @@ def test_lossless_output_is_exact_in_every_format(tmp_path, pixels):
 
 @pytest.mark.parametrize("name", ["out.mp4", "out.mov", "out.webm"])
 def test_rgb_keeps_its_colours_in_a_yuv_codec(tmp_path, name):
-    path = ffmpeg("-f lavfi -i color=0xC03020:s=64x64:d=0.1,format=bgr0 -c:v ffv1", tmp_path / "in.mkv")
+    path = ffmpeg(
+        "-f lavfi -i color=0xC03020:s=64x64:d=0.1,format=bgr0 -c:v ffv1", tmp_path / "in.mkv"
+    )
     raw = ffmpeg(f"-i {convert(path, name)} -pix_fmt rgb24 -f rawvideo", tmp_path / "raw")
     assert np.abs(np.fromfile(raw, np.uint8).reshape(-1, 3) - [0xC0, 0x30, 0x20]).max() <= 3
 
@@ -111,16 +116,23 @@ def test_rgb_keeps_its_colours_in_a_yuv_codec(tmp_path, name):
 def test_tracks_tags_and_chapters_survive(tmp_path, name):
     subtitles, chapters = tmp_path / "s.srt", tmp_path / "c.txt"
     subtitles.write_text("1\n00:00:00,050 --> 00:00:00,200\n字幕\n", encoding="utf-8")
-    chapters.write_text(";FFMETADATA1\ntitle=A <b>\n[CHAPTER]\nTIMEBASE=1/1000\nSTART=0\nEND=200\ntitle=One\n")
+    chapters.write_text(
+        ";FFMETADATA1\ntitle=A <b>\n[CHAPTER]\nTIMEBASE=1/1000\nSTART=0\nEND=200\ntitle=One\n"
+    )
     path = ffmpeg(
-        f"{MOVING} {SOUND} -i {subtitles} -i {chapters} -map 0 -map 1 -map 1 -map 2 -map_metadata 3 "
-        "-vf setsar=64/45 -c:v ffv1 -c:a ac3 -c:s srt -metadata:s:a:1 language=fra "
+        f"{MOVING} {SOUND} -i {subtitles} -i {chapters} -map 0 -map 1 -map 1 -map 2 "
+        "-map_metadata 3 -vf setsar=64/45 -c:v ffv1 -c:a ac3 -c:s srt -metadata:s:a:1 language=fra "
         "-metadata:s:s:0 language=jpn",
         tmp_path / "in.mkv",
     )
     result = convert(path, name)
     found = ffprobe(result)
-    assert [s["codec_type"] for s in found["streams"]][:4] == ["video", "audio", "audio", "subtitle"]
+    assert [s["codec_type"] for s in found["streams"]][:4] == [
+        "video",
+        "audio",
+        "audio",
+        "subtitle",
+    ]
     assert [s["tags"]["language"] for s in found["streams"][2:4]] == ["fra", "jpn"]
     assert found["streams"][0]["sample_aspect_ratio"] == "64:45"
     assert found["format"]["tags"]["title"] == "A <b>"
@@ -133,7 +145,9 @@ def test_tracks_tags_and_chapters_survive(tmp_path, name):
 
 @pytest.mark.parametrize(("source", "name"), [("in.mkv", "out.mp4"), ("in.ts", "out.mkv")])
 def test_the_offset_between_sound_and_picture_is_kept(tmp_path, source, name):
-    late = f"-itsoffset 0.5 {MOVING} -f lavfi -i sine=d=1 -fps_mode passthrough -c:v libx264 -c:a ac3"
+    late = (
+        f"-itsoffset 0.5 {MOVING} -f lavfi -i sine=d=1 -fps_mode passthrough -c:v libx264 -c:a ac3"
+    )
     path = ffmpeg(late, tmp_path / source)
 
     def offset(path):

@@ -99,7 +99,9 @@ def test_bad_destinations(tmp_path, good, refused):
 def test_a_file_is_replaced_only_with_overwrite(tmp_path, good, refused):
     (tmp_path / "out.mkv").write_text("precious")
     assert "--overwrite" in refused(good)
-    assert main(["interpolate", str(good), str(tmp_path / "out.mkv"), "--fps=48", "--overwrite"]) == 0
+    assert (
+        main(["interpolate", str(good), str(tmp_path / "out.mkv"), "--fps=48", "--overwrite"]) == 0
+    )
     assert ffprobe(tmp_path / "out.mkv")["streams"][0]["nb_read_packets"] == "6"
 
 
@@ -131,7 +133,9 @@ def test_a_failed_render_leaves_the_old_file(tmp_path, good, monkeypatch, capfd)
 
     monkeypatch.setattr(MaskedRefiner, "render", exhausted)
     (tmp_path / "out.mkv").write_text("precious")
-    assert main(["interpolate", str(good), str(tmp_path / "out.mkv"), "--fps=48", "--overwrite"]) == 1
+    assert (
+        main(["interpolate", str(good), str(tmp_path / "out.mkv"), "--fps=48", "--overwrite"]) == 1
+    )
     assert "ran out of memory" in capfd.readouterr().err.splitlines()[-1]
     assert (tmp_path / "out.mkv").read_text() == "precious"
     assert len(list(tmp_path.iterdir())) == 2
@@ -152,5 +156,5 @@ def test_an_interruption_leaves_nothing(tmp_path, tools_env, stop):
         assert [path.name[:12] for path in tmp_path.glob("out*")] == ["out.partial-"]
         process.send_signal(stop)
         rest = process.stderr.read()
-    assert process.returncode == 130 and "Traceback" not in rest
+    assert process.returncode == 130 and "Traceback" not in rest, rest
     assert not list(tmp_path.glob("out*"))

@@ -29,7 +29,9 @@ def test_slow_motion(tmp_path, tools_env):
 
 
 def test_the_sample_is_what_its_script_renders(tmp_path):
-    subprocess.run([sys.executable, ROOT / "scripts/make_sample.py", tmp_path / "s.mp4"], check=True)
+    subprocess.run(
+        [sys.executable, ROOT / "scripts/make_sample.py", tmp_path / "s.mp4"], check=True
+    )
     made, kept = decoded(tmp_path / "s.mp4"), decoded(SAMPLE)
     assert made.num_frames == kept.num_frames == 48
     assert min(psnr(luma(made, n), luma(kept, n)) for n in (0, 20, 47)) > 36

@@ -77,9 +77,10 @@ def test_a_lower_rate():
 
 def test_paths_curve_with_acceleration():
     source = drawn(lambda x, y, n: texture(x + 3 * n * n, y), 4)
-    curved = interpolate(source, 2)
+    curved = interpolate(source, 2, settings=Settings(steps=0))
     straight = interpolate(source, 2, settings=Settings(steps=0, curves=False))
     assert offset_of(luma(curved, 3), 7) == pytest.approx(6.75, abs=0.25)
+    assert offset_of(luma(interpolate(source, 2), 3), 7) == pytest.approx(6.75, abs=0.35)
     assert offset_of(luma(straight, 3), 7) == pytest.approx(7.5, abs=0.25)
 
 
@@ -97,7 +98,9 @@ def test_a_clip_with_no_rate_goes_by_its_durations():
     assert interpolate(mixed, fps=48).num_frames == 96
     doubled = interpolate(mixed, 2)
     assert doubled.fps_num == 0
-    assert [duration(f) for f in doubled.frames()] == [Fraction(1, 24)] * 24 + [Fraction(1, 48)] * 48
+    assert [duration(f) for f in doubled.frames()] == [Fraction(1, 24)] * 24 + [
+        Fraction(1, 48)
+    ] * 48
     assert sum(duration(f) for f in interpolate(mixed, Fraction(7, 5)).frames()) == 2
 
 

@@ -57,7 +57,9 @@ def test_a_crop_is_denoised_as_it_would_be_in_its_frame(clips):
 
     def made(guide, noisy):
         with torch.no_grad():
-            return compose(networks.denoiser(noisy, torch.tensor(SIGMA_MAX), guide)[0], guide, noisy)
+            return compose(
+                networks.denoiser(noisy, torch.tensor(SIGMA_MAX), guide)[0], guide, noisy
+            )
 
     box = np.s_[..., 64:192, 128:256]
     whole, part = made(guide, true[:, :1])[0], made(guide.crop(16, 32, 32), true[:, :1][box])[0]

@@ -4,7 +4,8 @@ import logging
 import sys
 from collections import deque
 from collections.abc import Generator
-from contextlib import closing, suppress
+from concurrent.futures import wait
+from contextlib import closing
 
 import av
 import vapoursynth as vs
@@ -82,6 +83,4 @@ def _frames(clip: vs.VideoNode, renderer: Renderer) -> Generator[vs.VideoFrame]:
         raise renderer.failure from None
     finally:
         renderer.cancel()
-        for request in pending:
-            with suppress(vs.Error):
-                request.result()
+        wait(pending)

@@ -6,7 +6,7 @@ from fractions import Fraction
 import vapoursynth as vs
 
 from ..engine.renderer import Renderer
-from ..timeline import Timeline
+from ..timeline import Moment, Timeline
 from .frames import duration_of, to_frame, to_keyframe
 
 
@@ -34,7 +34,7 @@ def build(clip: vs.VideoNode, renderer: Renderer) -> vs.VideoNode:
         return to_frame(
             frames[rendered.key],
             rendered,
-            original=timeline.position(n) == (rendered.key, 0),
+            original=timeline.position(n) == Moment(rendered.key, Fraction(0)),
             duration=_duration(timeline, n, frames),
         )
 
@@ -47,13 +47,13 @@ def _duration(timeline: Timeline, n: int, frames: Mapping[int, vs.VideoFrame]) -
         return timeline.time(n + 1) - timeline.time(n)
     # With neither, each output frame lasts as long as the parts of source frames that it covers.
     (key, t), (next_key, next_t) = timeline.position(n), timeline.position(n + 1)
-    start, stop = key + t, min(next_key + next_t, timeline.keys)
+    start, stop = key + t, min(next_key + next_t, Fraction(timeline.keys))
     known = {k: d for k, frame in frames.items() if (d := duration_of(frame))}
     if not known:
         return None
     nearest = (min(known, key=lambda other: abs(other - k)) for k in range(key, next_key + 1))
     parts = (
-        max(min(stop, k + 1) - max(start, k), 0) * known[near]
+        max(min(stop, Fraction(k + 1)) - max(start, Fraction(k)), Fraction(0)) * known[near]
         for k, near in enumerate(nearest, key)
     )
     return sum(parts, Fraction(0))

@@ -45,7 +45,7 @@ CODECS = {
 CONTAINERS = {
     ".mp4": ("h264", "hevc", "ffv1"),
     ".m4v": ("h264",),
-    ".mov": ("h264", "hevc", "prores", "ffv1"),
+    ".mov": ("h264", "hevc", "prores"),
     ".mkv": ("h264", "hevc", "vp9", "prores", "ffv1"),
     ".webm": ("vp9",),
 }

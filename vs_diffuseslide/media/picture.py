@@ -94,7 +94,9 @@ class PictureTrack:
             return clip.resize.Bicubic(format=form.id, matrix_in=0, matrix=_BT709, range=0)
         return clip.resize.Bicubic(format=form.id)
 
-    def encode(self, frame: vs.VideoFrame, start: Fraction, end: Fraction) -> Iterator[av.Packet[Any]]:
+    def encode(
+        self, frame: vs.VideoFrame, start: Fraction, end: Fraction
+    ) -> Iterator[av.Packet[Any]]:
         planes = [np.asarray(frame[p]) for p in range(frame.format.num_planes)]
         if self._pixels.family == "rgb":
             planes = [planes[1], planes[2], planes[0]]
@@ -105,7 +107,7 @@ class PictureTrack:
             planes.append(alpha)
         made = av.VideoFrame(frame.width, frame.height, self._pixels.name)
         for target, plane in zip(made.planes, planes, strict=True):
-            rows = np.frombuffer(target, planes[0].dtype).reshape(target.height, -1)  # type: ignore[call-overload]
+            rows = np.frombuffer(target, planes[0].dtype).reshape(target.height, -1)
             rows[:, : target.width] = plane
         if self._pixels.name in _PACKED:
             made = made.reformat(format=_PACKED[self._pixels.name])
@@ -128,11 +130,13 @@ class PictureTrack:
 def _pixels_of(clip: vs.VideoNode) -> Pixels:
     form = clip.format
     subsampling = form.subsampling_w, form.subsampling_h
-    return Pixels(FAMILIES[form.color_family], form.bits_per_sample, subsampling, _see_through(clip))
+    return Pixels(
+        FAMILIES[form.color_family], form.bits_per_sample, subsampling, _see_through(clip)
+    )
 
 
 def _see_through(clip: vs.VideoNode) -> bool:
-    """Every GIF and many a PNG has an alpha plane that is opaque throughout, and need not be kept."""
+    """Many GIFs and PNGs have an alpha plane that is opaque throughout, and need not be kept."""
     if "_Alpha" not in clip.get_frame(0).props:
         return False
     opaque = 1.0 if clip.format.sample_type == vs.FLOAT else 2**clip.format.bits_per_sample - 1
@@ -150,5 +154,7 @@ def _hdr10(props: Any) -> list[str]:  # noqa: ANN401
         high, low = (props[f"MasteringDisplay{end}Luminance"] * 10000 for end in ("Max", "Min"))
         params.append(f"master-display=G{g}B{b}R{r}WP{white}L({high:.0f},{low:.0f})")
     if "ContentLightLevelMax" in props:
-        params.append(f"max-cll={props['ContentLightLevelMax']},{props['ContentLightLevelAverage']}")
+        params.append(
+            f"max-cll={props['ContentLightLevelMax']},{props['ContentLightLevelAverage']}"
+        )
     return params

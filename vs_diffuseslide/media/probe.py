@@ -66,23 +66,24 @@ def _scan(path: Path, container: InputContainer) -> Probe:
     for packet in container.demux():
         if not packet.size:
             continue
-        broken[packet.stream.index] = packet.is_corrupt
-        if packet.stream.index == video.index and not packet.is_discard:
+        broken[packet.stream_index] = packet.is_corrupt
+        if packet.stream_index == video.index and not packet.is_discard:
             packets += 1
             if packet.pts is not None and (last is None or packet.pts > last):
                 last, duration = packet.pts, packet.duration or 0
     if not packets:
         raise Refusal(f"{path} has no frames: it may be truncated")
-    # An AVI keeps its index at the end, so only the length in its header shows what is gone.
-    short = container.format.name == "avi" and _avi_length(path) > size
-    if short or any(broken.values()):
+    if _stops_short(path, container.format.name, size) or any(broken.values()):
         raise _truncated(path)
     return Probe(video.index, duration * exact(video.time_base))
 
 
-def _avi_length(path: Path) -> int:
+def _stops_short(path: Path, kind: str, size: int) -> bool:
+    """Two demuxers notice nothing. An AVI's header states its length, and a GIF ends in `;`."""
     with path.open("rb") as file:
-        return int.from_bytes(file.read(8)[4:], "little") + 8
+        if kind == "avi":
+            return int.from_bytes(file.read(8)[4:], "little") + 8 > size
+        return kind == "gif" and not file.read().rstrip(b"\0\r\n ").endswith(b";")
 
 
 def _truncated(path: Path) -> Refusal:

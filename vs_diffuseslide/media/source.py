@@ -81,12 +81,13 @@ def _refuse_what_decoding_loses(path: Path, track: int, clip: vs.VideoNode) -> N
         stream = next(s for s in container.streams.video if s.index == track)
         width, height = stream.codec_context.width, stream.codec_context.height
         tags = {name.lower(): value for name, value in stream.metadata.items()}
+        webm = stream.codec_context.name in ("vp8", "vp9")
     if clip.width and (width - clip.width, height - clip.height) in ((0, 1), (1, 0), (1, 1)):
         raise Refusal(
             f"{path} is {width}x{height} with subsampled colour, and decoding would crop it to "
             f"{clip.width}x{clip.height}: pad it or convert it to 4:4:4 first"
         )
-    if tags.get("alpha_mode") == "1":
+    if webm and tags.get("alpha_mode") == "1":
         raise Refusal(
             f"{path} has WebM transparency, which decoding would lose: "
             "convert it to FFV1 or ProRes 4444 first"

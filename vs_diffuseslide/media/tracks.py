@@ -32,7 +32,12 @@ class OtherTracks:
     """Copies the source's other tracks, in step with the video so that they interleave."""
 
     def __init__(
-        self, source: InputContainer, out: OutputContainer, video: int, suffix: str, origin: Fraction
+        self,
+        source: InputContainer,
+        out: OutputContainer,
+        video: int,
+        suffix: str,
+        origin: Fraction,
     ) -> None:
         """`origin` is the time in the source that becomes zero."""
         self._source, self._out, self._suffix, self._origin = source, out, suffix, origin
@@ -46,7 +51,8 @@ class OtherTracks:
         chapters = source.chapters()
         for chapter in chapters:
             shift = round(origin / exact(chapter["time_base"]))
-            chapter["start"], chapter["end"] = (max(0, chapter[e] - shift) for e in ("start", "end"))  # type: ignore[literal-required]
+            chapter["start"] = max(0, chapter["start"] - shift)
+            chapter["end"] = max(0, chapter["end"] - shift)
         out.set_chapters(chapters)
         self._packets = self._read()
         self._next: tuple[Fraction, av.Packet[Any]] | None = None
@@ -88,7 +94,7 @@ class OtherTracks:
         for packet in self._source.demux([self._source.streams[i] for i in self._targets]):
             if not packet.size:
                 continue
-            index, tick = packet.stream.index, exact(packet.time_base)
+            index, tick = packet.stream_index, exact(packet.time_base)
             if index in self._converted and not (packet := self._convert(packet)):
                 continue
             shift = round(self._origin / tick)

@@ -60,7 +60,9 @@ class Writer:
 
 
 @contextmanager
-def open_writer(path: Path, video: Video, timeline: Timeline, codec: str | None) -> Iterator[Writer]:
+def open_writer(
+    path: Path, video: Video, timeline: Timeline, codec: str | None
+) -> Iterator[Writer]:
     with open_input(video.path) as source, av.open(f"file:{path.resolve()}", "w") as out:
         writer = Writer(source, out, video, timeline, path.suffix.lower(), codec)
         yield writer
@@ -77,5 +79,7 @@ def _tick(timeline: Timeline, suffix: str) -> Fraction:
         shortest = min(map(timeline.span, range(timeline.keys))) / timeline.factor
         tick = Fraction(1, 90_000 * ceil(1 / (90_000 * shortest)))
     if suffix in (".mkv", ".webm") and shortest < Fraction(1, 1000):
-        raise Refusal(f"a {suffix} file cannot hold more than 1000 frames a second: use .mp4 or .mov")
+        raise Refusal(
+            f"a {suffix} file cannot hold more than 1000 frames a second: use .mp4 or .mov"
+        )
     return tick

@@ -55,7 +55,9 @@ class Canvas:
         return self.layout.opponent(torch.cat(colours, 1))
 
     def luma(self, planes: Planes) -> Tensor:
-        return self.picture(planes)[:, :1] if self.layout.family == "rgb" else self.shrink(planes[0])
+        return (
+            self.picture(planes)[:, :1] if self.layout.family == "rgb" else self.shrink(planes[0])
+        )
 
     def positions(self, flows: Tensor, plane: Size) -> Tensor:
         """Where in a plane each of its pixels is sent by flows that cover the picture."""

@@ -59,7 +59,12 @@ class MotionEstimator(nn.Module):
         return Features(halve(picture), *self.encoder(small))
 
     def trace(
-        self, first: Features, second: Features, rounds: int, passes: int, spare: Tensor | None = None
+        self,
+        first: Features,
+        second: Features,
+        rounds: int,
+        passes: int,
+        spare: Tensor | None = None,
     ) -> Trace:
         volume = similarities(torch.cat([first.descriptors, second.descriptors]), spare)
         coarse, hidden = self.matcher(volume, torch.cat([first.context, second.context]), rounds)
@@ -78,7 +83,12 @@ class MotionEstimator(nn.Module):
         return Trace(volume, coarse, fine, belief)
 
     def forward(
-        self, first: Features, second: Features, rounds: int = 4, passes: int = 2, spare: Tensor | None = None,
+        self,
+        first: Features,
+        second: Features,
+        rounds: int = 4,
+        passes: int = 2,
+        spare: Tensor | None = None,
     ) -> tuple[Flow, Flow]:
         """The flow from `first` to `second`, and the flow back."""
         trace = self.trace(first, second, rounds, passes, spare)

@@ -37,11 +37,13 @@ class Gather(nn.Sequential):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(*conv(inputs, outputs, 1))
 
-    def forward(self, hidden: Tensor | None, *cues: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, hidden: Tensor | None, *cues: Tensor) -> Tensor:
         weight, planes = self.get_parameter("0.weight").flatten(1).T, torch.cat(cues, 1)
         batch, count, height, width = planes.shape
         cells = planes.flatten(2).transpose(1, 2)
-        out = torch.baddbmm(self.get_parameter("0.bias"), cells, weight[-count:].expand(batch, -1, -1))
+        out = torch.baddbmm(
+            self.get_parameter("0.bias"), cells, weight[-count:].expand(batch, -1, -1)
+        )
         out = out.view(batch, height, width, -1)
         if hidden is not None:
             out = out + hidden.permute(0, 2, 3, 1) @ weight[:-count]

@@ -51,7 +51,7 @@ def draft_segment(estimator: MotionEstimator, segment: Segment) -> list[list[tup
     for i, masked in enumerate(segment.masked):
         before = (flows[i - 1][1], 1.0) if i else None
         after = (flows[i + 1][0], 1.0) if i + 1 < len(flows) else None
-        paths = trace_paths(*flows[i], before, after)
+        paths = trace_paths(flows[i][0], flows[i][1], before, after)
         made = guides(keyframes[i : i + 2], paths, [t for t, _ in masked])
         examples.append([(g, true.to(device)) for g, (_, true) in zip(made, masked, strict=True)])
     return examples

@@ -23,7 +23,9 @@ def to_picture(frames: Tensor) -> Tensor:
 class Excerpt:
     """Up to `pairs` gaps of `gap` frames from one clip: cropped, flipped, regraded or reversed."""
 
-    def __init__(self, rng: Random, clips: Sequence[Clip], size: Size, gap: int, pairs: int) -> None:
+    def __init__(
+        self, rng: Random, clips: Sequence[Clip], size: Size, gap: int, pairs: int
+    ) -> None:
         # Of two clips take the livelier, because still footage teaches little.
         clip = max(rng.choices(clips, k=2), key=_liveliness)
         self.gap = min(gap, len(clip) - 1)

@@ -54,9 +54,7 @@ class _Optimiser:
             part.step()
 
 
-def train(
-    task: Task, *, seconds: float, rate: float, bfloat16: bool = False
-) -> Iterator[Progress]:
+def train(task: Task, *, seconds: float, rate: float, bfloat16: bool = False) -> Iterator[Progress]:
     """Train for a time, yielding after each step. The rate holds for half of it, then falls."""
     network = task.network
     optimiser = _Optimiser(network)

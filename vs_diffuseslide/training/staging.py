@@ -67,7 +67,11 @@ class Stage:
             self._vector(abs(pan) * rng.uniform(0, 0.3)),
             spin=complex(rng.gauss(0, 0.06), rng.gauss(0, 0.03)) * loose,
             stretch=rng.gauss(0, 0.03) * loose,
-            wave=(rng.gauss(0, 2 + abs(pan) / 6) * loose, rng.uniform(0.003, 0.02), rng.random() * 7),
+            wave=(
+                rng.gauss(0, 2 + abs(pan) / 6) * loose,
+                rng.uniform(0.003, 0.02),
+                rng.random() * 7,
+            ),
             fade=rng.gauss(0, 0.04) * (rng.random() < 0.4),
         )
 

@@ -160,15 +160,15 @@ class Denoiser(nn.Module):
         texture = _cells(guide.read(guide.half[:, :, :1], _double(drafted)), contrast)
         own = options[:, :, 0, 1:3] - aligned[:, :, :1]
         x = self.read(
-                None,
-                guide.cues,
-                mismatch,
-                reach,
-                compress(torch.cat(texture, 1) * 16),
-                colours.flatten(1, 2),
-                compress(own.flatten(1, 2) * (8 / contrast)),
-                (guide.t * 4 - 2).expand_as(guide.mix),
-                (1 - level).expand_as(guide.mix),
+            None,
+            guide.cues,
+            mismatch,
+            reach,
+            compress(torch.cat(texture, 1) * 16),
+            colours.flatten(1, 2),
+            compress(own.flatten(1, 2) * (8 / contrast)),
+            (guide.t * 4 - 2).expand_as(guide.mix),
+            (1 - level).expand_as(guide.mix),
         )
         quarter = self.quarter(x)
         eighth = self.eighth(quarter)
@@ -177,7 +177,9 @@ class Denoiser(nn.Module):
         x = self.out_eighth(self.up_eighth(x, eighth))
         hidden = quarter + self.out_quarter(self.up_quarter(x, quarter))
         out = planar(self.steer(hidden))
-        logits, shift, apart, curve, late, hurry, lean = out.split([_CANDIDATES, 2, 2, 1, 1, 2, 1], 1)
+        logits, shift, apart, curve, late, hurry, lean = out.split(
+            [_CANDIDATES, 2, 2, 1, 1, 2, 1], 1
+        )
 
         logits = logits + F.pad(logits.new_full((1, 1, 1), 4.0), (0, 0, 0, 0, 0, _CANDIDATES - 1))
         flows = (candidates * logits.softmax(1)[:, None, :, None]).sum(2)
