@@ -1,9 +1,12 @@
 import os
 import sysconfig
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from vs_diffuseslide.models.catalogue import BACKBONES
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -22,3 +25,25 @@ def tools_env(tmp_path):
     """An environment in which this Python's vspipe and vs-diffuseslide come first."""
     path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
     return {**os.environ, "PATH": path, "XDG_CONFIG_HOME": str(tmp_path / "config")}
+
+
+@pytest.fixture(scope="session")
+def checkpoints(tmp_path_factory):
+    """A folder with a tiny `svd` and a tiny `i2vgen`, saved as the real ones are."""
+    import tiny
+
+    folder = tmp_path_factory.mktemp("checkpoints")
+    tiny.svd().save_pretrained(folder / "svd")
+    tiny.i2vgen().save_pretrained(folder / "i2vgen")
+    return folder
+
+
+@pytest.fixture
+def short_schedules(monkeypatch):
+    """Generating keyframes in three steps, where the schedule is not what is tested."""
+    from vs_diffuseslide.models.i2vgen import I2vgen
+    from vs_diffuseslide.models.svd import Svd
+
+    for model, kind in (("svd", Svd), ("i2vgen", I2vgen)):
+        monkeypatch.setitem(BACKBONES, model, replace(BACKBONES[model], steps=3))
+        monkeypatch.setattr(kind, "entry", BACKBONES[model])

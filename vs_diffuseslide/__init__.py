@@ -8,11 +8,16 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .engine.settings import Settings
+    from .filters.animation import animate
     from .filters.interpolation import interpolate
 
-__all__ = ["Settings", "interpolate"]
+__all__ = ["Settings", "animate", "interpolate"]
 
-_HOMES = {"Settings": ".engine.settings", "interpolate": ".filters.interpolation"}
+_HOMES = {
+    "Settings": ".engine.settings",
+    "animate": ".filters.animation",
+    "interpolate": ".filters.interpolation",
+}
 
 
 def __getattr__(name: str) -> object:

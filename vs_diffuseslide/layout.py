@@ -17,7 +17,7 @@ class Layout:
     """The depth of integer samples, or None for floating point."""
     luma_weights: tuple[float, float] = (0.2126, 0.0722)
     """Of red and blue."""
-    limited: bool = True
+    limited: bool = False
 
     @property
     def colours(self) -> int:
@@ -39,13 +39,43 @@ class Layout:
         """Still float32, but rounded to the values that the format can hold."""
         return unit if self.bits is None else (unit * self.peak).round_().clamp_(0, self.peak)
 
+    def to_rgb(self, colours: Tensor) -> Tensor:
+        """The colour planes, stacked at one size, as RGB with black at 0 and white at 1."""
+        black, white, chroma = self._levels
+        if self.family != "yuv":
+            return ((colours - black) / (white - black)).expand(-1, 3, -1, -1)
+        kr, kb = self.luma_weights
+        y = (colours[:, 0] - black) / (white - black)
+        u, v = ((colours[:, 1:] - self.neutral) / chroma).unbind(1)
+        r, b = y + (2 - 2 * kr) * v, y + (2 - 2 * kb) * u
+        return torch.stack([r, (y - kr * r - kb * b) / (1 - kr - kb), b], 1)
+
+    def from_rgb(self, rgb: Tensor) -> Tensor:
+        black, white, chroma = self._levels
+        if self.family == "rgb":
+            return black + rgb * (white - black)
+        y, uv = self._separate(rgb).split([1, 2], 1)
+        planes = torch.cat([black + y * (white - black), self.neutral + uv * chroma], 1)
+        return planes[:, : self.colours]
+
+    @property
+    def _levels(self) -> tuple[float, float, float]:
+        """Black, white and the span of chroma, once samples are divided by `peak`."""
+        if self.bits is None or not self.limited:
+            return 0.0, 1.0, 1.0
+        step = 2 ** (self.bits - 8) / self.peak
+        return 16 * step, 235 * step, 224 * step
+
     def opponent(self, colours: Tensor) -> Tensor:
         """Luma and two centred chroma channels, from the colour planes stacked at one size."""
         if self.family == "grey":
             return torch.cat([colours, torch.zeros_like(colours).expand(-1, 2, -1, -1)], 1)
         if self.family == "yuv":
             return torch.cat([colours[:, :1], colours[:, 1:] - self.neutral], 1)
+        return self._separate(colours)
+
+    def _separate(self, rgb: Tensor) -> Tensor:
         kr, kb = self.luma_weights
-        r, g, b = colours.unbind(1)
+        r, g, b = rgb.unbind(1)
         y = kr * r + (1 - kr - kb) * g + kb * b
         return torch.stack([y, (b - y) / (2 - 2 * kb), (r - y) / (2 - 2 * kr)], 1)

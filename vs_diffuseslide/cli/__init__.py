@@ -13,9 +13,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         job = parse(argv)
-        from .convert import convert
+        from .commands import run
 
-        convert(job)
+        run(job)
     except (Refusal, OSError) as error:
         print("vs-diffuseslide:", *str(error).splitlines(), file=sys.stderr)
         return 1

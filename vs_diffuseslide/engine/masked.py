@@ -22,14 +22,17 @@ _GROUP = 8
 class MaskedRefiner:
     span = 4
     """A pair of keyframes, and one either side for the curve."""
+    repaints = False
+    """Whether source frames are replaced too."""
 
     def __init__(
         self, model: Mivid, source: Source, options: Options, check: Callable[[], None]
     ) -> None:
         self._model, self._source, self._check = model, source, check
         self._plan, self._seed = options.plan, options.seed
+        self._window = self._plan.window or 0
         # A window of three holds one new frame and its keyframes. Only wider ones share anything.
-        self._group = 1 if 0 < self._plan.window <= 3 else _GROUP
+        self._group = 1 if 0 < self._window <= 3 else _GROUP
         self._made = Memo[int, list[tuple[Planes, Tensor]]](1 if self._group == 1 else 3)
 
     def first_key(self, key: int) -> int:
@@ -40,9 +43,8 @@ class MaskedRefiner:
         timeline = self._source.timeline
         key, t = timeline.moment(n)
         if not self._plan.steps:
-            draft = align(arrive(self._source.paths(chunk, key), float(t)), float(t))
-            canvas, pair = self._source.canvas(chunk, key), self._source.pair(chunk, key)
-            return canvas.mix(pair, draft.flows, draft.mix.sigmoid(), "bicubic"), draft.flows
+            draft = align(arrive(self._source.draft_paths(chunk, key), float(t)), float(t))
+            return self._source.mixed(chunk, key, draft), draft.flows
         between = timeline.outputs_between(key)
         group = between[between.index(n) // self._group * self._group :][: self._group]
         times = [timeline.moment(m).t for m in group]
@@ -52,7 +54,7 @@ class MaskedRefiner:
         source, plan = self._source, self._plan
         canvas, pair = source.canvas(chunk, key), source.pair(chunk, key)
         pictures = torch.cat([source.picture(chunk, key), source.picture(chunk, key + 1)])
-        guided = guides(pictures, source.paths(chunk, key), [float(t) for t in times])
+        guided = guides(pictures, source.draft_paths(chunk, key), [float(t) for t in times])
         flows = [guide.flows[0, :, 0] for guide in guided]
         drafts = [
             encode(canvas.mix(pair, flow, guide.mix.sigmoid(), "bilinear"))
@@ -62,7 +64,7 @@ class MaskedRefiner:
         frames = torch.cat([first, *drafts, second])
 
         windows = []
-        for window in plan_windows(len(frames), plan.window, plan.stride):
+        for window in plan_windows(len(frames), self._window, plan.stride):
             start, stop = max(window.start, 1), min(window.stop, len(frames) - 1)
             if start < stop:
                 masked = slice(start - window.start, stop - window.start)

@@ -1,22 +1,22 @@
 """One output frame at a time: held, or drafted, sampled and finished."""
 
 import logging
-import threading
-from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
-from ..errors import Refusal
 from ..models.mivid.model import Mivid
 from ..models.mivid.weights import BUNDLED, load_weights
 from ..timeline import Timeline
-from .devices import choose_device
+from .animation import Animation
+from .backbones import load_backbone
 from .finish import finish
+from .latent import LatentRefiner
 from .masked import MaskedRefiner
+from .runner import Runner
 from .settings import Options
-from .source import Chunk, Samples, Source
+from .source import Chunk, Samples, Source, download
 
 log = logging.getLogger("vs_diffuseslide")
 
@@ -32,20 +32,37 @@ class Rendered:
 
 
 class Renderer:
-    def __init__(self, timeline: Timeline, options: Options, in_flight: int = 1) -> None:
-        """`in_flight` is how many frames the host may request at once, in any order."""
+    def __init__(
+        self,
+        timeline: Timeline,
+        options: Options,
+        in_flight: int = 1,
+        animation: Animation | None = None,
+    ) -> None:
+        """`in_flight` is how many frames the host may request at once, in any order.
+
+        If the source is an `animation`, its model is the one that refines it.
+        """
         self.timeline, self._finish = timeline, options.plan.finish
-        self.device = choose_device(options.device)
-        self.failure: Exception | None = None
-        """The first error in rendering. VapourSynth passes on only an error's text."""
-        self._cancelled = threading.Event()
-        networks = load_weights(BUNDLED if options.weights is None else Path(options.weights))
-        networks.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._source = Source(timeline, options, networks.motion, self.device, in_flight + 4)
-        self._refiner = MaskedRefiner(Mivid(networks.denoiser), self._source, options, self._check)
-        # Hosts call from many threads, and torch would keep a thread pool and caches for each.
-        self._worker = ThreadPoolExecutor(1, "diffuseslide")
-        log.warning("vs-diffuseslide: %s, %s, on %s", options.model, options.preset, self.device)
+        self.runner = runner = animation.runner if animation else Runner(options)
+        own = options.model == "mivid"
+        networks = load_weights(
+            Path(options.weights) if own and options.weights is not None else BUNDLED
+        )
+        networks.to(runner.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._source = source = Source(timeline, options, networks.motion, runner.device)
+        self._refiner: MaskedRefiner | LatentRefiner
+        if own:
+            self._refiner = MaskedRefiner(Mivid(networks.denoiser), source, options, runner.check)
+        elif animation:
+            self._refiner = LatentRefiner(
+                animation.backbone, source, options, runner, lambda: animation.latents
+            )
+        else:
+            backbone = load_backbone(options, runner.device)
+            self._refiner = LatentRefiner(backbone, source, options, runner)
+        source.remember(self.span + in_flight)
+        log.warning("vs-diffuseslide: %s, %s, on %s", options.model, options.preset, runner.device)
 
     @property
     def span(self) -> int:
@@ -56,36 +73,17 @@ class Renderer:
         """The first of them for output frame `n`. Those outside the clip are simply left out."""
         return self._refiner.first_key(self.timeline.moment(n).key)
 
-    def cancel(self) -> None:
-        """Make the work in hand, and all later requests, fail quickly."""
-        self._cancelled.set()
-
     def render(self, n: int, chunk: Chunk) -> Rendered:
-        try:
-            return self._worker.submit(self._render, n, chunk).result()
-        except Exception as error:
-            if isinstance(error, torch.OutOfMemoryError | MemoryError):
-                error = Refusal(
-                    f"{self.device} ran out of memory: close other programs that use it, "
-                    "or use preset fast or another device"
-                )
-            self.failure = self.failure or error
-            raise error from error.__cause__
+        return self.runner.run(lambda: self._render(n, chunk))
 
-    def _check(self) -> None:
-        if self._cancelled.is_set():
-            raise CancelledError
-
-    @torch.inference_mode()
     def _render(self, n: int, chunk: Chunk) -> Rendered:
-        self._check()
         source, (key, t) = self._source, self.timeline.moment(n)
         planes = None
-        if t and source.moves_after(chunk, key):
+        if self._refiner.repaints or (t and source.moves_after(chunk, key)):
             made, flows = self._refiner.render(n, chunk)
             if self._finish:
                 made = finish(made, source.pair(chunk, key), source.canvas(chunk, key), flows)
-            planes = [chunk[key].layout.to_samples(plane)[0, 0].cpu().numpy() for plane in made]
+            planes = download(made, chunk[key].layout)
         before = self.timeline.moment(n - 1).key if n else -1
         after = self.timeline.moment(n + 1).key if n + 1 < self.timeline.length else key + 1
         return Rendered(

@@ -5,8 +5,9 @@ from dataclasses import dataclass, fields, replace
 from math import isfinite
 
 from ..errors import Refusal, require_choice
+from ..models.catalogue import BACKBONES
 
-MODELS = ("mivid",)
+MODELS = ("mivid", *BACKBONES)
 PRESETS = ("standard", "fast", "best", "paper")
 DRAFTS = ("motion", "linear")
 CUTS = ("hold", "off")
@@ -29,7 +30,22 @@ class Settings:
     curves: bool | None = None
     """Whether paths curve through four keyframes."""
     finish: bool | None = None
-    """Whether still regions are put back exactly."""
+    """Whether still regions are put back exactly. Without it, svd and i2vgen give their frames
+    just as they decode them, keyframes included."""
+
+    # The rest are for svd and i2vgen only.
+    guidance: float | None = None
+    """The scale of classifier-free guidance. 1 turns it off, which halves the cost."""
+    slerp: bool | None = None
+    """Whether the linear draft follows the arc between latents, as in the authors' code."""
+    keyframe_pull: float | None = None
+    """The share by which keyframes are drawn back to their own latents at every sweep."""
+    motion_bucket: int | None = None
+    """SVD's amount of motion. The default is 128 over the sampling factor."""
+    scale: float | None = None
+    """The most that the model works at, as a share of the width and height it was trained at."""
+    decode_chunk: int | None = None
+    """Frames that the VAE decodes at once."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -45,6 +61,13 @@ class Settings:
                 kind = "a number from 0 up"
             if not valid:
                 raise Refusal(f"settings: {field.name} must be {kind}, not {value!r}")
+        if self.scale is not None and not 0.1 <= self.scale <= 2:
+            raise Refusal(f"settings: scale must be from 0.1 to 2, not {self.scale}")
+        if (self.keyframe_pull or 0) > 1:
+            raise Refusal(f"settings: keyframe_pull must be from 0 to 1, not {self.keyframe_pull}")
+
+
+_LATENT_ONLY = ("guidance", "slerp", "keyframe_pull", "motion_bucket", "scale", "decode_chunk")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,8 +75,10 @@ class Plan:
     """A preset with its overrides applied. Fields mean what they do in `Settings`."""
 
     steps: int
-    window: int
     stride: int
+    """svd and i2vgen round it down to whole keyframes, of which they move at least one."""
+    window: int | None = None
+    """None is the number of frames that the checkpoint generates."""
     reinjection_steps: int = 0
     reinjections: int = 0
     curves: bool = True
@@ -63,12 +88,39 @@ class Plan:
     """Of the motion search."""
     passes: int = 2
     """Of polishing its result."""
+    guidance: float = 1
+    slerp: bool = False
+    keyframe_pull: float = 0.0775
+    """The authors' figure."""
+    motion_bucket: int | None = None
+    scale: float = 1
+    decode_chunk: int | None = None
+
+
+def _paper(model: str, steps: int, reinjection_steps: int) -> Plan:
+    return Plan(
+        steps=steps,
+        reinjection_steps=reinjection_steps,
+        reinjections=5,
+        stride=1,
+        draft="linear",
+        guidance=BACKBONES[model].guidance,
+        keyframe_pull=0,
+    )
 
 
 _PLANS = {
     ("mivid", "fast"): Plan(steps=0, window=3, stride=1, rounds=3),
     ("mivid", "standard"): Plan(steps=1, window=3, stride=1),
     ("mivid", "best"): Plan(steps=1, window=3, stride=1, rounds=8, passes=3),
+    ("svd", "fast"): Plan(steps=6, stride=12),
+    ("svd", "standard"): Plan(steps=7, reinjection_steps=2, reinjections=2, stride=12),
+    ("svd", "best"): Plan(steps=8, reinjection_steps=3, reinjections=2, stride=8, guidance=2),
+    ("svd", "paper"): _paper("svd", steps=8, reinjection_steps=3),
+    ("i2vgen", "fast"): Plan(steps=8, stride=14),
+    ("i2vgen", "standard"): Plan(steps=12, reinjection_steps=2, reinjections=2, stride=14),
+    ("i2vgen", "best"): Plan(steps=15, reinjection_steps=3, reinjections=2, stride=12, guidance=4),
+    ("i2vgen", "paper"): _paper("i2vgen", steps=15, reinjection_steps=4),
 }
 
 
@@ -81,6 +133,7 @@ class Options:
     preset: str = "standard"
     draft: str | None = None
     cuts: str = "hold"
+    prompt: str = ""
     device: str | None = None
     seed: int = 0
     settings: Settings | None = None
@@ -99,11 +152,28 @@ class Options:
             raise Refusal(f"settings must be a vs_diffuseslide.Settings, not {self.settings!r}")
         if (self.model, self.preset) not in _PLANS:
             raise Refusal("preset paper needs the published MiVID network, which is not built in")
+        if not isinstance(self.prompt, str):
+            raise Refusal(f"prompt must be text, not {self.prompt!r}")
+        if self.prompt and self.model != "i2vgen":
+            raise Refusal(f"model {self.model} reads no prompt: only i2vgen does")
+        self._check_settings(self.settings or Settings())
+
+    def _check_settings(self, settings: Settings) -> None:
         plan = self.plan
-        if plan.window and not 0 < plan.stride <= plan.window:
-            raise Refusal(
-                f"settings: stride must be from 1 to the window's {plan.window}, not {plan.stride}"
-            )
+        if settings.stride is not None and not 0 < plan.stride <= (plan.window or plan.stride):
+            raise Refusal(f"settings: stride must be from 1 to the window, not {plan.stride}")
+        if self.model == "mivid":
+            for name in _LATENT_ONLY:
+                if getattr(settings, name) is not None:
+                    raise Refusal(f"settings: {name} is for models svd and i2vgen, not mivid")
+        elif plan.steps > (most := BACKBONES[self.model].steps):
+            raise Refusal(f"settings: {self.model} has {most} steps in all, not {plan.steps}")
+
+    def plan_at(self, factor: int) -> Plan:
+        """The paper gives no stride. Its authors take one keyframe, but two for SVD at 4x."""
+        chosen = self.settings and self.settings.stride
+        wide = (self.model, self.preset, factor) == ("svd", "paper", 4) and not chosen
+        return replace(self.plan, stride=8) if wide else self.plan
 
     @property
     def plan(self) -> Plan:

@@ -11,7 +11,7 @@ from ..layout import Layout, Planes
 from ..motion.canvas import Canvas
 from ..motion.cuts import is_cut
 from ..motion.estimator import Features, Flow, MotionEstimator
-from ..motion.paths import Paths, trace_paths
+from ..motion.paths import Alignment, Paths, trace_paths
 from ..timeline import Timeline
 from .memo import Memo
 from .settings import Options
@@ -31,6 +31,15 @@ type Chunk = Mapping[int, Keyframe]
 """Consecutive keyframes by their number in the source."""
 
 
+def upload(keyframe: Keyframe, device: torch.device) -> Planes:
+    samples = (torch.from_numpy(np.array(plane)) for plane in keyframe.planes)
+    return [keyframe.layout.to_unit(plane.to(device))[None, None] for plane in samples]
+
+
+def download(planes: Planes, layout: Layout) -> list[Samples]:
+    return [layout.to_samples(plane)[0, 0].cpu().numpy() for plane in planes]
+
+
 @dataclass(frozen=True)
 class _Link:
     """What lies between a keyframe and the next. Identical frames and cuts have no flows."""
@@ -48,29 +57,27 @@ class Source:
         options: Options,
         estimator: MotionEstimator,
         device: torch.device,
-        reach: int,
     ) -> None:
-        """`reach` is how many keyframes apart requests may come without any work being redone."""
         self.timeline, self.device = timeline, device
         self._estimator, self._plan = estimator, options.plan
         self._detect = options.cuts != "off"
         self._spare = torch.empty(0, device=device)
         self._planes = Memo[int, Planes](4)
         self._pictures = Memo[int, torch.Tensor](4)
-        self._features = Memo[int, Features](reach)
-        self._links = Memo[int, _Link](reach)
+        self._features = Memo[int, Features](4)
+        self._links = Memo[int, _Link](4)
         self._paths = Memo[int, Paths](2)
+
+    def remember(self, keys: int) -> None:
+        """Let requests come this many keyframes apart without any motion being measured twice."""
+        self._links = Memo[int, _Link](keys)
 
     def canvas(self, chunk: Chunk, key: int) -> Canvas:
         height, width = chunk[key].planes[0].shape
         return Canvas(chunk[key].layout, (height, width))
 
     def planes(self, chunk: Chunk, key: int) -> Planes:
-        def upload() -> Planes:
-            samples = (torch.from_numpy(np.array(plane)) for plane in chunk[key].planes)
-            return [chunk[key].layout.to_unit(s.to(self.device))[None, None] for s in samples]
-
-        return self._planes.get(key, upload)
+        return self._planes.get(key, lambda: upload(chunk[key], self.device))
 
     def pair(self, chunk: Chunk, key: int) -> Planes:
         """A keyframe and the next, as batches of two. Alpha counts only if both have it."""
@@ -90,6 +97,16 @@ class Source:
         """Whether there is anything to interpolate between a keyframe and the next."""
         return self._flows(chunk, key) is not None
 
+    def mixed(self, chunk: Chunk, key: int, alignment: Alignment) -> Planes:
+        """A draft, at full size."""
+        canvas, pair = self.canvas(chunk, key), self.pair(chunk, key)
+        return canvas.mix(pair, alignment.flows, alignment.mix.sigmoid(), "bicubic")
+
+    def draft_paths(self, chunk: Chunk, key: int) -> Paths:
+        if self._plan.draft == "linear":
+            return Paths.still(self.canvas(chunk, key).size, self.device)
+        return self.paths(chunk, key)
+
     def paths(self, chunk: Chunk, key: int) -> Paths:
         def outside(pair: int, direction: int) -> tuple[Flow, float] | None:
             flows = self._flows(chunk, pair) if self._plan.curves else None
@@ -98,7 +115,7 @@ class Source:
 
         def trace() -> Paths:
             flows = self._flows(chunk, key)
-            if flows is None or self._plan.draft == "linear":
+            if flows is None:
                 return Paths.still(self.canvas(chunk, key).size, self.device)
             return trace_paths(*flows, outside(key - 1, 1), outside(key + 1, 0))
 

@@ -16,6 +16,8 @@ FAMILIES: dict[vs.ColorFamily, Literal["yuv", "rgb", "grey"]] = {
     vs.RGB: "rgb",
     vs.GRAY: "grey",
 }
+_BT601, _BT709, _BT2020 = (0.299, 0.114), (0.2126, 0.0722), (0.2627, 0.0593)
+_LUMA_WEIGHTS = {1: _BT709, 5: _BT601, 6: _BT601, 9: _BT2020, 10: _BT2020}
 _OF_ONE_FRAME = ("_AbsoluteTime", "_PictType", "DolbyVisionRPU", "HDR10Plus")
 """Properties that describe one source frame, and would be false on any other."""
 
@@ -35,12 +37,24 @@ def to_keyframe(frame: vs.VideoFrame) -> Keyframe:
     planes = [np.asarray(frame[p]) for p in range(form.num_planes)]
     if "_Alpha" in props:
         planes.append(np.asarray(props["_Alpha"][0]))
-    bits = form.bits_per_sample if form.sample_type == vs.INTEGER else None
     return Keyframe(
         planes,
-        Layout(FAMILIES[form.color_family], bits),
+        _layout(frame),
         ends_shot=bool(props.get("_SceneChangeNext")),
         starts_shot=bool(props.get("_SceneChangePrev")),
+    )
+
+
+def _layout(frame: vs.VideoFrame) -> Layout:
+    """The matrix and range decide only what a pretrained model is shown, so they may be guessed."""
+    props, form = props_of(frame), frame.format
+    family = FAMILIES[form.color_family]
+    untagged = _BT601 if family == "yuv" and frame.width <= 1024 and frame.height <= 576 else _BT709
+    return Layout(
+        family,
+        form.bits_per_sample if form.sample_type == vs.INTEGER else None,
+        _LUMA_WEIGHTS.get(props.get("_Matrix"), untagged),
+        limited=not props.get("_Range", family == "rgb"),
     )
 
 

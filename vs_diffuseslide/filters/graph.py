@@ -17,6 +17,10 @@ def build(clip: vs.VideoNode, renderer: Renderer) -> vs.VideoNode:
         length=timeline.length, fpsnum=numerator, fpsden=denominator, keep=True
     )
 
+    # Every output frame asks for a whole chunk, which must not be decoded anew each time.
+    clip = clip.std.CopyFrameProps(clip)
+    clip.std.SetVideoCache(mode=1, fixedsize=1, maxsize=renderer.span + 4)
+
     # Fetching frames inside a callback can deadlock, so every input is declared as a clip.
     def tap(key: Callable[[int], int]) -> vs.VideoNode:
         def select(n: int) -> vs.VideoNode:

@@ -41,6 +41,7 @@ def interpolate(
     draft: str | None = None,
     cuts: str = "hold",
     timestamps: Sequence[Rational] | None = None,
+    prompt: str = "",
     device: str | None = None,
     seed: int = 0,
     settings: Settings | None = None,
@@ -51,14 +52,15 @@ def interpolate(
         clip: Progressive YUV, RGB or grey; 8 to 16 bits or float; constant size and format.
         factor: Output frames per source frame, such as 2, "5/2" or Fraction(5, 2).
         fps: The output rate, such as 60 or "60000/1001". Give this or `factor`.
-        model: "mivid", which ships in the package.
-        weights: A weights file to use in place of the bundled one.
-        preset: "standard", "fast" or "best".
+        model: "mivid", which ships in the package; or "svd" or "i2vgen", which are downloaded.
+        weights: In place of the model's own: a file for "mivid", else a folder or a hub id.
+        preset: "standard", "fast", "best" or, for "svd" and "i2vgen", "paper".
         draft: The first guess: "motion", or "linear" for a plain blend.
         cuts: "hold" repeats the last frame of a shot. "off" turns the detector off, and then only
             frames marked with `_SceneChangeNext` or `_SceneChangePrev` are held.
         timestamps: When each source frame starts, in seconds, and optionally when the last ends.
             Without them the clip's rate is trusted.
+        prompt: What the clip shows, for "i2vgen".
         device: A torch device, such as "cpu" or "cuda:1". The default is the best one present.
         seed: Keys the sampler's noise.
         settings: Overrides parts of the preset.
@@ -74,6 +76,7 @@ def interpolate(
             preset=preset,
             draft=draft,
             cuts=cuts,
+            prompt=prompt,
             device=device,
             seed=seed,
             settings=settings,

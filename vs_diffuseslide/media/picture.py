@@ -27,7 +27,7 @@ class PictureTrack:
     def __init__(
         self,
         out: OutputContainer,
-        source: VideoStream,
+        source: VideoStream | None,
         clip: vs.VideoNode,
         *,
         suffix: str,
@@ -35,10 +35,10 @@ class PictureTrack:
         rate: Fraction,
         tick: Fraction,
     ) -> None:
-        """`clip` is the source as decoded, which the frames to come match in format and tags."""
+        """The frames to come match `clip` in format and tags. A generated clip has no `source`."""
         self._source = _pixels_of(clip)
-        shape = exact(source.sample_aspect_ratio)
-        anamorphic, was = shape not in (0, 1), source.codec_context.name
+        shape = exact(source.sample_aspect_ratio if source else None)
+        anamorphic, was = shape not in (0, 1), source.codec_context.name if source else ""
         self.codec, self._pixels = choose(suffix, codec, self._source, was, anamorphic)
         if anamorphic and not keeps_pixel_shape(suffix, self.codec):
             log.warning("%s in %s loses the pixel shape %s, which .mov keeps", codec, suffix, shape)
@@ -66,9 +66,10 @@ class PictureTrack:
             context.sample_aspect_ratio = shape
         if self.codec == "hevc" and suffix != ".mkv":
             context.codec_tag = "hvc1"  # QuickTime and the editors built on it open no other.
-        if matrix := source.codec_context.coded_side_data.get("display_matrix"):
-            stream.set_display_matrix(struct.unpack("9i", matrix))
-        copy_labels(source, stream, rewritten=True)
+        if source:
+            if matrix := source.codec_context.coded_side_data.get("display_matrix"):
+                stream.set_display_matrix(struct.unpack("9i", matrix))
+            copy_labels(source, stream, rewritten=True)
         self._durations: dict[int, int] = {}
 
     def _options(self, props: Any) -> dict[str, str]:  # noqa: ANN401

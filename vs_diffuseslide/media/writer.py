@@ -1,14 +1,15 @@
 """An output file that has the source's tracks and tags, and a new picture."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from fractions import Fraction
+from functools import partial
 from math import ceil
 from pathlib import Path
 
 import av
 import vapoursynth as vs
-from av.container import InputContainer, OutputContainer
+from av.container import OutputContainer
 
 from ..errors import Refusal
 from ..timeline import Timeline
@@ -23,48 +24,58 @@ class Writer:
 
     def __init__(
         self,
-        source: InputContainer,
         out: OutputContainer,
-        video: Video,
+        picture: PictureTrack,
         timeline: Timeline,
-        suffix: str,
-        codec: str | None,
+        others: OtherTracks | None = None,
+        start: Fraction = Fraction(0),
     ) -> None:
-        self._out, self._timeline = out, timeline
-        origin = min(Fraction(source.start_time or 0, av.time_base), video.start)
-        self._start = video.start - origin
-        rate = timeline.rate or timeline.length / timeline.time(timeline.length)
-        tick = _tick(timeline, suffix)
-        stream = next(s for s in source.streams.video if s.index == video.track)
-        self.picture = PictureTrack(
-            out, stream, video.clip, suffix=suffix, codec=codec, rate=rate, tick=tick
-        )
-        self._others = OtherTracks(source, out, video.track, suffix, origin)
+        """`start` is when the picture begins, on the clock that it shares with `others`."""
+        self.picture = picture
+        self._out, self._timeline, self._others, self._start = out, timeline, others, start
         try:
             out.start_encoding()
         except av.FFmpegError as error:
             raise Refusal(
-                f"a {suffix} file cannot hold these tracks with {self.picture.codec} video at "
-                f"{video.clip.width}x{video.clip.height} ({error.strerror}): "
-                "write a .mkv file with --codec ffv1"
+                f"this kind of file cannot hold these tracks with {picture.codec} video of this "
+                f"size ({error.strerror}): write a .mkv file with --codec ffv1"
             ) from None
 
     def write(self, n: int, frame: vs.VideoFrame) -> None:
         start, end = (self._start + self._timeline.time(i) for i in (n, n + 1))
-        self._others.copy_until(start)
+        if self._others:
+            self._others.copy_until(start)
         self._out.mux(list(self.picture.encode(frame, start, end)))
 
     def finish(self) -> None:
         self._out.mux(list(self.picture.flush()))
-        self._others.copy_until(None)
+        if self._others:
+            self._others.copy_until(None)
 
 
 @contextmanager
 def open_writer(
-    path: Path, video: Video, timeline: Timeline, codec: str | None
+    path: Path, source: Video | vs.VideoNode, timeline: Timeline, codec: str | None
 ) -> Iterator[Writer]:
-    with open_input(video.path) as source, av.open(f"file:{path.resolve()}", "w") as out:
-        writer = Writer(source, out, video, timeline, path.suffix.lower(), codec)
+    """`source` is the file to keep everything else of, or a clip like the frames to come."""
+    suffix = path.suffix.lower()
+    rate = timeline.rate or timeline.length / timeline.time(timeline.length)
+    track = partial(
+        PictureTrack, suffix=suffix, codec=codec, rate=rate, tick=_tick(timeline, suffix)
+    )
+    with ExitStack() as files:
+        container = (
+            files.enter_context(open_input(source.path)) if isinstance(source, Video) else None
+        )
+        out = files.enter_context(av.open(f"file:{path.resolve()}", "w"))
+        if container is None:
+            writer = Writer(out, track(out, None, source), timeline)
+        else:
+            origin = min(Fraction(container.start_time or 0, av.time_base), source.start)
+            stream = next(s for s in container.streams.video if s.index == source.track)
+            picture = track(out, stream, source.clip)
+            others = OtherTracks(container, out, source.track, suffix, origin)
+            writer = Writer(out, picture, timeline, others, source.start - origin)
         yield writer
         writer.finish()
 

@@ -1,7 +1,7 @@
-"""Between a frame's own planes and the picture that motion is measured on.
+"""Between a frame's own planes and the picture that a network works on.
 
-The picture is the frame padded to whole cells or, if it is larger than 540p, shrunk to that.
-Motion found on it is scaled up and applied to the planes themselves, so they lose no detail.
+The picture is the frame padded to whole cells or, if it is too large, shrunk. What is found on it
+is scaled up and applied to the planes themselves, so they lose no detail.
 """
 
 from dataclasses import dataclass
@@ -14,26 +14,28 @@ from torch.nn import functional as F
 from ..layout import Layout, Planes
 from .warp import Size, displace_, halve, per_axis, resize, sample, size_of
 
-PICTURE_PIXELS = 960 * 540
-
 
 @dataclass(frozen=True)
 class Canvas:
     layout: Layout
     frame: Size
+    pixels: int = 960 * 540
+    """The most that the picture has."""
+    cell: int = 4
+    """Its sides are multiples of this."""
 
     @property
     def _fits(self) -> bool:
-        return self.frame[0] * self.frame[1] <= PICTURE_PIXELS
+        return self.frame[0] * self.frame[1] <= self.pixels
 
     @property
     def size(self) -> Size:
-        scale = 1 if self._fits else sqrt(PICTURE_PIXELS / (self.frame[0] * self.frame[1]))
+        scale = 1 if self._fits else sqrt(self.pixels / (self.frame[0] * self.frame[1]))
         whole = ceil if self._fits else round
-        height, width = (max(32, 4 * whole(n * scale / 4)) for n in self.frame)
+        height, width = (self.cell * max(8, whole(n * scale / self.cell)) for n in self.frame)
         return height, width
 
-    def _padded(self, plane: Size) -> Size:
+    def padded(self, plane: Size) -> Size:
         """The size of the area that the picture covers, in a plane's pixels."""
         if not self._fits:
             return plane
@@ -41,18 +43,23 @@ class Canvas:
 
     def shrink(self, plane: Tensor) -> Tensor:
         """A plane at the picture's size."""
-        (height, width), (rows, columns) = size_of(plane), self._padded(size_of(plane))
+        (height, width), (rows, columns) = size_of(plane), self.padded(size_of(plane))
         if (rows, columns) != (height, width):
             plane = F.pad(plane, (0, columns - width, 0, rows - height), mode="replicate")
         return _rescale(plane, self.size)
 
     def spread(self, field: Tensor, plane: Size) -> Tensor:
         """A field that covers the picture, at a plane's size."""
-        return _rescale(field, self._padded(plane))[..., : plane[0], : plane[1]]
+        return _rescale(field, self.padded(plane))[..., : plane[0], : plane[1]]
 
     def picture(self, planes: Planes) -> Tensor:
-        colours = [self.shrink(plane) for plane in planes[: self.layout.colours]]
-        return self.layout.opponent(torch.cat(colours, 1))
+        return self.layout.opponent(self._colours(planes))
+
+    def rgb(self, planes: Planes) -> Tensor:
+        return self.layout.to_rgb(self._colours(planes))
+
+    def _colours(self, planes: Planes) -> Tensor:
+        return torch.cat([self.shrink(plane) for plane in planes[: self.layout.colours]], 1)
 
     def luma(self, planes: Planes) -> Tensor:
         return (
@@ -61,7 +68,7 @@ class Canvas:
 
     def positions(self, flows: Tensor, plane: Size) -> Tensor:
         """Where in a plane each of its pixels is sent by flows that cover the picture."""
-        (height, width), (rows, columns) = size_of(flows), self._padded(plane)
+        (height, width), (rows, columns) = size_of(flows), self.padded(plane)
         to_plane = per_axis(2 * columns / width / plane[1], 2 * rows / height / plane[0], flows)
         return displace_(self.spread(flows * to_plane, plane))
 

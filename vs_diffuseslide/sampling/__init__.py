@@ -3,6 +3,7 @@
 Latents have frames on their first axis. A noisy latent is `clean + sigma * noise`.
 """
 
+from .blend import blend
 from .diffuseslide import Denoise, Pull, diffuse_slide
 from .noise import keyed_noise
 from .schedule import Sweep, plan_sweeps, plan_windows
@@ -11,6 +12,7 @@ __all__ = [
     "Denoise",
     "Pull",
     "Sweep",
+    "blend",
     "diffuse_slide",
     "keyed_noise",
     "plan_sweeps",

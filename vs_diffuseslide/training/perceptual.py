@@ -19,7 +19,7 @@ def load_lpips() -> nn.Module:
     # lpips cuts the trunk into slices, but keeps each layer's number.
     ours = metric.get_submodule("net")
     ours.load_state_dict({name: trunk[name.split(".", 1)[1]] for name in ours.state_dict()})
-    return metric.requires_grad_(False).eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return metric.requires_grad_(False).eval().to(memory_format=torch.channels_last)
 
 
 def to_rgb(picture: Tensor) -> Tensor:

@@ -1,0 +1,73 @@
+"""The one thread that torch works on, and how its work is watched and stopped."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+
+import torch
+
+from ..errors import Refusal
+from .devices import choose_device
+from .settings import Options
+
+log = logging.getLogger("vs_diffuseslide")
+
+_QUIET_SECONDS = 30
+
+
+class Runner:
+    def __init__(self, options: Options) -> None:
+        self.device = choose_device(options.device)
+        self.report: Callable[[str], None] = self._log
+        """Told how far a long piece of work has come. A progress bar may take this over."""
+        self.failure: Exception | None = None
+        """The first error in rendering. VapourSynth passes on only an error's text."""
+        self._model = options.model
+        self._cancelled = threading.Event()
+        self._logged = time.monotonic()
+        # Hosts call from many threads, and torch would keep a thread pool and caches for each.
+        self._worker = ThreadPoolExecutor(1, "diffuseslide")
+
+    def run[Result](self, work: Callable[[], Result]) -> Result:
+        def task() -> Result:
+            self.check()
+            with torch.inference_mode():
+                return work()
+
+        try:
+            return self._worker.submit(task).result()
+        except Exception as error:
+            if isinstance(error, torch.OutOfMemoryError | MemoryError) or (
+                "DefaultCPUAllocator" in str(error)
+            ):
+                error = self._out_of_memory()
+            self.failure = self.failure or error
+            raise error from error.__cause__
+
+    def cancel(self) -> None:
+        """Make the work in hand, and all later requests, fail quickly."""
+        self._cancelled.set()
+
+    def check(self, progress: str | None = None) -> None:
+        """Long work calls this between its steps."""
+        if self._cancelled.is_set():
+            raise CancelledError
+        if progress:
+            self.report(progress)
+
+    def _log(self, progress: str) -> None:
+        if time.monotonic() - self._logged > _QUIET_SECONDS:
+            self._logged = time.monotonic()
+            log.warning("vs-diffuseslide: %s", progress)
+
+    def _out_of_memory(self) -> Refusal:
+        remedy = (
+            "use preset fast or another device"
+            if self._model == "mivid"
+            else "lower the settings scale and decode_chunk, to 0.6 and 1 for example"
+        )
+        return Refusal(
+            f"{self.device} ran out of memory: close other programs that use it, or {remedy}"
+        )

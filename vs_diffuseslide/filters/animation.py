@@ -1,0 +1,145 @@
+"""`animate`: one picture to a high-rate clip."""
+
+import logging
+import os
+from dataclasses import replace
+from fractions import Fraction
+from math import sqrt
+
+import numpy as np
+import vapoursynth as vs
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from ..engine.animation import Animation
+from ..engine.backbones import load_backbone
+from ..engine.renderer import Renderer
+from ..engine.runner import Runner
+from ..engine.settings import Options, Settings
+from ..errors import Refusal, require_choice
+from ..models.catalogue import BACKBONES
+from ..timeline import Rational, Timeline
+from .arrays import clip_of
+from .frames import to_keyframe
+from .graph import build
+from .interpolation import check_clip, refusing_as
+
+log = logging.getLogger("vs_diffuseslide")
+
+type Picture = vs.VideoNode | str | os.PathLike[str]
+
+_LEAST = 64
+_BT709, _SRGB = 1, 13
+
+
+def animate(
+    image: Picture,
+    factor: Rational | None = None,
+    *,
+    fps: Rational | None = None,
+    model: str = "svd",
+    weights: str | os.PathLike[str] | None = None,
+    preset: str = "standard",
+    draft: str | None = None,
+    prompt: str = "",
+    device: str | None = None,
+    seed: int = 0,
+    settings: Settings | None = None,
+) -> vs.VideoNode:
+    """Generate keyframes from a picture, and raise their rate with DiffuseSlide.
+
+    Args:
+        image: A clip, whose first frame is used and whose format is kept, or a picture file,
+            which gives RGB24. It is shrunk to the model's size if it is larger, and cropped to
+            multiples of 8.
+        factor: Output frames per keyframe. The default is 4.
+        fps: The output rate, in place of `factor`. Keyframes come at 7 fps from "svd", and at 16
+            from "i2vgen".
+        model: "svd" or "i2vgen".
+
+    The other arguments, and the errors, are those of `interpolate`.
+    """
+    with refusing_as("animate"):
+        options = Options(
+            model=model,
+            weights=weights,
+            preset=preset,
+            draft=draft,
+            prompt=prompt,
+            device=device,
+            seed=seed,
+            settings=settings,
+        )
+        still = fit_picture(image, options)
+        return build(*plan_animation(still, factor, fps, options, vs.core.num_threads))
+
+
+def fit_picture(image: Picture, options: Options) -> vs.VideoNode:
+    """One frame, at the size that the model will work at."""
+    require_choice("model", options.model, BACKBONES)
+    clip = _open(image) if isinstance(image, str | os.PathLike) else image
+    check_clip(clip)
+    rows, columns = BACKBONES[options.model].size
+    room = sqrt(rows * columns / (clip.width * clip.height))
+    scale = min(1, room * options.plan.scale)
+    width, height = (int(n * scale + 1e-6) // 8 * 8 for n in (clip.width, clip.height))
+    if min(width, height) < _LEAST:
+        raise Refusal(f"the picture would be {width}x{height}, and each side needs {_LEAST} pixels")
+    if room > 2:
+        log.warning("%s was trained at %dx%d: use a larger picture", options.model, columns, rows)
+    return (
+        clip[0]
+        .std.RemoveFrameProps(["_Alpha", "_SceneChange*", "_AbsoluteTime"])
+        .resize.Spline36(
+            width,
+            height,
+            src_left=(clip.width - width / scale) // 2,
+            src_top=(clip.height - height / scale) // 2,
+            src_width=width / scale,
+            src_height=height / scale,
+        )
+    )
+
+
+def plan_animation(
+    still: vs.VideoNode,
+    factor: Rational | None,
+    fps: Rational | None,
+    options: Options,
+    in_flight: int,
+) -> tuple[vs.VideoNode, Renderer]:
+    """The generated keyframes, and the renderer that raises their rate."""
+    rate = BACKBONES[options.model].fps
+
+    def timeline(keys: int) -> Timeline:
+        times = 4 if factor is None and fps is None else factor
+        return Timeline.plan(keys, Fraction(rate), factor=times, fps=fps)
+
+    timeline(1)  # A wrong rate is refused before gigabytes are loaded.
+    runner = Runner(options)
+    backbone = load_backbone(options, runner.device)
+    picture = to_keyframe(still.get_frame(0))
+    picture = replace(picture, planes=[np.array(plane) for plane in picture.planes])
+    animation = Animation(backbone, picture, options, runner)
+    keyframes = clip_of((still * backbone.frames).std.AssumeFPS(fpsnum=rate), animation.keyframe)
+    one_shot = replace(options, cuts="off")
+    return keyframes, Renderer(timeline(backbone.frames), one_shot, in_flight, animation)
+
+
+def _open(path: str | os.PathLike[str]) -> vs.VideoNode:
+    try:
+        with Image.open(path) as file:
+            upright = ImageOps.exif_transpose(file)
+    except FileNotFoundError:
+        raise Refusal(f"{path} does not exist") from None
+    except UnidentifiedImageError:
+        raise Refusal(f"{path} is not a picture that can be read: use PNG or JPEG") from None
+    except (OSError, Image.DecompressionBombError) as error:
+        raise Refusal(f"{path} cannot be read: {error}") from None
+    if upright.mode.startswith("I;16"):  # Converting would clip it and not scale it.
+        upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+    # Colours under transparent pixels are arbitrary, so the picture is laid on black.
+    black = Image.new("RGBA", upright.size, "black")
+    rgba = np.asarray(Image.alpha_composite(black, upright.convert("RGBA")))
+    blank = vs.core.std.BlankClip(None, *upright.size, vs.RGB24, length=1)
+    tagged = blank.std.SetFrameProps(_Matrix=0, _Primaries=_BT709, _Transfer=_SRGB)
+    return clip_of(tagged, lambda _: [rgba[..., channel] for channel in range(3)])
