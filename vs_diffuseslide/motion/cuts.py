@@ -9,14 +9,14 @@ from .warp import box_blur, fit, halve, length, resize, resize_flow, size_of, wa
 
 _CELLS = 4000
 """Evidence is gathered at about 84x48, where grain and small errors in the flow vanish."""
-_FOLLOWED = 0.16
-_UNEXPLAINED = 0.9
+_LIMITS = ((0.12, 1.0), (0.07, 0.45))
+"""The most detail followed and the least change left: for unlike shots, and for similar ones."""
 
 
 def is_cut(first: Features, second: Features, forward: Flow, backward: Flow) -> bool:
     """A cut is where motion follows almost none of the detail, and the pictures really differ."""
-    followed, unexplained = evidence(first, second, forward, backward)
-    return bool((followed < _FOLLOWED) & (unexplained > _UNEXPLAINED))
+    followed, unexplained = map(float, evidence(first, second, forward, backward))
+    return any(followed < most and unexplained > least for most, least in _LIMITS)
 
 
 def evidence(

@@ -86,7 +86,7 @@ class DenoiserTask:
         return losses
 
     def _draft_more(self, rng: Random) -> None:
-        synthetic = rng.random() < 0.2
+        synthetic = rng.random() < 0.33
         segment = (
             synthetic_segment(rng, self._stage.scene())
             if synthetic
