@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 from pathlib import Path
 from random import Random
-from statistics import fmean, median
+from statistics import correlation, fmean, median
 from typing import Any
 
 import peers
@@ -18,8 +18,8 @@ import psutil
 import torch
 import vapoursynth as vs
 
-from vs_diffuseslide import Settings, interpolate
-from vs_diffuseslide.evaluation.withheld import Judge, Method, mean, psnr
+from vs_diffuseslide import Settings, find_cuts, interpolate
+from vs_diffuseslide.evaluation.withheld import Judge, Method, mean, psnr, withhold
 from vs_diffuseslide.filters.arrays import clip_of
 from vs_diffuseslide.media.footage import read_clips
 from vs_diffuseslide.media.source import open_video
@@ -88,17 +88,25 @@ def speed(clips: Iterable[tuple[str, vs.VideoNode]], names: list[str]) -> None:
             )
 
 
-def quality(clips: dict[str, vs.VideoNode], names: list[str]) -> None:
-    judge, each = Judge(), {}
-    columns = [(m, k) for m in ("psnr", "lpips", "haarpsi") for k in (2, 4)]
+def quality(clips: dict[str, vs.VideoNode], names: list[str], factors: list[int]) -> None:
+    judge, each, trusted = Judge(), {}, []
+    columns = [(m, k) for m in ("psnr", "lpips", "haarpsi") for k in factors]
     header("Method", *(f"{metric.upper()} {k}x" for metric, k in columns))
     for name in names:
-        each[name] = {k: [judge.score(c, METHODS[name], k) for c in clips.values()] for k in (2, 4)}
+        frames = {k: [withhold(c, METHODS[name], k) for c in clips.values()] for k in factors}
+        each[name] = {k: [judge.score(pairs) for pairs in frames[k]] for k in factors}
+        if name == "standard":
+            for k in factors:
+                pairs = [pair for clip in frames[k] for pair in clip]
+                told = [made.props["DiffuseSlideConfidence"] for made, _ in pairs]
+                trusted.append(correlation(told, [psnr(*pair) for pair in pairs], method="ranked"))
         row(name, *(f"{mean(each[name][k])[m]:.{2 if m == 'psnr' else 4}f}" for m, k in columns))
-    shown = [(name, k) for k in (2, 4) for name in names if name in (RIFE, "standard")]
+    shown = [(name, k) for k in factors for name in names if name in (RIFE, "standard")]
     header("PSNR by clip", *(f"{name} {k}x" for name, k in shown))
     for index, label in enumerate(clips):
         row(label, *(f"{each[name][k][index]['psnr']:.2f}" for name, k in shown))
+    for k, rank in zip(factors, trusted, strict=False):
+        print(f"\nRank correlation of confidence with PSNR at {k}x: {rank:.2f}")
 
 
 def scene_clip(scene: Scene) -> vs.VideoNode:
@@ -151,12 +159,26 @@ def scaling() -> None:
     row("Resident MB: frames 1000 and 8000", f"{early:.0f}", f"{late:.0f}", f"{late / early:.2f}")
 
 
+def cuts(folder: Path, splices: int = 240) -> None:
+    """Splices of random clips, three frames either side, and then every pair within the clips."""
+    clips = [open_video(path).clip for path in sorted(folder.glob("*.mp4"))]
+    clips = [clip.resize.Bicubic(480, 272, vs.YUV420P8).std.AssumeFPS(fpsnum=24) for clip in clips]
+    rng, found = Random(1), 0
+    for _ in range(splices):
+        first, second = (c[rng.randrange(len(c) - 2) :][:3] for c in rng.sample(clips, 2))
+        found += interpolate(first + second, 1).get_frame(3).props["_SceneChangePrev"]
+    false = sum(len(find_cuts(clip)) for clip in clips)
+    header("Splices", "Found", "Frames inside shots", "False cuts")
+    row(splices, found, sum(len(clip) - 1 for clip in clips), false)
+
+
 def main() -> None:
     sections = ["speed", "quality", "large", "scaling"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="8-bit 4:2:0 .mp4 clips, each a single shot")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
-    parser.add_argument("--sections", nargs="+", choices=sections, default=sections)
+    parser.add_argument("--sections", nargs="+", choices=[*sections, "cuts"], default=sections)
+    parser.add_argument("--factors", nargs="+", type=int, default=[2, 4])
     args = parser.parse_args()
     logging.getLogger("vs_diffuseslide").setLevel(logging.ERROR)
     clips = {path.stem: open_video(path).clip for path in sorted(args.folder.glob("*.mp4"))}
@@ -165,11 +187,13 @@ def main() -> None:
     if "speed" in args.sections:
         speed([max(clips.items(), key=lambda item: item[1].width * item[1].height)], args.methods)
     if "quality" in args.sections:
-        quality(clips, args.methods)
+        quality(clips, args.methods, args.factors)
     if "large" in args.sections:
         large(args.folder, [name for name in args.methods if name in (RIFE, "standard")])
     if "scaling" in args.sections:
         scaling()
+    if "cuts" in args.sections:
+        cuts(args.folder)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ from hypothesis import settings
 
 from vs_diffuseslide.models.catalogue import BACKBONES
 
+# Tests run side by side, one on each core.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

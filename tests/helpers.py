@@ -2,10 +2,12 @@
 
 import json
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 import vapoursynth as vs
 
 from vs_diffuseslide.filters.arrays import clip_of
@@ -67,12 +69,19 @@ def cuts_in(clip):
     return [n for n, frame in enumerate(clip.frames()) if frame.props["_SceneChangeNext"]]
 
 
+def need_ffmpeg():
+    if not shutil.which("ffmpeg"):
+        pytest.skip("the ffmpeg program is absent")
+
+
 def ffmpeg(arguments, path):
+    need_ffmpeg()
     subprocess.run(["ffmpeg", "-v", "error", *shlex.split(arguments), f"file:{path}"], check=True)
     return path
 
 
 def ffprobe(path, *more):
+    need_ffmpeg()
     command = "ffprobe -v error -of json -count_packets -show_streams -show_format -show_chapters"
     out = subprocess.run([*command.split(), *more, f"file:{path}"], capture_output=True, check=True)
     return json.loads(out.stdout)

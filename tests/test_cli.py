@@ -184,7 +184,7 @@ def test_the_sample_converts_with_no_ffmpeg_program(tmp_path, tools_env):
     sample, result = ROOT / "examples/sample.mp4", tmp_path / "out.mp4"
     command = ["vs-diffuseslide", "interpolate", sample, result, "--fps", "60"]
     done = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
-    assert done.stdout == "" and "120/120" in done.stderr and "1 cut held" in done.stderr
+    assert done.stdout == "" and "120/120" in done.stderr and "h264, 1 cut" in done.stderr
     out = video(result)
     assert (out["nb_frames"], out["duration"], out["color_space"]) == ("120", "2.000000", "bt709")
     assert psnr(luma(decoded(result), 5), luma(decoded(sample), 2)) > 40

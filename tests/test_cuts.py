@@ -1,9 +1,22 @@
 import numpy as np
 import pytest
 import vapoursynth as vs
-from helpers import TEXTURE, cuts_in, decoded, drawn, ffmpeg, luma, pan, same, terrain
+from helpers import (
+    TEXTURE,
+    cuts_in,
+    decoded,
+    drawn,
+    ffmpeg,
+    luma,
+    offset_of,
+    pan,
+    psnr,
+    same,
+    terrain,
+    texture,
+)
 
-from vs_diffuseslide import interpolate
+from vs_diffuseslide import find_cuts, interpolate
 
 
 def shot(seed, frames, gain=1.0):
@@ -74,3 +87,60 @@ def test_no_cuts_in_the_eval_clips(footage):
     clips = sorted((footage / "eval").glob("*.mp4"))
     found = {path.name: cuts_in(interpolate(decoded(path), 1)) for path in clips}
     assert len(found) == 9 and not any(found.values()), found
+
+
+def two_shots():
+    bars = drawn(lambda x, y, n: 40 + 25 * (x // 18), 3)
+    return pan(4, 4) + bars
+
+
+def test_a_shot_is_extended_up_to_its_cut():
+    source = two_shots()
+    out = interpolate(source, 2, cuts="extend")
+    y, x = np.mgrid[:96, :120]
+    assert offset_of(luma(out, 7), 14) == pytest.approx(14, abs=0.3)
+    assert psnr(luma(out, 7)[:, :120], texture(x + 14, y)) > 36
+    assert cuts_in(out) == [7] and same(out, 8, source, 4)
+    assert same(interpolate(source[3:], 2, cuts="extend"), 1, source, 3), "one frame has no motion"
+
+
+def test_a_cut_is_blended_on_request():
+    source = two_shots()
+    mean = (luma(source, 3) + luma(source, 4)) / 2
+    assert np.abs(luma(interpolate(source, 2, cuts="blend"), 7) - mean).max() <= 1
+
+
+def test_a_cut_list_replaces_the_detector():
+    source = two_shots()
+    assert find_cuts(source) == [4] and find_cuts(source, sensitivity=0) == []
+    assert cuts_in(interpolate(source, 2, cut_list=[2])) == [3]
+
+
+def whipped(x, y, n):
+    """A pan over blotches that speeds up until frames share nothing, with its motion blur."""
+    start, shutter = [(0, 1), (3, 1), (30, 25), (300, 90), (700, 90), (950, 25), (970, 1)][n]
+    wide = np.random.default_rng(0).uniform(16, 235, (32, 320)).repeat(4, 0).repeat(4, 1)
+    return np.mean([wide[:, start + s :][:, :192] for s in range(shutter)], 0)
+
+
+@pytest.mark.parametrize(
+    "picture",
+    [
+        lambda x, y, n: terrain(x + 3 * n, y) * (n != 3) + 235 * (n == 3),
+        lambda x, y, n: np.minimum(terrain(x + 3 * n, y) + 200 * (n in (2, 3)), 235),
+        lambda x, y, n: 16 + (terrain(x + 3 * n, y) - 16) * min(abs(n - 3) / 3, 1),
+        lambda x, y, n: (
+            np.interp(n, [1, 4], [1, 0]) * (terrain(x + n, y) - terrain(x, y, 1)) + terrain(x, y, 1)
+        ),
+        whipped,
+    ],
+    ids=["white flash", "long flash", "dip to black", "dissolve", "whip pan"],
+)
+def test_effects_are_not_cuts(picture):
+    assert find_cuts(drawn(picture, 7, (192, 128))) == []
+
+
+def test_a_cut_to_black_and_a_one_frame_insert_are_cuts():
+    black = drawn(lambda x, y, n: 16, 2, (192, 128))
+    assert find_cuts(shot(0, 3) + black) == [3]
+    assert find_cuts(shot(0, 2) + shot(1, 1) + shot(0, 5)[3:]) == [2, 3]

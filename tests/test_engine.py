@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -15,7 +16,7 @@ from vs_diffuseslide.models.mivid import weights
 from vs_diffuseslide.models.mivid.guide import guides, join
 from vs_diffuseslide.models.mivid.model import Condition, Mivid, encode
 from vs_diffuseslide.motion.canvas import Canvas
-from vs_diffuseslide.motion.paths import trace_paths
+from vs_diffuseslide.motion.paths import arrive, trace_paths
 
 LAYERS = (
     "errors layout timeline motion sampling models engine training filters media evaluation cli"
@@ -40,18 +41,19 @@ assert "torch" not in sys.modules
 import numpy as np
 import vs_diffuseslide.training.denoiser_task, vs_diffuseslide.training.motion_task
 from vs_diffuseslide.engine.renderer import Options, Renderer, Timeline
-from vs_diffuseslide.engine.source import Keyframe, Layout
+from vs_diffuseslide.engine.keyframes import Chunk, Keyframe, Layout
 y, x = np.mgrid[:64, :96]
 wave = lambda n: (128 + 60 * np.sin((x + n) ** 2 / 400 + y / 5) * np.cos(y / 7)).astype(np.uint8)
-chunk = {n: Keyframe([wave(4 * n)], Layout("grey", 8)) for n in range(2)}
+chunk = Chunk({n: Keyframe([wave(4 * n)], Layout("grey", 8)) for n in range(2)})
 [made] = Renderer(Timeline.plan(2, None, factor=2), Options()).render(1, chunk).planes
 assert np.abs(made - wave(2))[:, 8:-8].mean() < 2
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_no_tensor_is_made_on_the_wrong_device():
+def test_no_tensor_is_made_on_the_wrong_device(monkeypatch):
     """The meta device computes nothing, but like a GPU it refuses to mix with the CPU."""
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # It has none.
     networks = weights.load_weights().to("meta")
     pair = [torch.empty(2, 1, 66 // n, 98 // n, device="meta") for n in (1, 2, 2)]
     canvas = Canvas(Layout("yuv", 8), (66, 98))
@@ -59,7 +61,8 @@ def test_no_tensor_is_made_on_the_wrong_device():
         pictures = canvas.picture(pair)
         flows = networks.motion(*map(networks.motion.features, pictures.split(1)))
         paths = trace_paths(*flows, (flows[1], 1.0), (flows[0], 1.0))
-        condition = Condition(canvas, pair, slice(0, 2), join(guides(pictures, paths, [0.3, 0.6])))
+        guide = join(guides(pictures, [(t, arrive(paths, t)) for t in (0.3, 0.6)]))
+        condition = Condition(canvas, pair, slice(0, 2), guide)
         clean = Mivid(networks.denoiser).denoise(encode(pair), 0.01, condition)
     assert (clean.device.type, clean.shape) == ("meta", encode(pair).shape)
 

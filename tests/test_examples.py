@@ -4,13 +4,14 @@ import subprocess
 import sys
 
 import numpy as np
-from helpers import ROOT, decoded, ffprobe, luma, psnr, same
+from helpers import ROOT, decoded, ffprobe, luma, need_ffmpeg, psnr, same
 
 EXAMPLES = ROOT / "examples"
 SAMPLE = EXAMPLES / "sample.mp4"
 
 
 def test_the_pipe_to_ffmpeg(tmp_path, tools_env):
+    need_ffmpeg()
     out = tmp_path / "out.mkv"
     subprocess.run(["bash", EXAMPLES / "pipe_to_ffmpeg.sh", SAMPLE, out], env=tools_env, check=True)
     video, audio = ffprobe(out)["streams"]

@@ -41,7 +41,7 @@ def test_a_huge_clip_is_lazy():
     out = interpolate(watched, factor=Fraction(5, 2))
     assert (out.num_frames, fetched) == (250_000_000, set())
     assert duration(out.get_frame(1)) == Fraction(1, 60)
-    assert fetched == {0, 1, 2}
+    assert fetched == set(range(5))
 
 
 def test_the_last_frame_is_held():

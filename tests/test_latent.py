@@ -220,7 +220,7 @@ def test_a_seek_costs_one_chunk_and_gives_the_same_frames(monkeypatch):
     out, frames = svd(source, 8, **options), list(range(400_000 - 6, 400_000 + 6))
     expected = {n: luma(out, n) for n in frames}
     assert [(run[0], run[-1]) for run in model.runs] == [(49980, 50004), (49996, 50020)]
-    assert set(fetched) == set(range(49979, 50022)) and max(fetched.values()) == 1
+    assert set(fetched) == set(range(49977, 50024)) and max(fetched.values()) == 1
     again = svd(source, 8, **options)
     random.Random(0).shuffle(frames)
     assert all(np.array_equal(luma(again, n), expected[n]) for n in frames)

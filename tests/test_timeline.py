@@ -42,11 +42,11 @@ def test_a_factor_divides_each_frames_own_duration(spans, factor):
 
 
 @given(st.integers(2, 12), ratios)
-def test_outputs_between_two_keyframes(keys, factor):
+def test_outputs_during_a_keyframe(keys, factor):
     timeline = Timeline.plan(keys, None, factor=factor)
     for key in range(keys):
-        inside = [n for n in range(timeline.length) if key < sum(timeline.moment(n)) < key + 1]
-        assert list(timeline.outputs_between(key)) == inside
+        inside = [n for n in range(timeline.length) if key <= sum(timeline.moment(n)) < key + 1]
+        assert list(timeline.outputs_during(key)) == inside
 
 
 @pytest.mark.parametrize(

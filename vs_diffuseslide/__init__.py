@@ -9,18 +9,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .engine.settings import Settings
     from .filters.animation import animate
-    from .filters.interpolation import interpolate
+    from .filters.interpolation import find_cuts, interpolate, repair, retime
 
-__all__ = ["Settings", "animate", "interpolate"]
+__all__ = ["Settings", "animate", "find_cuts", "interpolate", "repair", "retime"]
 
-_HOMES = {
-    "Settings": ".engine.settings",
-    "animate": ".filters.animation",
-    "interpolate": ".filters.interpolation",
-}
+_HOMES = {"Settings": ".engine.settings", "animate": ".filters.animation"}
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name], __name__), name)
+    return getattr(import_module(_HOMES.get(name, ".filters.interpolation"), __name__), name)

@@ -1,36 +1,17 @@
-"""The command's arguments, and every check of them that needs no decoding."""
+"""The commands and their flags."""
 
 import argparse
-import json
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import NoReturn
 
-from ..engine.settings import CUTS, DRAFTS, MODELS, PRESETS, Options, Settings
-from ..errors import Refusal, require_choice
-from ..media.codecs import CODECS, CONTAINERS, check_request
-from ..media.destination import check_destination
+from ..engine.settings import CUTS, DUPLICATES, MODELS, PRESETS
+from ..errors import Refusal
+from ..media.codecs import CODECS, CONTAINERS
 from ..models.catalogue import BACKBONES
-from ..timeline.rates import parse_fps, parse_positive
+from . import values
 
-
-@dataclass(frozen=True)
-class Job:
-    command: str
-    source: Path
-    destination: Path
-    factor: str | None
-    fps: str | None
-    codec: str | None
-    overwrite: bool
-    options: Options
-
-
-@dataclass(frozen=True)
-class Check:
-    source: Path
-    options: Options
+_LIST = "frame numbers and ranges such as 120,300-303, or a file of them"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -38,58 +19,71 @@ class _Parser(argparse.ArgumentParser):
         raise Refusal(message)
 
 
-def parse(argv: Sequence[str] | None) -> Job | Check:
-    args = _parser().parse_args(argv)
-    given = {field.name: getattr(args, field.name, None) for field in fields(Options)}
-    given["settings"] = _settings(args.settings)
-    options = Options(**{name: value for name, value in given.items() if value is not None})
-    if args.command == "check":
-        return Check(args.source, options)
-    if args.fps is not None:
-        parse_fps(args.fps)
-    if args.factor is not None:
-        parse_positive("factor", args.factor)
-    check_destination(args.destination, args.source, args.overwrite)
-    check_request(args.destination.suffix.lower(), args.codec)
-    return Job(**{f.name: getattr(args, f.name) for f in fields(Job)[:-1]}, options=options)
-
-
-def _parser() -> _Parser:
-    parser = _Parser(prog="vs-diffuseslide", description="Change a video's frame rate.")
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="vs-diffuseslide", description="Change a video's frame rate or speed.")
     commands = parser.add_subparsers(dest="command", required=True)
 
-    def add(name: str, about: str, source: str) -> argparse.ArgumentParser:
+    def add(name: str, about: str, source: str = "a video file") -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=about, description=about)
         command.add_argument("source", metavar="IN", type=Path, help=source)
         return command
 
+    command = add("interpolate", "raise a video's frame rate, keeping its length, sound and tags")
+    _add_rate(command, required=True)
+    _add_video_job(command)
+
+    command = add("retime", "make slow motion or a speed ramp, with sound at the same pitch")
+    about = "such as 0.25, or source seconds and speeds such as 0:1,2:0.25,4:1"
+    command.add_argument("--speed", required=True, type=values.speed, help=about)
+    command.add_argument("--fps", help="default: the source's rate")
+    command.add_argument("--no-sound", action="store_true", help="leave the sound out")
+    _add_video_job(command)
+
+    command = add("repair", "rebuild damaged frames from their neighbours")
+    command.add_argument("--frames", required=True, type=values.frames, help=_LIST)
+    _add_video_job(command)
+
     command = add(
-        "interpolate",
-        "raise a video's frame rate, keeping its length, sound and tags",
-        "a video file",
+        "animate", "generate a clip from one picture, at factor 4 by default", "a picture"
     )
-    _add_output(command, needs_rate=True)
-    _add_model(command, MODELS)
-    command.add_argument("--cuts", choices=CUTS, help="default: hold the last frame of a shot")
-    command = add(
-        "animate", "generate a clip from one picture, by default at factor 4", "a picture file"
-    )
-    _add_output(command, needs_rate=False)
+    _add_rate(command, required=False)
+    _add_output(command)
     _add_model(command, list(BACKBONES))
+
+    command = add("cuts", "list the first frame of each shot, to correct and give as --cut-list")
+    command.add_argument("destination", metavar="OUT", type=Path, help="a text file")
+    command.add_argument("--overwrite", action="store_true", help="replace OUT if it exists")
+    command.add_argument("--sensitivity", type=float, default=1.0, help="above 1 finds more")
+    command.add_argument("--device", help="such as cpu or cuda:1; default: the best one present")
+
     command = add(
-        "check",
-        "test a pretrained model against diffusers, and score it",
-        "a video that opens with one moving shot",
+        "check", "test a pretrained model end to end", "a video that opens on a moving shot"
     )
     _add_model(command, list(BACKBONES))
     return parser
 
 
-def _add_output(command: argparse.ArgumentParser, needs_rate: bool) -> None:
-    command.add_argument("destination", metavar="OUT", type=Path, help=", ".join(CONTAINERS))
-    rate = command.add_mutually_exclusive_group(required=needs_rate)
+def _add_rate(command: argparse.ArgumentParser, required: bool) -> None:
+    rate = command.add_mutually_exclusive_group(required=required)
     rate.add_argument("--fps", help="the new rate, such as 60, 59.94 or 60000/1001")
     rate.add_argument("--factor", help="output frames per source frame, such as 2 or 5/2")
+    command.add_argument("--loop", action="store_true", help="lead the last frame into the first")
+
+
+def _add_video_job(command: argparse.ArgumentParser) -> None:
+    _add_output(command)
+    _add_model(command, MODELS)
+    command.add_argument("--cuts", choices=CUTS, help="default: hold the last frame of a shot")
+    command.add_argument("--cut-list", type=values.frames, help=f"where shots start: {_LIST}")
+    command.add_argument("--leave", type=values.frames, help=f"frames only to repeat: {_LIST}")
+    command.add_argument("--duplicates", choices=DUPLICATES, help="default: keep repeated frames")
+    command.add_argument(
+        "--protect", type=Path, help="a picture or video, white where nothing may move"
+    )
+
+
+def _add_output(command: argparse.ArgumentParser) -> None:
+    command.add_argument("destination", metavar="OUT", type=Path, help=", ".join(CONTAINERS))
     command.add_argument("--codec", choices=CODECS, help="default: one that suits IN and OUT")
     command.add_argument("--overwrite", action="store_true", help="replace OUT if it exists")
 
@@ -98,24 +92,11 @@ def _add_model(command: argparse.ArgumentParser, models: Sequence[str]) -> None:
     command.add_argument("--model", choices=models, default=models[0], help="default: %(default)s")
     command.add_argument("--weights", help="a file, folder or hub id in place of the model's own")
     command.add_argument("--preset", choices=PRESETS, help="default: standard")
-    command.add_argument("--draft", choices=DRAFTS, help="the first guess; default: the preset's")
+    command.add_argument(
+        "--draft", help="the first guess: motion, linear or a video at the new rate"
+    )
     command.add_argument("--prompt", help="what the picture shows, for i2vgen")
     command.add_argument("--device", help="such as cpu or cuda:1; default: the best one present")
     command.add_argument("--seed", type=int, help="keys the sampler's noise; default: 0")
-    command.add_argument("--settings", help="override the preset, as in steps=4,curves=false")
-
-
-def _settings(text: str | None) -> Settings | None:
-    if text is None:
-        return None
-    values = {}
-    for part in text.split(","):
-        name, _, value = map(str.strip, part.partition("="))
-        require_choice("each setting", name, [field.name for field in fields(Settings)])
-        try:
-            values[name] = json.loads(value.lower())
-        except ValueError:
-            raise Refusal(
-                f"settings: {name} needs a value such as 2, 0.5 or true, not {value!r}"
-            ) from None
-    return Settings(**values)
+    about = "override the preset, as in steps=4,curves=false"
+    command.add_argument("--settings", type=values.settings, help=about)

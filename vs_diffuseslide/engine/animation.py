@@ -8,11 +8,11 @@ from ..models.backbone import Backbone, Condition
 from ..motion.canvas import Canvas
 from ..motion.warp import size_of
 from ..sampling import Sweep, diffuse_slide, keyed_noise, plan_sweeps
+from .keyframes import Keyframe, Samples, download, upload
 from .memo import Memo
 from .runner import Runner
 from .runs import MOTION_BUCKET, require_finite
 from .settings import Options
-from .source import Keyframe, Samples, download, upload
 
 
 def generate(backbone: Backbone, condition: Condition, noise: Tensor, runner: Runner) -> Tensor:
@@ -41,8 +41,11 @@ class Animation:
         self._block = options.plan.decode_chunk or backbone.placement.decode_chunk
         self._decoded = Memo[int, Tensor](backbone.frames)
 
-    @cached_property
     def latents(self) -> Tensor:
+        return self._latents
+
+    @cached_property
+    def _latents(self) -> Tensor:
         seed, device = self._options.seed, self.runner.device
         picture = self._canvas.rgb(upload(self._picture, device)).clamp(0, 1)
         condition = self.backbone.condition(
@@ -61,7 +64,7 @@ class Animation:
 
     def _keyframe(self, n: int) -> list[Samples]:
         block, index = divmod(n, self._block)
-        latents = self.latents.split(self._block)[block]
+        latents = self._latents.split(self._block)[block]
         rgb = self._decoded.get(block, lambda: require_finite(self.backbone.decode(latents)).cpu())
         layout = self._picture.layout
         colours = zip(

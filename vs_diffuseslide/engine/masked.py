@@ -1,7 +1,6 @@
 """New frames from the bundled model, which sees them as masked frames between two keyframes."""
 
 from collections.abc import Callable
-from fractions import Fraction
 
 import torch
 from torch import Tensor
@@ -9,59 +8,78 @@ from torch import Tensor
 from ..layout import Planes
 from ..models.mivid.guide import guides, join
 from ..models.mivid.model import Condition, Mivid, decode, encode
-from ..motion.paths import align, arrive
+from ..motion.paths import Alignment, align
 from ..sampling import diffuse_slide, plan_sweeps, plan_windows
+from .drafts import Drafts
+from .keyframes import Keyframes
 from .memo import Memo
 from .settings import Options
-from .source import Chunk, Source
+from .shots import Shots, Spot
 
 _GROUP = 8
 """The most new frames that are sampled together, so that memory does not grow with the ratio."""
 
 
 class MaskedRefiner:
-    span = 4
-    """A pair of keyframes, and one either side for the curve."""
     repaints = False
     """Whether source frames are replaced too."""
 
     def __init__(
-        self, model: Mivid, source: Source, options: Options, check: Callable[[], None]
+        self,
+        model: Mivid,
+        keyframes: Keyframes,
+        shots: Shots,
+        options: Options,
+        check: Callable[[], None],
     ) -> None:
-        self._model, self._source, self._check = model, source, check
+        self._model, self._keyframes, self._shots, self._check = model, keyframes, shots, check
         self._plan, self._seed = options.plan, options.seed
+        self._drafts = Drafts(keyframes, shots, self._plan.draft == "linear")
         self._window = self._plan.window or 0
-        # A window of three holds one new frame and its keyframes. Only wider ones share anything.
-        self._group = 1 if 0 < self._window <= 3 else _GROUP
-        self._made = Memo[int, list[tuple[Planes, Tensor]]](1 if self._group == 1 else 3)
+        self._made = Memo[int, list[tuple[Planes, Alignment]]](3)
 
-    def first_key(self, key: int) -> int:
-        return key - 1
-
-    def render(self, n: int, chunk: Chunk) -> tuple[Planes, Tensor]:
-        """Output frame `n`, and the flows from it to its keyframes."""
-        timeline = self._source.timeline
-        key, t = timeline.moment(n)
+    def render(self, n: int, spot: Spot) -> tuple[Planes, Alignment]:
+        drafts = self._drafts
+        if n in self._keyframes.chunk.drafts:
+            return self._refine_given(drafts.given(n, spot), spot)
         if not self._plan.steps:
-            draft = align(arrive(self._source.draft_paths(chunk, key), float(t)), float(t))
-            return self._source.mixed(chunk, key, draft), draft.flows
-        between = timeline.outputs_between(key)
-        group = between[between.index(n) // self._group * self._group :][: self._group]
-        times = [timeline.moment(m).t for m in group]
-        return self._made.get(group[0], lambda: self._sample(chunk, key, times))[group.index(n)]
+            return drafts.make(spot)
+        # A window of three holds one new frame and its keyframes. Only wider ones share anything.
+        made, alignment = self._sample([spot])[0] if 0 < self._window <= 3 else self._in_group(n)
+        return drafts.made_safe(made, spot, alignment), alignment
 
-    def _sample(self, chunk: Chunk, key: int, times: list[Fraction]) -> list[tuple[Planes, Tensor]]:
-        source, plan = self._source, self._plan
-        canvas, pair = source.canvas(chunk, key), source.pair(chunk, key)
-        pictures = torch.cat([source.picture(chunk, key), source.picture(chunk, key + 1)])
-        guided = guides(pictures, source.draft_paths(chunk, key), [float(t) for t in times])
-        flows = [guide.flows[0, :, 0] for guide in guided]
-        drafts = [
-            encode(canvas.mix(pair, flow, guide.mix.sigmoid(), "bilinear"))
-            for flow, guide in zip(flows, guided, strict=True)
+    def _in_group(self, n: int) -> tuple[Planes, Alignment]:
+        timeline = self._shots.timeline
+        during = timeline.outputs_during(timeline.moment(n).key)
+        if self._shots.resolve(timeline.moment(during[0])).origin != "new":
+            during = during[1:]
+        group = during[during.index(n) // _GROUP * _GROUP :][:_GROUP]
+        spots = [self._shots.resolve(timeline.moment(m)) for m in group]
+        return self._made.get(group[0], lambda: self._sample(spots))[group.index(n)]
+
+    def _refine_given(self, given: Planes, spot: Spot) -> tuple[Planes, Alignment]:
+        """Its motion is kept, and its pixels are made anew from the keyframes."""
+        if not self._plan.steps:
+            return given, align(self._drafts.arrival_at(given, spot.pair), float(spot.t))
+        [(made, alignment)] = self._sample([spot], given)
+        return self._drafts.faithful(made, given), alignment
+
+    def _sample(
+        self, spots: list[Spot], given: Planes | None = None
+    ) -> list[tuple[Planes, Alignment]]:
+        plan, pair, canvas = self._plan, spots[0].pair, self._keyframes.canvas
+        both = self._keyframes.both(pair)
+        arrivals = [
+            (float(s.t), self._drafts.arrival_at(given, pair) if given else self._drafts.arrival(s))
+            for s in spots
         ]
-        first, second = encode(pair).split(1)
-        frames = torch.cat([first, *drafts, second])
+        guided = guides(self._keyframes.pictures(pair), arrivals)
+        alignments = [Alignment(guide.flows[0, :, 0], guide.mix) for guide in guided]
+        drafts = [
+            given or canvas.mix(both, a.flows, a.mix.sigmoid(), "bilinear") for a in alignments
+        ]
+        first, second = encode(both).split(1)
+        frames = torch.cat([first, *map(encode, drafts), second])
 
         windows = []
         for window in plan_windows(len(frames), self._window, plan.stride):
@@ -69,7 +87,7 @@ class MaskedRefiner:
             if start < stop:
                 masked = slice(start - window.start, stop - window.start)
                 guide = join(guided[start - 1 : stop - 1])
-                windows.append((window, Condition(canvas, pair, masked, guide)))
+                windows.append((window, Condition(canvas, both, masked, guide)))
 
         def denoise(x: Tensor, sigma: float, condition: Condition) -> Tensor:
             self._check()
@@ -81,7 +99,8 @@ class MaskedRefiner:
             windows,
             plan_sweeps(self._model.sigmas(plan.steps), plan.reinjection_steps, plan.reinjections),
             seed=self._seed,
-            names=[key, *(key + t for t in times), key + 1],
+            names=[pair.first, *(pair.first + spot.t for spot in spots), pair.second],
             visible=(0, len(frames) - 1),
         )
-        return [(decode(x, pair), f) for x, f in zip(sampled[1:-1].split(1), flows, strict=True)]
+        made = (decode(x, both) for x in sampled[1:-1].split(1))
+        return list(zip(made, alignments, strict=True))

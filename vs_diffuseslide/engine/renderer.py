@@ -6,17 +6,25 @@ from pathlib import Path
 
 import torch
 
+from ..errors import Refusal
+from ..layout import Planes
 from ..models.mivid.model import Mivid
 from ..models.mivid.weights import BUNDLED, load_weights
-from ..timeline import Timeline
+from ..motion.paths import Alignment
+from ..motion.trust import confidence
+from ..timeline import FrameSet, Timeline
+from ..timeline.chunks import MAX_FACTOR, ChunkGrid, sampling_factor
 from .animation import Animation
 from .backbones import load_backbone
-from .finish import finish
+from .drafts import Drafts
+from .finish import Finisher
+from .keyframes import Chunk, Keyframes, Samples, download
 from .latent import LatentRefiner
 from .masked import MaskedRefiner
 from .runner import Runner
+from .runs import RunSampler
 from .settings import Options
-from .source import Chunk, Samples, Source, download
+from .shots import Origin, Shots, Spot, reach
 
 log = logging.getLogger("vs_diffuseslide")
 
@@ -24,9 +32,11 @@ log = logging.getLogger("vs_diffuseslide")
 @dataclass(frozen=True)
 class Rendered:
     key: int
-    """The source frame at or before this one."""
+    """The keyframe at or before this frame."""
     planes: list[Samples] | None
-    """None if it is that source frame, unchanged."""
+    """None if it is that keyframe, unchanged."""
+    origin: Origin
+    confidence: float
     starts_shot: bool
     ends_shot: bool
 
@@ -43,55 +53,97 @@ class Renderer:
 
         If the source is an `animation`, its model is the one that refines it.
         """
-        self.timeline, self._finish = timeline, options.plan.finish
+        self.timeline, self._finish, self._reach = timeline, options.plan.finish, reach(options)
         self.runner = runner = animation.runner if animation else Runner(options)
-        own = options.model == "mivid"
-        networks = load_weights(
-            Path(options.weights) if own and options.weights is not None else BUNDLED
+        own, factor = options.model == "mivid", sampling_factor(timeline)
+        _check(timeline, options, factor)
+        path = Path(options.weights) if own and options.weights is not None else BUNDLED
+        networks = load_weights(path).to(runner.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._keyframes = keyframes = Keyframes(networks.motion, options.plan, runner.device)
+
+        self._grid, self._factor, sampler = ChunkGrid(1, 0), 0, None
+        if not own:
+            backbone = animation.backbone if animation else load_backbone(options, runner.device)
+            sampler = RunSampler(backbone, options.plan_at(factor), factor, options.seed, runner)
+            self._grid = ChunkGrid.plan(factor, sampler.window or backbone.frames)
+            self._factor = factor
+        self._shots = shots = Shots(timeline, options, keyframes, len(self.keys(0)) + in_flight)
+        self._drafts, self._finisher = Drafts(keyframes, shots, False), Finisher(keyframes, shots)
+        known = animation.latents if animation else None
+        self._refiner = (
+            LatentRefiner(sampler, self._grid, keyframes, shots, known)
+            if sampler
+            else MaskedRefiner(Mivid(networks.denoiser), keyframes, shots, options, runner.check)
         )
-        networks.to(runner.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._source = source = Source(timeline, options, networks.motion, runner.device)
-        self._refiner: MaskedRefiner | LatentRefiner
-        if own:
-            self._refiner = MaskedRefiner(Mivid(networks.denoiser), source, options, runner.check)
-        elif animation:
-            self._refiner = LatentRefiner(
-                animation.backbone, source, options, runner, lambda: animation.latents
-            )
-        else:
-            backbone = load_backbone(options, runner.device)
-            self._refiner = LatentRefiner(backbone, source, options, runner)
-        source.remember(self.span + in_flight)
         log.warning("vs-diffuseslide: %s, %s, on %s", options.model, options.preset, runner.device)
 
-    @property
-    def span(self) -> int:
-        """How many consecutive keyframes an output frame needs."""
-        return self._refiner.span
+    def keys(self, n: int) -> range:
+        """The keyframes that output frame `n` needs, always as many. Some may not exist."""
+        keys = self._grid.keys(self.timeline.moment(n).key)
+        return range(keys.start - self._reach, keys.stop + self._reach)
 
-    def first_key(self, n: int) -> int:
-        """The first of them for output frame `n`. Those outside the clip are simply left out."""
-        return self._refiner.first_key(self.timeline.moment(n).key)
+    def drafts(self, n: int) -> range:
+        """The same for the frames of a given draft."""
+        keys = self._grid.keys(self.timeline.moment(n).key)
+        return range(keys[0] * self._factor, keys[-1] * self._factor) or range(n, n + 1)
 
     def render(self, n: int, chunk: Chunk) -> Rendered:
-        return self.runner.run(lambda: self._render(n, chunk))
+        def work() -> Rendered:
+            self._keyframes.chunk = chunk
+            try:
+                return self._render(n)
+            finally:
+                self._keyframes.chunk = Chunk({})
 
-    def _render(self, n: int, chunk: Chunk) -> Rendered:
-        source, (key, t) = self._source, self.timeline.moment(n)
-        planes = None
-        if self._refiner.repaints or (t and source.moves_after(chunk, key)):
-            made, flows = self._refiner.render(n, chunk)
-            if self._finish:
-                made = finish(made, source.pair(chunk, key), source.canvas(chunk, key), flows)
-            planes = download(made, chunk[key].layout)
-        before = self.timeline.moment(n - 1).key if n else -1
-        after = self.timeline.moment(n + 1).key if n + 1 < self.timeline.length else key + 1
+        return self.runner.run(work)
+
+    def _render(self, n: int) -> Rendered:
+        timeline, keyframes = self.timeline, self._keyframes
+        moment = timeline.moment(n)
+        key, spot = moment.key, self._shots.resolve(moment)
+        made, sure = self._make(n, spot)
+        before = timeline.moment(n - 1).key if n else -1
+        after = timeline.moment(n + 1).key if n + 1 < timeline.length else key + 1
+        cut_after = self._shots.cut_after
         return Rendered(
             key,
-            planes,
-            starts_shot=before < key and (chunk[key].starts_shot or self._cut(chunk, before, key)),
-            ends_shot=key < after and (chunk[key].ends_shot or self._cut(chunk, key, after)),
+            None if made is None else download(made, keyframes[key].layout),
+            "held" if spot.origin == "source" and not timeline.is_source(n) else spot.origin,
+            sure,
+            starts_shot=before < key and (keyframes[key].starts_shot or cut_after(key - 1)),
+            ends_shot=key < after
+            and (keyframes[key].ends_shot or any(map(cut_after, range(key, after)[:2]))),
         )
 
-    def _cut(self, chunk: Chunk, start: int, stop: int) -> bool:
-        return any(self._source.cut_after(chunk, key) for key in range(start, stop))
+    def _make(self, n: int, spot: Spot) -> tuple[Planes | None, float]:
+        """The frame, unless it is a keyframe's copy, and the confidence in it."""
+        finisher = self._finisher
+        if spot.origin == "new":
+            made, alignment = self._refiner.render(n, spot)
+            made = finisher.between(made, spot, alignment) if self._finish else made
+            return made, confidence(self._keyframes.pictures(spot.pair), alignment, float(spot.t))
+        if spot.origin == "blended":
+            return finisher.protected(self._drafts.blend(spot), spot.pair.first), 1.0
+        if spot.origin == "extended":
+            made, alignment = self._drafts.extension(spot)
+            return finisher.beyond(made, spot, alignment), self._confidence_before(spot)
+        return self._refiner.render(n, spot)[0] if self._refiner.repaints else None, 1.0
+
+    def _confidence_before(self, spot: Spot) -> float:
+        """An extension has no second keyframe to be checked against, but the motion it uses has."""
+        before = self._shots.pair_at(spot.pair.first - 1)
+        flows = self._shots.flows(before)
+        assert flows is not None
+        back = flows[1].vectors
+        alignment = Alignment(torch.cat([back, torch.zeros_like(back)]), back[:, :1])
+        return confidence(self._keyframes.pictures(before), alignment, 0.5)
+
+
+def _check(timeline: Timeline, options: Options, factor: int) -> None:
+    """What can be refused only once the timeline is known, but before any weights load."""
+    FrameSet("cut_list", options.cut_list or (), timeline.frames)
+    FrameSet("leave", options.leave or (), timeline.frames)
+    if options.draft == "clip" and options.model != "mivid" and timeline.factor != factor:
+        raise Refusal(
+            f"{options.model} refines a draft clip only at a whole factor up to {MAX_FACTOR}"
+        )

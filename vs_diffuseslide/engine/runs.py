@@ -37,8 +37,8 @@ class RunSampler:
     def __init__(
         self, backbone: Backbone, plan: Plan, factor: int, seed: int, runner: Runner
     ) -> None:
-        self._backbone, self._plan, self._runner = backbone, plan, runner
-        self._factor, self._seed = factor, seed
+        self.backbone, self.plan, self.factor = backbone, plan, factor
+        self._seed, self._runner = seed, runner
         self.window = backbone.frames if plan.window is None else plan.window
         # Windows start on keyframes, which they are conditioned on, unless they are too short to.
         widest = self.window or plan.stride
@@ -65,7 +65,7 @@ class RunSampler:
         def denoise(x: Tensor, sigma: float, condition: Condition) -> Tensor:
             nonlocal calls
             self._runner.check(f"sampling a chunk: {calls}/{total}")
-            clean = require_finite(self._backbone.denoise(x, sigma, condition))
+            clean = require_finite(self.backbone.denoise(x, sigma, condition))
             calls += 1
             if calls == len(windows) and self.job_frames:
                 sweep, coding = time.monotonic() - prepared, (prepared - started) * (1 + _DECODING)
@@ -77,42 +77,49 @@ class RunSampler:
                 self.job_frames = 0
             return clean
 
-        keys = [i for i, frame in enumerate(frames) if frame % self._factor == 0]
+        keys = [i for i, frame in enumerate(frames) if frame % self.factor == 0]
         # With every step of the schedule, nothing of the draft is kept: that is direct inference.
-        direct = self._plan.steps == self._backbone.entry.steps
+        direct = self.plan.steps == self.backbone.entry.steps
         refined = diffuse_slide(
             torch.zeros_like(start) if direct else start,
             denoise,
             windows,
             self.sweeps,
             seed=self._seed,
-            names=[Fraction(frame, self._factor) for frame in frames],
-            pull=None if direct else Pull(keys, self._plan.keyframe_pull),
+            names=[Fraction(frame, self.factor) for frame in frames],
+            pull=None if direct else Pull(keys, self.plan.keyframe_pull),
         )
         return Run(frames, start, refined)
+
+    def decode(self, latents: Tensor) -> Tensor:
+        self._runner.check()
+        return require_finite(self.backbone.decode(latents))
 
     def _start(self, frames: range, draft: Callable[[int], Tensor], known: Tensor | None) -> Tensor:
         def encode(frame: int) -> Tensor:
             self._runner.check(f"encoding a chunk: {frames.index(frame)}/{len(frames)}")
-            return require_finite(self._backbone.encode(draft(frame))[0])
+            return require_finite(self.backbone.encode(draft(frame))[0])
 
-        if self._plan.draft != "linear":
+        if self.plan.draft != "linear":
             return torch.stack([encode(frame) for frame in frames])
-        factor = self._factor
-        keys = [encode(f) if known is None else known[f // factor] for f in frames[::factor]]
+        factor = self.factor
+        keys = [
+            encode(f) if known is None else known[f // factor % len(known)]
+            for f in frames[::factor]
+        ]
         keys.append(keys[-1])
         places = (divmod(i, factor) for i in range(len(frames)))
-        slerp = self._plan.slerp
+        slerp = self.plan.slerp
         return torch.stack([blend(keys[k], keys[k + 1], j / factor, slerp) for k, j in places])
 
     def _condition(self, frame: int, draft: Callable[[int], Tensor]) -> Condition:
         self._runner.check()
-        name, bucket = Fraction(frame, self._factor), self._plan.motion_bucket
-        return self._backbone.condition(
+        name, bucket = Fraction(frame, self.factor), self.plan.motion_bucket
+        return self.backbone.condition(
             draft(frame),
             lambda shape: keyed_noise(shape, self._seed, "condition", name),
-            self._plan.guidance,
-            round(MOTION_BUCKET / self._factor) if bucket is None else bucket,
+            self.plan.guidance,
+            round(MOTION_BUCKET / self.factor) if bucket is None else bucket,
         )
 
 

@@ -6,11 +6,13 @@ from math import isfinite
 
 from ..errors import Refusal, require_choice
 from ..models.catalogue import BACKBONES
+from ..timeline import Frames
 
 MODELS = ("mivid", *BACKBONES)
 PRESETS = ("standard", "fast", "best", "paper")
 DRAFTS = ("motion", "linear")
-CUTS = ("hold", "off")
+CUTS = ("hold", "blend", "extend", "off")
+DUPLICATES = ("keep", "retime")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +34,12 @@ class Settings:
     finish: bool | None = None
     """Whether still regions are put back exactly. Without it, svd and i2vgen give their frames
     just as they decode them, keyframes included."""
+    cut_sensitivity: float | None = None
+    """Above 1 finds more cuts, and below 1 fewer."""
+    most_repeats: int | None = None
+    """With duplicates="retime", a frame that is repeated more often than this is a hold."""
+    longest_gap: float | None = None
+    """At a variable rate, a frame that lasts longer than this many seconds is held."""
 
     # The rest are for svd and i2vgen only.
     guidance: float | None = None
@@ -63,6 +71,8 @@ class Settings:
                 raise Refusal(f"settings: {field.name} must be {kind}, not {value!r}")
         if self.scale is not None and not 0.1 <= self.scale <= 2:
             raise Refusal(f"settings: scale must be from 0.1 to 2, not {self.scale}")
+        if (self.most_repeats or 0) > 12:
+            raise Refusal(f"settings: most_repeats must be 12 or less, not {self.most_repeats}")
         if (self.keyframe_pull or 0) > 1:
             raise Refusal(f"settings: keyframe_pull must be from 0 to 1, not {self.keyframe_pull}")
 
@@ -88,6 +98,9 @@ class Plan:
     """Of the motion search."""
     passes: int = 2
     """Of polishing its result."""
+    cut_sensitivity: float = 1
+    most_repeats: int = 4
+    longest_gap: float | None = None
     guidance: float = 1
     slerp: bool = False
     keyframe_pull: float = 0.0775
@@ -132,7 +145,13 @@ class Options:
     weights: str | os.PathLike[str] | None = None
     preset: str = "standard"
     draft: str | None = None
+    """One of DRAFTS, or "clip" if the host hands its own in."""
     cuts: str = "hold"
+    cut_list: Frames | None = None
+    """The first frames of shots, in place of the detector's."""
+    leave: Frames | None = None
+    """Source frames that are held and never interpolated from."""
+    duplicates: str = "keep"
     prompt: str = ""
     device: str | None = None
     seed: int = 0
@@ -142,8 +161,9 @@ class Options:
         require_choice("model", self.model, MODELS)
         require_choice("preset", self.preset, PRESETS)
         require_choice("cuts", self.cuts, CUTS)
+        require_choice("duplicates", self.duplicates, DUPLICATES)
         if self.draft is not None:
-            require_choice("draft", self.draft, DRAFTS)
+            require_choice("draft", self.draft, (*DRAFTS, "clip"))
         if type(self.seed) is not int:
             raise Refusal(f"seed must be a whole number, not {self.seed!r}")
         if not isinstance(self.weights, str | os.PathLike | None):

@@ -18,7 +18,7 @@ from ..engine.runner import Runner
 from ..engine.runs import MOTION_BUCKET
 from ..engine.settings import Options, Settings
 from ..filters.animation import fit_picture
-from ..filters.graph import build
+from ..filters.graph import Inputs, build
 from ..models.backbone import Placement
 from ..models.catalogue import BACKBONES
 from ..models.checkpoint import find_checkpoint
@@ -55,7 +55,7 @@ def check_checkpoint(clip: vs.VideoNode, options: Options) -> Iterator[Finding]:
     for name, tried in (("the draft", draft), (f"{options.model}, {options.preset}", options)):
         keys = true[::2]
         timeline = Timeline.plan(keys.num_frames, None, factor=2)
-        made = build(keys, Renderer(timeline, replace(tried, cuts="off")))
+        made = build(Inputs(keys), Renderer(timeline, replace(tried, cuts="off")))
         withheld = range(1, true.num_frames, 2)
         score = fmean(psnr(made.get_frame(n), true.get_frame(n)) for n in withheld)
         yield Finding(f"{name}: {score:.2f} dB on {len(withheld)} withheld frames")

@@ -8,27 +8,26 @@ from math import sqrt
 
 import numpy as np
 import vapoursynth as vs
-from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ..engine.animation import Animation
 from ..engine.backbones import load_backbone
 from ..engine.renderer import Renderer
 from ..engine.runner import Runner
-from ..engine.settings import Options, Settings
+from ..engine.settings import DRAFTS, Options, Settings
 from ..errors import Refusal, require_choice
 from ..models.catalogue import BACKBONES
-from ..timeline import Rational, Timeline
+from ..timeline import Looped, Rational, Timeline
 from .arrays import clip_of
 from .frames import to_keyframe
-from .graph import build
-from .interpolation import check_clip, refusing_as
+from .graph import Inputs, build
+from .keywords import check_clip, refusing_as
+from .pictures import open_picture
 
 log = logging.getLogger("vs_diffuseslide")
 
 type Picture = vs.VideoNode | str | os.PathLike[str]
 
 _LEAST = 64
-_BT709, _SRGB = 1, 13
 
 
 def animate(
@@ -36,6 +35,7 @@ def animate(
     factor: Rational | None = None,
     *,
     fps: Rational | None = None,
+    loop: bool = False,
     model: str = "svd",
     weights: str | os.PathLike[str] | None = None,
     preset: str = "standard",
@@ -54,6 +54,7 @@ def animate(
         factor: Output frames per keyframe. The default is 4.
         fps: The output rate, in place of `factor`. Keyframes come at 7 fps from "svd", and at 16
             from "i2vgen".
+        loop: Lead the last keyframe back into the first.
         model: "svd" or "i2vgen".
 
     The other arguments, and the errors, are those of `interpolate`.
@@ -70,13 +71,14 @@ def animate(
             settings=settings,
         )
         still = fit_picture(image, options)
-        return build(*plan_animation(still, factor, fps, options, vs.core.num_threads))
+        return build(*plan_animation(still, factor, fps, loop, options, vs.core.num_threads))
 
 
 def fit_picture(image: Picture, options: Options) -> vs.VideoNode:
     """One frame, at the size that the model will work at."""
     require_choice("model", options.model, BACKBONES)
-    clip = _open(image) if isinstance(image, str | os.PathLike) else image
+    require_choice("draft", options.plan.draft, DRAFTS)
+    clip = open_picture(image) if isinstance(image, str | os.PathLike) else image
     check_clip(clip)
     rows, columns = BACKBONES[options.model].size
     room = sqrt(rows * columns / (clip.width * clip.height))
@@ -104,15 +106,17 @@ def plan_animation(
     still: vs.VideoNode,
     factor: Rational | None,
     fps: Rational | None,
+    loop: bool,
     options: Options,
     in_flight: int,
-) -> tuple[vs.VideoNode, Renderer]:
+) -> tuple[Inputs, Renderer]:
     """The generated keyframes, and the renderer that raises their rate."""
     rate = BACKBONES[options.model].fps
 
     def timeline(keys: int) -> Timeline:
         times = 4 if factor is None and fps is None else factor
-        return Timeline.plan(keys, Fraction(rate), factor=times, fps=fps)
+        plain = Timeline.plan(keys, Fraction(rate), factor=times, fps=fps)
+        return Looped.of(plain) if loop else plain
 
     timeline(1)  # A wrong rate is refused before gigabytes are loaded.
     runner = Runner(options)
@@ -122,24 +126,4 @@ def plan_animation(
     animation = Animation(backbone, picture, options, runner)
     keyframes = clip_of((still * backbone.frames).std.AssumeFPS(fpsnum=rate), animation.keyframe)
     one_shot = replace(options, cuts="off")
-    return keyframes, Renderer(timeline(backbone.frames), one_shot, in_flight, animation)
-
-
-def _open(path: str | os.PathLike[str]) -> vs.VideoNode:
-    try:
-        with Image.open(path) as file:
-            upright = ImageOps.exif_transpose(file)
-    except FileNotFoundError:
-        raise Refusal(f"{path} does not exist") from None
-    except UnidentifiedImageError:
-        raise Refusal(f"{path} is not a picture that can be read: use PNG or JPEG") from None
-    except (OSError, Image.DecompressionBombError) as error:
-        raise Refusal(f"{path} cannot be read: {error}") from None
-    if upright.mode.startswith("I;16"):  # Converting would clip it and not scale it.
-        upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-    # Colours under transparent pixels are arbitrary, so the picture is laid on black.
-    black = Image.new("RGBA", upright.size, "black")
-    rgba = np.asarray(Image.alpha_composite(black, upright.convert("RGBA")))
-    blank = vs.core.std.BlankClip(None, *upright.size, vs.RGB24, length=1)
-    tagged = blank.std.SetFrameProps(_Matrix=0, _Primaries=_BT709, _Transfer=_SRGB)
-    return clip_of(tagged, lambda _: [rgba[..., channel] for channel in range(3)])
+    return Inputs(keyframes), Renderer(timeline(backbone.frames), one_shot, in_flight, animation)

@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 import vapoursynth as vs
 
+from ..engine.keyframes import Keyframe
 from ..engine.renderer import Rendered
-from ..engine.source import Keyframe
 from ..errors import Refusal
 from ..layout import Layout
 
@@ -16,6 +16,7 @@ FAMILIES: dict[vs.ColorFamily, Literal["yuv", "rgb", "grey"]] = {
     vs.RGB: "rgb",
     vs.GRAY: "grey",
 }
+ORIGIN, CONFIDENCE = "DiffuseSlideOrigin", "DiffuseSlideConfidence"
 _BT601, _BT709, _BT2020 = (0.299, 0.114), (0.2126, 0.0722), (0.2627, 0.0593)
 _LUMA_WEIGHTS = {1: _BT709, 5: _BT601, 6: _BT601, 9: _BT2020, 10: _BT2020}
 _OF_ONE_FRAME = ("_AbsoluteTime", "_PictType", "DolbyVisionRPU", "HDR10Plus")
@@ -42,6 +43,7 @@ def to_keyframe(frame: vs.VideoFrame) -> Keyframe:
         _layout(frame),
         ends_shot=bool(props.get("_SceneChangeNext")),
         starts_shot=bool(props.get("_SceneChangePrev")),
+        duration=duration_of(frame),
     )
 
 
@@ -58,10 +60,8 @@ def _layout(frame: vs.VideoFrame) -> Layout:
     )
 
 
-def to_frame(
-    key: vs.VideoFrame, rendered: Rendered, *, original: bool, duration: Fraction | None
-) -> vs.VideoFrame:
-    """`key` is the source frame at or before the new one, and `original` says that it is at it."""
+def to_frame(key: vs.VideoFrame, rendered: Rendered, duration: Fraction | None) -> vs.VideoFrame:
+    """`key` is the source frame at or before the new one."""
     frame = key.copy()
     props = props_of(frame)
     for index, plane in enumerate(rendered.planes or ()):
@@ -71,7 +71,8 @@ def to_frame(
             alpha = props["_Alpha"].copy()
             np.asarray(alpha[0])[:] = plane
             props["_Alpha"] = alpha
-    if not original:
+    props[ORIGIN], props[CONFIDENCE] = rendered.origin, rendered.confidence
+    if rendered.origin != "source":
         for name in _OF_ONE_FRAME:
             props.pop(name, None)
     props["_SceneChangePrev"] = int(rendered.starts_shot)

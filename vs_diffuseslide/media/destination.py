@@ -1,19 +1,19 @@
 """Writing under a temporary name, so that a file is either whole or not there."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import Refusal
 
 
-def check_destination(path: Path, source: Path, overwrite: bool) -> None:
+def check_destination(path: Path, sources: Iterable[Path], overwrite: bool) -> None:
     if path.is_dir():
         raise Refusal(f"{path} is a folder: name the file to write")
     if not path.parent.is_dir():
         raise Refusal(f"the folder {path.parent} does not exist")
-    if path.exists() and source.exists() and path.samefile(source):
+    if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
         raise Refusal(f"{path} is the input: write to another name")
     if path.exists(follow_symlinks=False) and not overwrite:
         raise Refusal(f"{path} exists: give --overwrite to replace it")

@@ -10,7 +10,10 @@ from av.container import InputContainer, OutputContainer
 from av.stream import Disposition, Stream
 
 from ..errors import Refusal
+from ..timeline import Ramp
 from .probe import exact
+from .sound import StretchedTrack
+from .source import Video
 
 log = logging.getLogger("vs_diffuseslide")
 
@@ -35,27 +38,37 @@ class OtherTracks:
         self,
         source: InputContainer,
         out: OutputContainer,
-        video: int,
+        video: Video,
         suffix: str,
         origin: Fraction,
+        ramp: Ramp | None,
+        sound: bool,
     ) -> None:
-        """`origin` is the time in the source that becomes zero."""
+        """`origin` is the source's time that becomes zero. Tracks follow the picture's `ramp`."""
+        self._ramp, self._start = ramp, video.start
+        self._stretched: dict[int, StretchedTrack] = {}
         self._source, self._out, self._suffix, self._origin = source, out, suffix, origin
         self._targets: dict[int, Any] = {}
         self._converted: set[int] = set()
         for stream in source.streams:
-            if stream.index != video:
+            if stream.index != video.track and (sound or stream.type != "audio"):
                 self._add(stream)
         tags = source.metadata.items()
         out.metadata.update({k: v for k, v in tags if k.lower() not in _OF_THE_OLD_CONTAINER})
         chapters = source.chapters()
         for chapter in chapters:
-            shift = round(origin / exact(chapter["time_base"]))
-            chapter["start"] = max(0, chapter["start"] - shift)
-            chapter["end"] = max(0, chapter["end"] - shift)
+            tick = exact(chapter["time_base"])
+            chapter["start"] = max(0, self._moved(chapter["start"], tick))
+            chapter["end"] = max(0, self._moved(chapter["end"], tick))
         out.set_chapters(chapters)
         self._packets = self._read()
         self._next: tuple[Fraction, av.Packet[Any]] | None = None
+
+    def _moved(self, ticks: int, tick: Fraction) -> int:
+        if self._ramp:
+            start = round(self._start / tick)
+            ticks = start + self._ramp.ticks_until((ticks - start) * tick, 1 / tick)
+        return ticks - round(self._origin / tick)
 
     def _add(self, stream: Any) -> None:  # noqa: ANN401
         if stream.type == "data":
@@ -70,7 +83,13 @@ class OtherTracks:
             name in self._out.supported_codecs and not (cover and self._suffix == ".webm")
         )  # fmt: skip
         target: Any
-        if fits:
+        stretched = self._ramp is not None and stream.type == "audio"
+        if self._ramp and stretched:
+            track = StretchedTrack(
+                stream, self._out, self._suffix, self._ramp, self._start, self._origin
+            )
+            self._stretched[stream.index], target = track, track.stream
+        elif fits:
             target = self._out.add_stream_from_template(stream, opaque=True)
         elif name in _TEXT_SUBTITLES:
             target = self._out.add_stream(_TEXT_ENCODERS.get(self._suffix, "mov_text"))
@@ -84,7 +103,7 @@ class OtherTracks:
                 f"a {self._suffix} file cannot hold track {stream.index} ({stream.type}, {name}): "
                 f"write a {remedy} file"
             )
-        copy_labels(stream, target)
+        copy_labels(stream, target, rewritten=stretched)
         if stream.type != "attachment":
             self._targets[stream.index] = target
 
@@ -92,14 +111,19 @@ class OtherTracks:
         if not self._targets:
             return
         for packet in self._source.demux([self._source.streams[i] for i in self._targets]):
-            if not packet.size:
+            assert packet.stream is not None
+            if track := self._stretched.get(packet.stream.index):
+                yield from (((p.dts or 0) * exact(p.time_base), p) for p in track.convert(packet))
+            if track or not packet.size:
                 continue
             index, tick = packet.stream_index, exact(packet.time_base)
             if index in self._converted and not (packet := self._convert(packet)):
                 continue
-            shift = round(self._origin / tick)
+            if packet.pts is not None and packet.duration:
+                end = self._moved(packet.pts + packet.duration, tick)
+                packet.duration = end - self._moved(packet.pts, tick)
             times = packet.pts, packet.dts
-            packet.pts, packet.dts = (None if n is None else n - shift for n in times)
+            packet.pts, packet.dts = (None if n is None else self._moved(n, tick) for n in times)
             packet.stream = self._targets[index]
             yield (packet.dts or packet.pts or 0) * tick, packet
 

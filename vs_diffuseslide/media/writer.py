@@ -12,7 +12,7 @@ import vapoursynth as vs
 from av.container import OutputContainer
 
 from ..errors import Refusal
-from ..timeline import Timeline
+from ..timeline import Repaired, Retimed, Timeline
 from .picture import PictureTrack
 from .probe import open_input
 from .source import Video
@@ -55,7 +55,7 @@ class Writer:
 
 @contextmanager
 def open_writer(
-    path: Path, source: Video | vs.VideoNode, timeline: Timeline, codec: str | None
+    path: Path, source: Video | vs.VideoNode, timeline: Timeline, codec: str | None, sound: bool
 ) -> Iterator[Writer]:
     """`source` is the file to keep everything else of, or a clip like the frames to come."""
     suffix = path.suffix.lower()
@@ -74,7 +74,8 @@ def open_writer(
             origin = min(Fraction(container.start_time or 0, av.time_base), source.start)
             stream = next(s for s in container.streams.video if s.index == source.track)
             picture = track(out, stream, source.clip)
-            others = OtherTracks(container, out, source.track, suffix, origin)
+            ramp = timeline.ramp if isinstance(timeline, Retimed) else None
+            others = OtherTracks(container, out, source, suffix, origin, ramp, sound)
             writer = Writer(out, picture, timeline, others, source.start - origin)
         yield writer
         writer.finish()
@@ -86,8 +87,9 @@ def _tick(timeline: Timeline, suffix: str) -> Fraction:
         shortest = 1 / timeline.rate
         tick = Fraction(1, timeline.rate.numerator * ceil(10_000 / timeline.rate.numerator))
     else:
-        assert timeline.factor is not None
-        shortest = min(map(timeline.span, range(timeline.keys))) / timeline.factor
+        paced = timeline.source if isinstance(timeline, Repaired) else timeline
+        assert paced.factor is not None
+        shortest = min(map(paced.span, range(paced.keys))) / paced.factor
         tick = Fraction(1, 90_000 * ceil(1 / (90_000 * shortest)))
     if suffix in (".mkv", ".webm") and shortest < Fraction(1, 1000):
         raise Refusal(

@@ -1,4 +1,4 @@
-"""Telling a cut from fast motion, by one pair of keyframes alone, so shots may be of any length."""
+"""Evidence of a cut, and of the effects that look like one. Shots may be of any length."""
 
 import torch
 from torch import Tensor
@@ -13,10 +13,49 @@ _LIMITS = ((0.12, 1.0), (0.07, 0.45))
 """The most detail followed and the least change left: for unlike shots, and for similar ones."""
 
 
-def is_cut(first: Features, second: Features, forward: Flow, backward: Flow) -> bool:
-    """A cut is where motion follows almost none of the detail, and the pictures really differ."""
+def breaks(
+    first: Features, second: Features, forward: Flow, backward: Flow, sensitivity: float = 1
+) -> bool:
+    """Whether motion follows almost none of the detail, and the pictures really differ."""
     followed, unexplained = map(float, evidence(first, second, forward, backward))
-    return any(followed < most and unexplained > least for most, least in _LIMITS)
+    return any(
+        followed < most * sensitivity and unexplained * sensitivity > least
+        for most, least in _LIMITS
+    )
+
+
+def is_whip(first: Tensor, second: Tensor) -> bool:
+    """Whether both pictures are streaked the same way, as in a pan too fast to follow."""
+
+    def streaks(picture: Tensor) -> complex:
+        """Its size is how far all edges lie one way, and its angle is twice theirs."""
+        luma = resize(picture[0, :1][None], fit(size_of(picture), 0, 30_000, multiple=2))
+        rows, columns = (n // 4 for n in size_of(luma))
+        # Only the middle counts and strength is capped, or a black bar or horizon would decide it.
+        detail = (luma - box_blur(luma, 2))[0, 0, rows:-rows, columns // 2 : -columns // 2]
+        across, down = detail.diff(dim=1), detail.diff(dim=0)
+        edges = torch.complex(across[1:] + across[:-1], down[:, 1:] + down[:, :-1]).square()
+        edges = edges / (edges.abs() + 3 * edges.abs().mean() + 1e-9)
+        return complex(edges.sum() / (edges.abs().sum() + 1e-9))
+
+    return (streaks(first) * streaks(second).conjugate()).real > 0.4
+
+
+def is_gradual(first: Tensor, second: Tensor, third: Tensor) -> bool:
+    """Whether a change carries on into the next frame, as in a fade or a dissolve."""
+    step, onward = _thumbnail(second - first), _thumbnail(third - second)
+    alike = torch.cosine_similarity(step, onward, dim=0)
+    return bool((alike > 0.8) & (onward.norm() > 0.4 * step.norm()))
+
+
+def is_lit(dim: Tensor, bright: Tensor) -> bool:
+    """Whether the second picture is much brighter, and darker nowhere, as in a flash."""
+    gain = _thumbnail(bright[:, :1] - dim[:, :1])
+    return bool((gain.mean() > 0.1) & (gain.quantile(0.03) > -0.03))
+
+
+def _thumbnail(picture: Tensor) -> Tensor:
+    return resize(picture, (16, 16)).flatten()
 
 
 def evidence(

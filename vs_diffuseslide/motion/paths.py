@@ -100,6 +100,14 @@ def arrive(paths: Paths, t: float) -> Arrival:
     return Arrival(to_first, to_second, -curve, visible, sure, sums[:, 7:], sums[:, 6:7])
 
 
+def observed(to_first: Flow, to_second: Flow) -> Arrival:
+    """The arrival that flows measured from a picture of the new frame itself stand for."""
+    first, second = (flow.vectors.expand(2, -1, -1, -1) for flow in (to_first, to_second))
+    seen = torch.cat([to_first.visible, to_second.visible])
+    sure = torch.cat([to_first.sure, to_second.sure])
+    return Arrival(first, second, torch.zeros_like(first), seen.flip(0), sure, seen, seen * sure)
+
+
 def splat(values: Tensor, flow: Tensor) -> Tensor:
     """Move each cell's values along the flow, and share them among the four nearest cells.
 
@@ -156,3 +164,10 @@ def align(arrival: Arrival, t: float) -> Alignment:
     agrees = (-length(arrival.to_first - to_first) / (2 + length(to_first) / 2)).exp()
     seen = ((arrival.cover.clamp_max(1) * agrees + 0.03) * nearness).log()
     return Alignment(torch.cat([to_first, to_second]), seen[1:] - seen[:1])
+
+
+def extend(backward: Flow, t: float) -> Alignment:
+    """Carry a keyframe on for `t` times the interval that `backward` spans. It is read twice."""
+    travelled, claim = backward.vectors * -t, backward.sure + 0.1
+    home = -_fill_holes(splat(torch.cat([travelled * claim, claim], 1), travelled))
+    return Alignment(torch.cat([home, home]), torch.zeros_like(claim))

@@ -1,6 +1,22 @@
 """Exact time arithmetic: which moment of the source each output frame shows. No torch."""
 
+from .framesets import Frames, FrameSet
 from .mapping import Moment, Timeline
+from .ramp import Ramp, Speed
 from .rates import Rational, parse_rational, undo_rounding
+from .variants import Looped, Repaired, Retimed
 
-__all__ = ["Moment", "Rational", "Timeline", "parse_rational", "undo_rounding"]
+__all__ = [
+    "FrameSet",
+    "Frames",
+    "Looped",
+    "Moment",
+    "Ramp",
+    "Rational",
+    "Repaired",
+    "Retimed",
+    "Speed",
+    "Timeline",
+    "parse_rational",
+    "undo_rounding",
+]

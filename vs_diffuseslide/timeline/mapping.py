@@ -1,6 +1,6 @@
 """The map from output frames to moments between source frames."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -25,7 +25,7 @@ class Moment(NamedTuple):
 @dataclass(frozen=True)
 class Timeline:
     keys: int
-    """The number of source frames."""
+    """The number of keyframes: source frames to interpolate between."""
     length: int
     rate: Fraction | None
     """The output's frame rate, if it is constant."""
@@ -61,14 +61,26 @@ class Timeline:
             else:
                 raise Refusal("fps needs the source's frame rate or its timestamps")
         length = ceil(keys * ratio)
-        if not Fraction(1, MAX_RATIO) <= ratio <= MAX_RATIO:
-            asked = f"factor {factor}" if fps is None else f"fps {fps}"
-            raise Refusal(f"{asked} would change the rate more than {MAX_RATIO} times, the limit")
-        if length > _MAX_INT:
-            raise Refusal(f"the result would have {length} frames; a clip holds {_MAX_INT}")
-        if rate and max(rate.numerator, rate.denominator) > _MAX_INT:
-            raise Refusal(f"the rate {rate} is too fine to store: use a simpler fraction")
+        check_limits(f"factor {factor}" if fps is None else f"fps {fps}", ratio, length, rate)
         return Timeline(keys, length, rate, None if starts and fps else ratio, starts)
+
+    @property
+    def frames(self) -> int:
+        """The number of source frames."""
+        return self.keys
+
+    @property
+    def untimed(self) -> bool:
+        """Whether only the frames themselves can say how long they last."""
+        return self.factor is not None and not (self.rate or self.starts)
+
+    def frame(self, key: int) -> int | None:
+        """The source frame that a keyframe is, if there is one."""
+        return key if 0 <= key < self.keys else None
+
+    def is_source(self, n: int) -> bool:
+        """Whether output frame `n` begins when a source frame does."""
+        return not self.position(n).t
 
     def moment(self, n: int) -> Moment:
         """What output frame `n` shows. After the last source frame begins, it is held."""
@@ -79,8 +91,11 @@ class Timeline:
         """Where output frame `n` begins, which may be inside the last source frame or after it."""
         if self.factor is not None:
             return Moment(*divmod(n / self.factor, 1))
-        assert self.starts is not None and self.rate is not None
-        time = n / self.rate
+        return self.locate(self.time(n))
+
+    def locate(self, time: Fraction) -> Moment:
+        """Where a time falls among unevenly spaced source frames."""
+        assert self.starts is not None
         key = min(bisect_right(self.starts, time), self.keys) - 1
         return Moment(key, (time - self.starts[key]) / self.span(key))
 
@@ -96,11 +111,24 @@ class Timeline:
         """How long a source frame lasts, in a unit that all of them share."""
         return Fraction(1) if self.starts is None else self.starts[key + 1] - self.starts[key]
 
-    def outputs_between(self, key: int) -> range:
-        """The output frames that lie strictly between a source frame and the next."""
+    def shortest_span(self) -> Fraction:
+        """In seconds, if frames are unevenly spaced. Not the last, which files often misstate."""
+        return min((b - a for a, b in pairwise((self.starts or [])[:-1])), default=Fraction(0))
+
+    def outputs_during(self, key: int) -> range:
+        """The output frames from a keyframe until the next."""
         frames = range(self.length)
-        first = bisect_right(frames, Moment(key, Fraction(0)), key=self.moment)
+        first = bisect_left(frames, Moment(key, Fraction(0)), key=self.moment)
         return frames[first : bisect_right(frames, Moment(key, Fraction(1)), key=self.moment)]
+
+
+def check_limits(asked: str, ratio: Fraction, length: int, rate: Fraction | None) -> None:
+    if not Fraction(1, MAX_RATIO) <= ratio <= MAX_RATIO:
+        raise Refusal(f"{asked} would change the rate more than {MAX_RATIO} times, the limit")
+    if length > _MAX_INT:
+        raise Refusal(f"the result would have {length} frames; a clip holds {_MAX_INT}")
+    if rate and max(rate.numerator, rate.denominator) > _MAX_INT:
+        raise Refusal(f"the rate {rate} is too fine to store: use a simpler fraction")
 
 
 def _starts(timestamps: Sequence[Rational], keys: int, rate: Fraction | None) -> list[Fraction]:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..models.mivid.guide import Guide, guides
 from ..motion.estimator import MotionEstimator
-from ..motion.paths import trace_paths
+from ..motion.paths import arrive, trace_paths
 from .footage import SIZE, Clip, Excerpt
 from .scenes import Scene
 
@@ -52,6 +52,6 @@ def draft_segment(estimator: MotionEstimator, segment: Segment) -> list[list[tup
         before = (flows[i - 1][1], 1.0) if i else None
         after = (flows[i + 1][0], 1.0) if i + 1 < len(flows) else None
         paths = trace_paths(flows[i][0], flows[i][1], before, after)
-        made = guides(keyframes[i : i + 2], paths, [t for t, _ in masked])
+        made = guides(keyframes[i : i + 2], [(t, arrive(paths, t)) for t, _ in masked])
         examples.append([(g, true.to(device)) for g, (_, true) in zip(made, masked, strict=True)])
     return examples

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 import torch
 from torch import Tensor
 
-from ...motion.paths import Paths, align, arrive
+from ...motion.paths import Arrival, align
 from ...motion.warp import (
     box_blur,
     compress,
@@ -62,23 +62,22 @@ def join(guides: Sequence[Guide]) -> Guide:
     return Guide(*(torch.cat([getattr(g, field.name) for g in guides]) for field in fields(Guide)))
 
 
-def guides(keyframes: Tensor, paths: Paths, times: Sequence[float]) -> list[Guide]:
+def guides(keyframes: Tensor, arrivals: Sequence[tuple[float, Arrival]]) -> list[Guide]:
     """One guide for each time between the two pictures in `keyframes`."""
     luma, half = keyframes[None, :, :1].contiguous(), halve(keyframes)[None]
     quarter = halve(half)
     contrast = (quarter[:, :, 0].std() * 2 + 0.05).view(1, 1, 1, 1)
     origin = luma.new_zeros(1, 2)
     return [
-        Guide(luma, half, quarter, contrast, luma.new_full((1, 1, 1, 1), t), origin, *_at(paths, t))
-        for t in times
+        Guide(luma, half, quarter, contrast, luma.new_full((1, 1, 1, 1), t), origin, *_at(a, t))
+        for t, a in arrivals
     ]
 
 
 CUES = 25
 
 
-def _at(paths: Paths, t: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    arrival = arrive(paths, t)
+def _at(arrival: Arrival, t: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     draft = align(arrival, t)
     own = torch.stack([arrival.to_first, arrival.to_second])
     flows = torch.cat([draft.flows[:, None], own], 1)

@@ -1,0 +1,81 @@
+"""What is fixed to the frame stays fixed, and what cannot be followed fails safely."""
+
+import numpy as np
+import pytest
+import vapoursynth as vs
+from helpers import drawn, luma, psnr, terrain, texture
+
+from vs_diffuseslide import interpolate
+
+SIZE = (192, 128)
+_y, _x = np.mgrid[: SIZE[1], : SIZE[0]]
+LETTERS = (
+    (_y >= 96) & (_y < 110) & (_x >= 48) & (_x < 144) & (_x % 11 < 8)
+    & ((_x % 11 < 2) | ((_y + _x // 11 * 3) % 7 < 2))
+)  # fmt: skip
+"""Strokes two pixels wide."""
+BAND = np.s_[88:118, 32:160]
+
+
+def scenery(x, y, t):
+    return terrain(x + 7 * t, y + 2 * t, finest=12) * 0.6 + 10
+
+
+def subtitled(shown):
+    return drawn(lambda x, y, n: np.where(LETTERS & shown(n), 235, scenery(x, y, n)), 8, SIZE)
+
+
+def assert_clean(out, n, lettered):
+    made, right = luma(out, n), scenery(_x, _y, n / 2)
+    if lettered:
+        assert (made[LETTERS] == 235).all()
+    picture = ~LETTERS if lettered else np.ones_like(LETTERS)
+    assert made[picture].max() < 160, "no stroke has bled into the picture"
+    assert psnr(made[BAND][picture[BAND]], right[BAND][picture[BAND]]) > 26
+
+
+@pytest.mark.parametrize("preset", ["fast", "standard"])
+def test_thin_text_over_a_pan_is_exact_and_does_not_bleed(preset):
+    out = interpolate(subtitled(lambda n: True), 2, preset=preset)
+    for n in (1, 7, 13):
+        assert_clean(out, n, lettered=True)
+
+
+def test_a_subtitle_switches_on_and_off_cleanly():
+    out = interpolate(subtitled(lambda n: 2 <= n < 6), 2)
+    for n in (3, 5, 11, 13):
+        assert_clean(out, n, lettered=4 <= n < 12)
+
+
+def test_a_logo_stays_put_when_a_shot_is_extended():
+    out = interpolate(subtitled(lambda n: True), 2, cuts="extend", cut_list=[4])
+    assert_clean(out, 7, lettered=True)
+
+
+@pytest.mark.parametrize("form", [vs.GRAY8, vs.YUV420P8, vs.RGB24])
+def test_a_protected_region_changes_only_with_the_source(form):
+    source = drawn(lambda x, y, n: texture(x + 6 * n, y), 3)
+    white = vs.core.std.BlankClip(None, 32, 32, vs.RGB24, 1, color=[255] * 3)
+    mask = white.std.AddBorders(16, 80, 16, 48)
+    if form != vs.RGB24:
+        mask = mask.resize.Point(format=form, matrix=1, range=form == vs.GRAY8)
+    made = luma(interpolate(source, 2, protect=mask), 3)
+    assert np.array_equal(made[16:48, 16:48], luma(source, 1)[16:48, 16:48])
+    assert (
+        psnr(made[56:, 8:-8], texture(*np.mgrid[8:120, 56:96] + np.array([9, 0])[:, None, None]).T)
+        > 36
+    )
+
+
+def test_where_motion_is_lost_the_picture_fades_and_the_frame_says_so():
+    def picture(x, y, n):
+        return np.where(x < 160, terrain(x + 4 * n, y), terrain(x, y, seed=1 + n))
+
+    source = drawn(picture, 2, (384, 160))
+    out = interpolate(source, 2)
+    made, fade = luma(out, 1), (luma(source, 0) + luma(source, 1)) / 2
+    assert np.abs(made - fade)[:, 260:].mean() < 1.5
+    assert psnr(made[:, 8:120], terrain(*np.mgrid[10:122, :160]).T) > 36
+    clean = interpolate(source.std.Crop(right=240), 2)
+    doubtful, sure = (clip.get_frame(1).props["DiffuseSlideConfidence"] for clip in (out, clean))
+    assert doubtful < 0.5 < 0.8 < sure

@@ -1,0 +1,142 @@
+"""Every kind of timeline, held to the same guarantees: first as arithmetic, then through frames."""
+
+from fractions import Fraction
+from itertools import accumulate, pairwise
+from math import ceil
+
+import numpy as np
+import pytest
+import vapoursynth as vs
+from helpers import luma
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from vs_diffuseslide import Settings, interpolate, repair, retime
+from vs_diffuseslide.errors import Refusal
+from vs_diffuseslide.filters.arrays import clip_of
+from vs_diffuseslide.timeline import FrameSet, Looped, Ramp, Repaired, Retimed, Timeline
+from vs_diffuseslide.timeline.framesets import parse_frames
+
+ratios = st.fractions(Fraction(1, 3), 4, max_denominator=5)
+slots = st.lists(st.integers(1, 3), min_size=2, max_size=9)
+ramps = st.lists(st.tuples(st.integers(1, 6), ratios), min_size=1, max_size=4).map(
+    lambda steps: [
+        (Fraction(at, 24), speed)
+        for at, (_, speed) in zip(accumulate(gap for gap, _ in steps), steps, strict=True)
+    ]
+)
+
+
+def starts_of(slots):
+    return [Fraction(n, 24) for n in accumulate(slots, initial=0)]
+
+
+def source_time(timeline, n, starts):
+    key, t = timeline.position(n)
+    return starts[key] + t * (starts[key + 1] - starts[key])
+
+
+@given(slots, ramps, st.sampled_from([24, 60]))
+def test_a_ramp_covers_the_source_in_order_and_within_its_speeds(slots, points, fps):
+    starts, ramp = starts_of(slots), Ramp.parse(points)
+    timeline = Retimed.of(Timeline.plan(len(slots), None, factor=1, timestamps=starts), ramp, fps)
+    times = [source_time(timeline, n, starts) for n in range(timeline.length)]
+    assert times[0] == 0 and times[-1] < starts[-1] <= ramp.source_time(timeline.time(len(times)))
+    assert all(min(ramp.speeds) <= (b - a) * fps <= max(ramp.speeds) for a, b in pairwise(times))
+
+
+@given(ramps)
+def test_a_ramp_has_each_points_speed_at_its_time_and_no_jolt(points):
+    ramp, instant = Ramp.parse(points), Fraction(1, 10**9)
+    for output, (source, speed) in zip(ramp.outputs[-len(points) :], points, strict=True):
+        assert ramp.source_time(output) == source
+        for step in (instant, -instant):
+            assert abs((ramp.source_time(output + step) - source) / step - speed) < 1e-9
+
+
+@given(slots, ratios)
+def test_a_steady_speed_divides_the_duration(slots, speed):
+    source = Timeline.plan(len(slots), None, factor=1, timestamps=starts_of(slots))
+    assert Retimed.of(source, Ramp.parse(speed), 24).length == ceil(sum(slots) / speed)
+
+
+@given(slots, st.sampled_from([24, 25, 60]))
+def test_a_loop_steps_evenly_across_its_seam(slots, fps):
+    starts = starts_of(slots)
+    loop = Looped.of(Timeline.plan(len(slots), None, fps=fps, timestamps=starts))
+    times = [source_time(loop, n, starts) for n in range(loop.length)] + [starts[-1]]
+    assert loop.length == ceil(starts[-1] * fps)
+    assert len({b - a for a, b in pairwise(times)}) == 1
+
+
+@given(slots, st.sets(st.integers(0, 8)))
+def test_a_repair_puts_every_frame_at_its_own_time(slots, listed):
+    count, starts = len(slots), starts_of(slots)
+    damaged = {n for n in listed if n < count} - {count // 2}
+    good = sorted(set(range(count)) - damaged)
+    source = Timeline.plan(count, None, factor=1, timestamps=starts)
+    timeline = Repaired.of(source, FrameSet("frames", damaged, count))
+    assert [timeline.frame(key) for key in range(-1, len(good) + 1)] == [None, *good, None]
+    assert [timeline.time(n) for n in range(timeline.length + 1)] == starts
+    for n in range(count):
+        shown = source_time(timeline, n, [*(starts[k] for k in good), starts[-1]])
+        assert shown == starts[min(max(n, good[0]), good[-1])]
+
+
+JOBS = st.one_of(
+    ratios.map(lambda factor: lambda clip, **k: interpolate(clip, factor, **k)),
+    ratios.map(lambda factor: lambda clip, **k: interpolate(clip, fps=24 * factor, **k)),
+    ratios.map(lambda factor: lambda clip, **k: interpolate(clip, factor, loop=True, **k)),
+    ramps.map(lambda points: lambda clip, **k: retime(clip, points, **k)),
+    st.sets(st.integers(1, 3)).map(lambda frames: lambda clip, **k: repair(clip, frames, **k)),
+)
+
+
+@settings(max_examples=40)
+@given(
+    JOBS,
+    st.lists(st.integers(1, 3), min_size=5, max_size=7),
+    st.integers(1, 4),
+    st.sampled_from(["hold", "extend"]),
+    st.sampled_from(["keep", "retime"]),
+)
+def test_frames_keep_their_order_and_never_mix_across_a_cut(job, slots, cut, cuts, duplicates):
+    # Each frame is flat, so its level says which moment it shows.
+    levels = [1000 * (n - (n == 2)) + 30_000 * (n >= cut) for n in range(len(slots))]
+    blank = vs.core.std.BlankClip(None, 32, 32, vs.GRAY16, len(slots))
+    out = job(
+        clip_of(blank, lambda n: [levels[n]]),
+        timestamps=starts_of(slots),
+        cut_list=[cut],
+        cuts=cuts,
+        duplicates=duplicates,
+        draft="linear",
+        settings=Settings(steps=0),
+    )
+    shown = [luma(out, n)[0, 0] for n in range(out.num_frames)]
+    assert all(level <= levels[cut - 1] or levels[cut] <= level <= levels[-1] for level in shown)
+    assert shown[0] == levels[0] and (np.diff(shown) >= 0).all()
+    for level, frame in zip(shown, out.frames(), strict=True):
+        assert frame.props["_DurationNum"] > 0 if out.fps_num else True
+        assert frame.props["DiffuseSlideOrigin"] not in ("source", "held") or level in levels
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "12, 20-22\n30",
+        "12,20-22,30,\r\n",
+        "# flashes\r\n12  # the camera\r\n\r\n20 - 22 // dust, 40\r\n0030",
+        "12;20..22;30",
+        "12\t20\u201322 30",
+        "12\n20 to 22\n30",
+    ],
+)
+def test_lists_as_people_type_them(text):
+    assert parse_frames(text) == [(12, 12), (20, 22), (30, 30)]
+
+
+@pytest.mark.parametrize("text", ["1\n00:01:02", "1\n1.5", "1\n-5", "1\n5-", "1\n1,200", "1\nten"])
+def test_a_doubtful_line_is_named(text):
+    with pytest.raises(Refusal, match=r"^line 2: "):
+        parse_frames(text)

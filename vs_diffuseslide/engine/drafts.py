@@ -1,0 +1,73 @@
+"""First guesses at new frames, and what to show where motion cannot be trusted."""
+
+import torch
+from torch import Tensor
+
+from ..layout import Planes
+from ..motion import trust
+from ..motion.paths import Alignment, Arrival, Paths, align, arrive, extend, observed
+from ..motion.warp import box_blur, halve, size_of
+from .keyframes import Keyframes, Pair, upload
+from .shots import Shots, Spot
+
+
+class Drafts:
+    def __init__(self, keyframes: Keyframes, shots: Shots, linear: bool) -> None:
+        self._keyframes, self._shots, self._linear = keyframes, shots, linear
+
+    def arrival(self, spot: Spot, follow: bool = False) -> Arrival:
+        """`follow` asks for the real motion, even if the draft is to be a plain blend."""
+        return arrive(self._paths(spot.pair, follow), float(spot.t))
+
+    def make(self, spot: Spot, follow: bool = False) -> tuple[Planes, Alignment]:
+        keyframes = self._keyframes
+        alignment = align(self.arrival(spot, follow), float(spot.t))
+        both, share = keyframes.both(spot.pair), alignment.mix.sigmoid()
+        mixed = keyframes.canvas.mix(both, alignment.flows, share, "bicubic")
+        return self.made_safe(mixed, spot, alignment), alignment
+
+    def made_safe(self, made: Planes, spot: Spot, alignment: Alignment) -> Planes:
+        """Where motion was lost, a cross-fade draws less attention than a torn picture."""
+        pictures, paths = self._keyframes.pictures(spot.pair), self._paths(spot.pair, False)
+        doubt = trust.doubt(pictures, paths, alignment)
+        return self._towards(made, self.blend(spot), doubt) if doubt.any() else made
+
+    def blend(self, spot: Spot) -> Planes:
+        return [x[:1].lerp(x[1:], float(spot.t)) for x in self._keyframes.both(spot.pair)]
+
+    def extension(self, spot: Spot) -> tuple[Planes, Alignment]:
+        """The last frame of a shot, carried on by the motion that led to it."""
+        lead_in = self._shots.lead_in(spot.pair)
+        assert lead_in is not None
+        alignment = extend(lead_in[0], float(spot.t) / lead_in[1])
+        twice = self._keyframes.both(Pair(spot.pair.first, spot.pair.first))
+        share = alignment.mix.sigmoid()
+        return self._keyframes.canvas.mix(twice, alignment.flows, share, "bicubic"), alignment
+
+    def given(self, n: int, spot: Spot) -> Planes:
+        """The user's draft of output frame `n`. If it has no alpha, that is made here."""
+        planes = upload(self._keyframes.chunk.drafts[n], self._keyframes.device)
+        count = len(self._keyframes.both(spot.pair))
+        return planes[:count] if len(planes) >= count else planes + self.make(spot)[0][-1:]
+
+    def arrival_at(self, given: Planes, pair: Pair) -> Arrival:
+        """Motion as a given draft has it: measured from that to each keyframe."""
+        keyframes = self._keyframes
+        features = keyframes.describe(keyframes.canvas.picture(given))
+        return observed(*(keyframes.measure(features, keyframes.features(key))[0] for key in pair))
+
+    def faithful(self, made: Planes, given: Planes) -> Planes:
+        """A given draft is kept wherever the keyframes could not be brought to match it."""
+        canvas = self._keyframes.canvas
+        miss = halve(halve(canvas.picture(made) - canvas.picture(given))).abs_().sum(1, True)
+        return self._towards(made, given, (box_blur(miss, 1) * 40 - 0.5).clamp_(0, 1))
+
+    def _paths(self, pair: Pair, follow: bool) -> Paths:
+        if self._linear and not follow:
+            return Paths.still(self._keyframes.canvas.size, self._keyframes.device)
+        return self._shots.paths(pair)
+
+    def _towards(self, made: Planes, other: Planes, share: Tensor) -> Planes:
+        spread = self._keyframes.canvas.spread
+        both = zip(made, other, strict=True)
+        return [torch.lerp(own, theirs, spread(share, size_of(own))) for own, theirs in both]

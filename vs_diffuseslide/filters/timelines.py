@@ -1,0 +1,79 @@
+"""The timeline for each kind of job, from a clip and its arguments."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import accumulate
+
+import torch
+import vapoursynth as vs
+
+from ..engine.keyframes import upload
+from ..errors import Refusal
+from ..motion import repeats
+from ..motion.canvas import Canvas
+from ..timeline import Frames, FrameSet, Looped, Ramp, Rational, Repaired, Retimed, Speed, Timeline
+from .frames import duration_of, to_keyframe
+
+type Timestamps = Sequence[Rational] | None
+
+
+def for_rate(
+    clip: vs.VideoNode, factor: Rational | None, fps: Rational | None, times: Timestamps, loop: bool
+) -> Timeline:
+    if not isinstance(loop, bool):
+        raise Refusal(f"loop must be True or False, not {loop!r}")
+    if fps is not None and factor is None:
+        times = _timed(clip, times)
+    timeline = Timeline.plan(clip.num_frames, _rate(clip), factor=factor, fps=fps, timestamps=times)
+    if loop and _ends_as_it_starts(clip):
+        keys = clip.num_frames - 1
+        times = None if times is None else times[: keys + 1]
+        timeline = Timeline.plan(keys, _rate(clip), factor=factor, fps=fps, timestamps=times)
+    return Looped.of(timeline) if loop else timeline
+
+
+def for_speed(
+    clip: vs.VideoNode, speed: Speed, fps: Rational | None, times: Timestamps
+) -> Timeline:
+    ramp = Ramp.parse(speed)
+    return Retimed.of(_unchanged(clip, _timed(clip, times)), ramp, fps)
+
+
+def for_repair(clip: vs.VideoNode, frames: Frames, times: Timestamps) -> Timeline:
+    return Repaired.of(_unchanged(clip, times), FrameSet("frames", frames, clip.num_frames))
+
+
+def _unchanged(clip: vs.VideoNode, times: Timestamps) -> Timeline:
+    return Timeline.plan(clip.num_frames, _rate(clip), factor=1, timestamps=times)
+
+
+def _rate(clip: vs.VideoNode) -> Fraction | None:
+    return Fraction(clip.fps_num, clip.fps_den) if clip.fps_num else None
+
+
+def _timed(clip: vs.VideoNode, times: Timestamps) -> Timestamps:
+    """With no rate and no times, sum the durations. Sources leave it off a file's last frame."""
+    if times is not None or clip.fps_num:
+        return times
+    durations: list[Fraction] = []
+    for frame in clip.frames(close=True):
+        duration = duration_of(frame) or (durations[-1] if durations else None)
+        if duration is None:
+            raise Refusal("the clip has no rate and no durations: give timestamps or use AssumeFPS")
+        durations.append(duration)
+    return list(accumulate(durations, initial=Fraction(0)))
+
+
+def _ends_as_it_starts(clip: vs.VideoNode) -> bool:
+    """Whether the last frame is the first again, which would freeze a loop for a frame."""
+    if (count := clip.num_frames) < 3:
+        return False
+
+    def picture(n: int) -> torch.Tensor:
+        keyframe = to_keyframe(clip.get_frame(n))
+        canvas = Canvas(keyframe.layout, (clip.height, clip.width))
+        return canvas.picture(upload(keyframe, torch.device("cpu")))
+
+    before, last, first, second = map(picture, (count - 2, count - 1, 0, 1))
+    steps = [min(repeats.change(before, last), repeats.change(first, second))]
+    return repeats.is_repeat(repeats.change(last, first), steps)

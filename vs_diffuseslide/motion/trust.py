@@ -1,0 +1,39 @@
+"""How far the motion to a new frame can be relied on."""
+
+import torch
+from torch import Tensor
+
+from .paths import Alignment, Paths
+from .warp import box_blur, fit, halve, resize, size_of, warp
+
+_HALF_CONFIDENCE = 0.06
+"""The disagreement, as a share of the full range, that halves confidence."""
+
+
+def doubt(pictures: Tensor, paths: Paths, alignment: Alignment) -> Tensor:
+    """1 in wide regions where motion was not found at all, falling smoothly to 0 outside them.
+
+    There the estimator is unsure, and the aligned keyframes' details are unrelated. Either alone
+    is common: over a flat sky, and round an object that hides what is behind it.
+    """
+    aligned = warp(halve(halve(pictures[:, :1])), alignment.flows)
+    first, second = (aligned - box_blur(aligned, 3)).split(1)
+    share = alignment.mix.sigmoid()
+    both = 4 * share * (1 - share)
+    sure = warp(paths.sure, alignment.flows).amax(0, keepdim=True)
+    cells = torch.cat([both * (first - second) ** 2, both * (first**2 + second**2), sure])
+    regions = box_blur(resize(cells, fit(size_of(cells), 0, 300, multiple=1)), 1)
+    miss, detail, sure = regions.split(1)
+    return _ramp(miss / (detail + 2e-4), 0.55, 0.75) * _ramp(sure, 0.3, 0.15)
+
+
+def _ramp(x: Tensor, zero: float, one: float) -> Tensor:
+    return ((x - zero) / (one - zero)).clamp_(0, 1)
+
+
+def confidence(pictures: Tensor, alignment: Alignment, t: float) -> float:
+    """From 1 down to 0, the more the two keyframes disagree once they are aligned."""
+    half = halve(pictures[:, :1])
+    first, second = warp(half, resize(alignment.flows * 2, size_of(half)))
+    miss = torch.dist(first, second) * (4 * t * (1 - t) / first.numel()) ** 0.5
+    return 0.5 ** (float(miss) / _HALF_CONFIDENCE)

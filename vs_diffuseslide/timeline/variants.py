@@ -1,0 +1,111 @@
+"""Timelines other than a plain change of rate: loops, changes of speed, and repairs."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from fractions import Fraction
+from statistics import median_low
+from typing import Self
+
+from ..errors import Refusal
+from .framesets import FrameSet
+from .mapping import Moment, Timeline, check_limits
+from .ramp import Ramp
+from .rates import Rational, parse_fps
+
+
+@dataclass(frozen=True)
+class Looped(Timeline):
+    """After the last source frame comes the first."""
+
+    @classmethod
+    def of(cls, plain: Timeline) -> Self:
+        """The loop is stretched to whole frames, or the step across its seam would be short."""
+        if plain.factor is not None:
+            factor = Fraction(plain.length, plain.keys)
+            return cls(plain.keys, plain.length, plain.rate, factor, plain.starts)
+        assert plain.starts is not None
+        stretch = plain.time(plain.length) / plain.starts[-1]
+        return cls(plain.keys, plain.length, plain.rate, None, [t * stretch for t in plain.starts])
+
+    def moment(self, n: int) -> Moment:
+        return self.position(n)
+
+    def frame(self, key: int) -> int:
+        return key % self.keys
+
+    def span(self, key: int) -> Fraction:
+        return super().span(key % self.keys)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retimed(Timeline):
+    ramp: Ramp
+    source_rate: Fraction
+
+    @classmethod
+    def of(cls, source: Timeline, ramp: Ramp, fps: Rational | None) -> Self:
+        """`source` is at factor 1. If its rate varies, the output takes the usual one."""
+        if source.rate is None and source.starts is None:
+            raise Refusal("the source needs a frame rate or timestamps")
+        usual = source.rate or 1 / median_low(map(source.span, range(source.keys)))
+        rate = usual if fps is None else parse_fps(fps)
+        length = ramp.ticks_until(source.time(source.keys), rate)
+        for speed in ramp.speeds:
+            check_limits(f"speed {float(speed):g}", rate / usual / speed, length, rate)
+        steady = source.rate and len(set(ramp.speeds)) == 1
+        factor = rate / usual / ramp.speeds[0] if steady else None
+        return cls(source.keys, length, rate, factor, source.starts, ramp=ramp, source_rate=usual)
+
+    def position(self, n: int) -> Moment:
+        time = self.ramp.source_time(self.time(n))
+        return self.locate(time) if self.starts else Moment(*divmod(time * self.source_rate, 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Repaired(Timeline):
+    """The keyframes are the good frames, and every frame of the source is output in its place."""
+
+    source: Timeline
+    damaged: FrameSet
+
+    @classmethod
+    def of(cls, source: Timeline, damaged: FrameSet) -> Self:
+        """`source` is at factor 1."""
+        if not (good := source.keys - len(damaged)):
+            raise Refusal("every frame is listed, which leaves none to rebuild them from")
+        return cls(good, source.keys, source.rate, None, source=source, damaged=damaged)
+
+    @property
+    def frames(self) -> int:
+        return self.length
+
+    def frame(self, key: int) -> int | None:
+        return self._frame(key) if 0 <= key < self.keys else None
+
+    def position(self, n: int) -> Moment:
+        key = self._key(n)
+        if not 0 <= key < self.keys - 1:
+            return Moment(max(key, 0), Fraction(0))
+        return Moment(key, (self._clock(n) - self._start(key)) / self.span(key))
+
+    def is_source(self, n: int) -> bool:
+        return n not in self.damaged
+
+    def time(self, n: int) -> Fraction:
+        return self.source.time(n)
+
+    def span(self, key: int) -> Fraction:
+        return self._start(key + 1) - self._start(key)
+
+    def _key(self, n: int) -> int:
+        """The last good frame up to frame `n`."""
+        return n - self.damaged.below(n + 1)
+
+    def _frame(self, key: int) -> int:
+        return bisect_left(range(self.length), key, key=self._key)
+
+    def _start(self, key: int) -> Fraction:
+        return self._clock(self._frame(key))
+
+    def _clock(self, n: int) -> Fraction:
+        return self.source.starts[n] if self.source.starts else Fraction(n)
