@@ -60,12 +60,12 @@ def test_animation_on_twos():
 
 
 def test_repeats_are_found_through_compression(tmp_path):
-    threes = f"color=s=320x96:r=8:d=0.75,{TEXTURE},crop=128:96:9*n:0,fps=24,noise=c0s=5:c0f=t"
+    threes = f"color=s=320x96:r=8:d=0.75,{TEXTURE},crop=128:96:12*n:0,fps=24,noise=c0s=5:c0f=t"
     source = decoded(
         ffmpeg(f'-f lavfi -i "{threes}" -c:v libx264 -crf 28 -g 4', tmp_path / "in.mp4")
     )
     assert not same(source, 4, source, 3)
-    assert_travel(interpolate(source, 1, duplicates="retime"), [3 * n for n in range(16)])
+    assert_travel(interpolate(source, 1, duplicates="retime"), [4 * n for n in range(16)])
 
 
 def test_holds_and_slow_changes_stay_as_they_are():

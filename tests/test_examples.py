@@ -1,9 +1,12 @@
 """The examples, through real vspipe and ffmpeg."""
 
+import runpy
 import subprocess
 import sys
 
 import numpy as np
+import pytest
+import vapoursynth as vs
 from helpers import ROOT, decoded, ffprobe, luma, need_ffmpeg, psnr, same
 
 EXAMPLES = ROOT / "examples"
@@ -36,3 +39,31 @@ def test_the_sample_is_what_its_script_renders(tmp_path):
     made, kept = decoded(tmp_path / "s.mp4"), decoded(SAMPLE)
     assert made.num_frames == kept.num_frames == 48
     assert min(psnr(luma(made, n), luma(kept, n)) for n in (0, 20, 47)) > 36
+
+
+@pytest.mark.parametrize(
+    ("show", "frames", "origin"),
+    [
+        ("timestamps", 12, "new"),
+        ("duplicates", 120, "new"),
+        ("repair", 48, "new"),
+        ("ramp", 64, "source"),
+        ("loop", 28, "new"),
+        ("extend", 192, "new"),
+        ("cut_list", 16, "new"),
+        ("protect", 96, "new"),
+        ("draft", 96, "new"),
+    ],
+)
+def test_the_editing_examples(show, frames, origin):
+    runpy.run_path(EXAMPLES / "editing.vpy", {"show": show})
+    out = vs.get_output().clip
+    assert (out.num_frames, out.get_frame(1).props["DiffuseSlideOrigin"]) == (frames, origin)
+    vs.clear_outputs()
+
+
+def test_the_review_overlay():
+    script = runpy.run_path(EXAMPLES / "review.vpy")
+    difference = np.abs(luma(vs.get_output().clip, 1) - luma(script["clip"], 1))
+    assert difference[:64].max() > 50 and not difference[100:].any()
+    vs.clear_outputs()

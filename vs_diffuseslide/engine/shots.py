@@ -1,5 +1,6 @@
 """What the footage does to the timeline: cuts, repeats, long gaps, and ranges left alone."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
@@ -181,15 +182,24 @@ class Shots:
         first, second = map(self._keyframes.features, pair)
         return cuts.breaks(first, second, *flows, self._plan.cut_sensitivity)
 
+    def _onward(self, key: int, step: int) -> Iterator[int]:
+        """The next few keyframes one way, as far as a marked cut."""
+        for later in range(key + step, key + step * (_FLASH + 1), step):
+            if not self.exists(later) or self._marked(min(later, later - step)):
+                return
+            yield later
+
     def _is_effect(self, pair: Pair) -> bool:
         """Whether a break in the motion is only a whip pan, a fade, a dissolve or a flash."""
         picture = self._keyframes.picture
         if cuts.is_whip(*map(picture, pair)):
             return True
         for (near, far), step in ((pair, 1), (pair[::-1], -1)):
-            beyond = [key for n in range(_FLASH) if self.exists(key := far + step * (n + 1))]
-            if beyond and cuts.is_gradual(picture(near), picture(far), picture(beyond[0])):
-                return True
+            beyond = list(self._onward(far, step))
+            if beyond:
+                three = picture(near), picture(far), picture(beyond[0])
+                if cuts.is_gradual(*three) or cuts.starts_whip(*three):
+                    return True
             for key in beyond:
                 if all(cuts.is_lit(picture(dim), picture(far)) for dim in (near, key)):
                     across = Pair(near, key)

@@ -41,6 +41,11 @@ def is_whip(first: Tensor, second: Tensor) -> bool:
     return (streaks(first) * streaks(second).conjugate()).real > 0.4
 
 
+def starts_whip(first: Tensor, second: Tensor, third: Tensor) -> bool:
+    """Whether the second picture could be the first, smeared by a whip pan that goes on."""
+    return is_whip(second, third) and bool((second - first).mean((2, 3)).abs().sum() < 0.04)
+
+
 def is_gradual(first: Tensor, second: Tensor, third: Tensor) -> bool:
     """Whether a change carries on into the next frame, as in a fade or a dissolve."""
     step, onward = _thumbnail(second - first), _thumbnail(third - second)

@@ -1,0 +1,19 @@
+"""For a previewer: each frame is labelled with how it was made, and doubtful ones get a border."""
+
+from pathlib import Path
+
+import vapoursynth as vs
+
+from vs_diffuseslide import interpolate
+
+source = globals().get("source", Path(__file__).with_name("sample.mp4"))
+clip = interpolate(vs.core.bs.VideoSource(str(source), cachemode=0), fps=60)
+labelled = clip.text.FrameProps(["DiffuseSlideOrigin", "DiffuseSlideConfidence"])
+bordered = labelled.std.Crop(8, 8, 8, 8).std.Invert().std.AddBorders(8, 8, 8, 8).std.Invert()
+
+
+def choose(n: int, f: vs.VideoFrame) -> vs.VideoNode:
+    return bordered if f.props["DiffuseSlideConfidence"] < 0.5 else labelled
+
+
+labelled.std.FrameEval(choose, prop_src=clip).set_output()
