@@ -20,7 +20,7 @@ EXAMPLES = {
     "duplicates": lambda: interpolate(on_twos, fps=60, duplicates="retime"),
     "repair": lambda: repair(damaged, [(1, 2)]),
     "ramp": lambda: retime(clip, [(0.25, 1), (0.75, 0.2), (1.25, 1)]),
-    "loop": lambda: interpolate(start + start[1:].std.Reverse(), 2, loop=True),
+    "loop": lambda: interpolate(start + start[:-1].std.Reverse(), 2, loop=True),
     "extend": lambda: interpolate(clip, 4, cuts="extend"),
     "cut_list": lambda: interpolate(start, 2, cut_list=[*find_cuts(start), 5], leave=[(2, 3)]),
     "protect": lambda: interpolate(clip, 2, protect=mask),

@@ -37,7 +37,7 @@ class Animation:
         self.backbone, self.runner = backbone, runner
         self._picture, self._options = picture, options
         height, width = picture.planes[0].shape
-        self._canvas = Canvas(picture.layout, (height, width), height * width, cell=8)
+        self._canvas = Canvas(picture.layout, (height, width), height * width, cell=8, small=0)
         self._block = options.plan.decode_chunk or backbone.placement.decode_chunk
         self._decoded = Memo[int, Tensor](backbone.frames)
 

@@ -55,7 +55,7 @@ class Finisher:
         assert flows is not None
         zoom = canvas.padded(canvas.frame)[1] / canvas.size[1] * CELL
         x, y = (flows[0].vectors[0, :, ::2, ::2].flatten(1).median(1).values * zoom).tolist()
-        if max(abs(x), abs(y)) >= 1:
+        if 1 <= max(abs(x), abs(y)) < min(canvas.frame) - 1:
             around = [pair.first - 2, pair.first - 1, *pair, pair.second + 1, pair.second + 2]
             plane = _brightness(canvas)
             lumas = {k: keyframes.planes(k)[plane] for k in around if self._shots.exists(k)}

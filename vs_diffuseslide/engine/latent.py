@@ -66,7 +66,7 @@ class LatentRefiner:
     @property
     def _canvas(self) -> Canvas:
         motion = self._keyframes.canvas
-        return Canvas(motion.layout, motion.frame, self._pixels, cell=8)
+        return Canvas(motion.layout, motion.frame, self._pixels, cell=8, small=0)
 
     def _spot(self, frame: int) -> Spot:
         return self._shots.resolve(Moment(*divmod(Fraction(frame, self._factor), 1)))

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from ..layout import Planes
 from ..motion.canvas import Canvas
@@ -46,7 +47,9 @@ def find_overlays(lumas: Mapping[int, Tensor], pair: Pair, pan: tuple[int, int])
             if run.count_nonzero() < 0.7 * run.numel():
                 fixed |= run
         edges = fixed & ((lumas[own] - box_blur(lumas[own], 2)).abs_() > _EDGE)
-        moved = lumas[other].roll((-sign * pan[1], -sign * pan[0]), (2, 3))
+        # What leaves the frame is compared with NaN, and so is no evidence.
+        x, y = sign * pan[0], sign * pan[1]
+        moved = F.pad(lumas[other], (-x, x, -y, y), value=torch.nan)
         seeds = edges & ((lumas[own] - moved).abs_() > 2 * _EDGE)
         if seeds.any():
             seeds &= box_blur(seeds.float(), 3) > 0.12

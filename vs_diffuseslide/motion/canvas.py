@@ -23,16 +23,22 @@ class Canvas:
     """The most that the picture has."""
     cell: int = 4
     """Its sides are multiples of this."""
+    small: int = 20_000
+    """A frame with fewer pixels is doubled, since whole objects in it would fit in one cell."""
+
+    @property
+    def _scale(self) -> float:
+        area = self.frame[0] * self.frame[1]
+        return 2 if area < self.small else min(1, sqrt(self.pixels / area))
 
     @property
     def _fits(self) -> bool:
-        return self.frame[0] * self.frame[1] <= self.pixels
+        return self._scale == 1
 
     @property
     def size(self) -> Size:
-        scale = 1 if self._fits else sqrt(self.pixels / (self.frame[0] * self.frame[1]))
         whole = ceil if self._fits else round
-        height, width = (self.cell * max(8, whole(n * scale / self.cell)) for n in self.frame)
+        height, width = (self.cell * max(8, whole(n * self._scale / self.cell)) for n in self.frame)
         return height, width
 
     def padded(self, plane: Size) -> Size:
