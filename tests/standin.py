@@ -5,7 +5,7 @@ from fractions import Fraction
 import torch
 from torch.nn import functional as F
 
-from vs_diffuseslide.engine import renderer, runs
+from vs_diffuseslide.engine import loading, runs
 from vs_diffuseslide.models.backbone import Placement
 from vs_diffuseslide.models.catalogue import BACKBONES
 
@@ -30,7 +30,7 @@ class StandIn:
             return sample(start, denoise, told, sweeps, names=names, **rest)
 
         monkeypatch.setattr(runs, "diffuse_slide", watched)
-        monkeypatch.setattr(renderer, "load_backbone", lambda *_: self)
+        monkeypatch.setattr(loading, "load_backbone", lambda *_: self)
 
     def encode(self, pictures):
         return F.avg_pool2d(pictures * 2 - 1, 2)

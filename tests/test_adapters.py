@@ -12,7 +12,7 @@ import transformers
 from helpers import terrain
 from PIL import Image
 
-from vs_diffuseslide.engine.backbones import load_backbone
+from vs_diffuseslide.engine.loading import load_backbone
 from vs_diffuseslide.engine.runner import Runner
 from vs_diffuseslide.engine.settings import Options, Settings
 from vs_diffuseslide.evaluation.checkpoint import own_latents, stock_latents

@@ -31,7 +31,7 @@ def sound_of(path):
     ("name", "source", "codec"),
     [
         ("o.mkv", "pcm_s16le", "flac"),
-        ("o.mov", "flac", "pcm_s24le"),
+        ("o.mov", "aac", "pcm_s24le"),
         ("o.mp4", "aac", "aac"),
         ("o.webm", "aac", "opus"),
     ],

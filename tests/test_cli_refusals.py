@@ -1,16 +1,10 @@
 """Bad input gets one line that names the cause, a non-zero exit, and no output file."""
 
-import re
-import signal
-import subprocess
-
 import pytest
-from helpers import ROOT, ffmpeg, ffprobe
+from helpers import ffmpeg, ffprobe
 
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.engine.masked import MaskedRefiner
-from vs_diffuseslide.errors import Refusal
-from vs_diffuseslide.media.destination import writing
 
 MOVING = "-f lavfi -i testsrc2=s=128x96:r=24:d=2"
 
@@ -45,7 +39,8 @@ def test_files_that_are_not_videos(tmp_path, refused):
     assert "notes.txt has no video" in refused(tmp_path / "notes.txt")
     assert "noise.mkv is not a video" in refused(tmp_path / "noise.mkv")
     assert "sound.wav has no video" in refused(tmp_path / "sound.wav")
-    assert "is not a file" in refused(tmp_path)
+    (tmp_path / "list.txt").write_text("ffconcat version 1.0\nfile sound.wav\n")
+    assert "is a playlist" in refused(tmp_path / "list.txt")
 
 
 @pytest.mark.parametrize("kept", [0.02, 0.5, 0.97])
@@ -80,6 +75,11 @@ def test_truncated_files(tmp_path, refused, name, how, kept):
         ("--codec ffv1", "--fps --factor is required"),
         ("--factor 2 --preset ultra", "'ultra'"),
         ("--factor 2 --codec divx", "'divx'"),
+        ("--factor 2 --start 9", "lasts 0.125 s"),
+        ("--factor 2 --track 3", "no video at track 3"),
+        ("--factor 2 --quality 9", "ffv1 has no --quality"),
+        ("--factor 2 --encoder-options tempo=3", "no option 'tempo'"),
+        ("--factor 2 --codec dnxhr", "cannot encode 64x64"),
         ("--factor 2 --device cuda:99", "cuda:99"),
         ("--factor 2 --weights absent.safetensors", "absent.safetensors does not exist"),
     ],
@@ -105,20 +105,9 @@ def test_a_file_is_replaced_only_with_overwrite(tmp_path, good, refused):
     assert ffprobe(tmp_path / "out.mkv")["streams"][0]["nb_read_packets"] == "6"
 
 
-def test_a_file_that_appears_meanwhile_is_kept_and_so_is_the_render(tmp_path):
-    path = tmp_path / "out.mkv"
-    with pytest.raises(Refusal, match="appeared"), writing(path, overwrite=False) as partial:
-        partial.write_text("render")
-        path.write_text("theirs")
-    assert (path.read_text(), partial.read_text()) == ("theirs", "render")
-
-
 @pytest.mark.parametrize(
     ("how", "out", "cause"),
     [
-        ("-f lavfi -i sine=d=1 -c:a aac -c:v ffv1", "out.webm", "track 1 (audio, aac)"),
-        ("-vf scale=97:65 -c:v ffv1", "out.mkv", "97x65"),
-        ("-vf setfield=tff -c:v ffv1", "out.mkv", "interlaced"),
         ("-pix_fmt yuv444p16le -c:v ffv1", "out.webm", "16-bit"),
         ("-vf format=rgba,colorchannelmixer=aa=0.5 -c:v ffv1", "out.mp4", "alpha"),
     ],
@@ -139,22 +128,3 @@ def test_a_failed_render_leaves_the_old_file(tmp_path, good, monkeypatch, capfd)
     assert "ran out of memory" in capfd.readouterr().err.splitlines()[-1]
     assert (tmp_path / "out.mkv").read_text() == "precious"
     assert len(list(tmp_path.iterdir())) == 2
-
-
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interruption_leaves_nothing(tmp_path, tools_env, stop):
-    command = ["vs-diffuseslide", "interpolate", ROOT / "examples/sample.mp4", tmp_path / "out.mp4"]
-    with subprocess.Popen(
-        [*command, "--factor", "500"],
-        env=tools_env,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        while not re.search(r"[1-9]/24000", line := process.stderr.readline()):
-            assert line
-        assert [path.name[:12] for path in tmp_path.glob("out*")] == ["out.partial-"]
-        process.send_signal(stop)
-        rest = process.stderr.read()
-    assert process.returncode == 130 and "Traceback" not in rest, rest
-    assert not list(tmp_path.glob("out*"))

@@ -19,7 +19,8 @@ from vs_diffuseslide.motion.canvas import Canvas
 from vs_diffuseslide.motion.paths import arrive, trace_paths
 
 LAYERS = (
-    "errors layout timeline motion sampling models engine training filters media evaluation cli"
+    "errors layout timeline motion sampling models engine training "
+    "filters media jobs evaluation cli"
 )
 
 

@@ -10,7 +10,7 @@ import vapoursynth as vs
 from helpers import drawn, luma, pan, psnr, same, terrain
 
 from vs_diffuseslide import Settings, interpolate
-from vs_diffuseslide.engine import renderer
+from vs_diffuseslide.engine import loading
 from vs_diffuseslide.motion.estimator import MotionEstimator
 
 
@@ -36,7 +36,7 @@ from vs_diffuseslide.motion.estimator import MotionEstimator
     ],
 )
 def test_bad_arguments_are_refused_before_weights_load(monkeypatch, arguments, cause):
-    monkeypatch.setattr(renderer, "load_weights", lambda *_: pytest.fail("weights were loaded"))
+    monkeypatch.setattr(loading, "load_weights", lambda *_: pytest.fail("weights were loaded"))
     with pytest.raises(vs.Error, match=f"^interpolate: .*{cause}") as refused:
         interpolate(pan(4, 4), **arguments)
     assert "\n" not in str(refused.value)

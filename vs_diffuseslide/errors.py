@@ -10,3 +10,8 @@ class Refusal(ValueError):
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise Refusal(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def check_frame_size(width: int, height: int) -> None:
+    if width * height > 8192 * 8192:
+        raise Refusal(f"{width}x{height} is above the limit of 8192x8192 pixels")

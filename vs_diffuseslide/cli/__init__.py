@@ -6,49 +6,57 @@ from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
-from ..engine.settings import DRAFTS, Options
+from ..engine.settings import DRAFTS, Options, Settings
 from ..errors import Refusal
-from ..media.codecs import check_request
+from ..jobs.job import Job
+from ..media.codecs import Request
 from ..media.destination import check_destination
+from ..media.reading import Reading
+from ..media.sequences import files_of
 from ..timeline.rates import parse_fps, parse_positive
 from .arguments import make_parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # A polite kill unwinds like Ctrl-C, so that no partial file is left.
+    # A polite kill unwinds like Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        args = make_parser().parse_args(argv)
-        options = _checked(args)
+        job = _job(make_parser().parse_args(argv))
         from .commands import run
 
-        run(args, options)
+        run(job)
     except (Refusal, OSError) as error:
         print("vs-diffuseslide:", *str(error).splitlines(), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("vs-diffuseslide: interrupted, and nothing was written", file=sys.stderr)
+        print("vs-diffuseslide: interrupted", file=sys.stderr)
         return 130
     return 0
 
 
-def _checked(args: Namespace) -> Options:
-    """Every check that needs no decoding."""
+def _job(args: Namespace) -> Job:
     given = {name: value for name, value in vars(args).items() if value is not None}
-    sources = [args.source, given.get("protect", args.source)]
+
+    def made(kind: Any) -> Any:  # noqa: ANN401
+        return kind(**{f.name: given[f.name] for f in fields(kind) if f.name in given})
+
     if (draft := given.get("draft", DRAFTS[0])) not in DRAFTS:
-        if not Path(draft).is_file():
+        if not files_of(Path(draft)):
             raise Refusal(f"draft must be {', '.join(DRAFTS)} or a video file, not {draft!r}")
-        sources.append(Path(draft))
-        given["draft"] = "clip"
-    options = Options(**{f.name: given[f.name] for f in fields(Options) if f.name in given})
-    if "fps" in given:
-        parse_fps(args.fps)
+        given |= {"draft": "clip", "draft_video": Path(draft)}
+    if "sensitivity" in given:
+        given["settings"] = Settings(cut_sensitivity=args.sensitivity)
+    for name in given.keys() & {"fps", "source_fps"}:
+        parse_fps(given[name])
     if "factor" in given:
         parse_positive("factor", args.factor)
-    if "destination" in args:
-        check_destination(args.destination, sources, args.overwrite)
-    if "codec" in args:
-        check_request(args.destination.suffix.lower(), args.codec)
-    return options
+    given |= {"options": made(Options), "reading": made(Reading), "request": made(Request)}
+    given.setdefault("destination", Path())
+    job: Job = made(Job)
+    if job.command == "cuts":
+        check_destination(job.destination, job.inputs, job.overwrite)
+    elif job.command != "check" and (job.command == "animate" or not job.source.is_dir()):
+        job.check()
+    return job

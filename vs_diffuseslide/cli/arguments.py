@@ -7,10 +7,12 @@ from typing import NoReturn
 
 from ..engine.settings import CUTS, DUPLICATES, MODELS, PRESETS
 from ..errors import Refusal
-from ..media.codecs import CODECS, CONTAINERS
+from ..media.codecs import NAMES
+from ..media.reading import SCANS
 from ..models.catalogue import BACKBONES
 from . import values
 
+_VIDEO = "a video, a folder of them, or numbered pictures such as in/%%04d.png"
 _LIST = "frame numbers and ranges such as 120,300-303, or a file of them"
 
 
@@ -23,7 +25,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="vs-diffuseslide", description="Change a video's frame rate or speed.")
     commands = parser.add_subparsers(dest="command", required=True)
 
-    def add(name: str, about: str, source: str = "a video file") -> argparse.ArgumentParser:
+    def add(name: str, about: str, source: str = _VIDEO) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=about, description=about)
         command.add_argument("source", metavar="IN", type=Path, help=source)
         return command
@@ -36,7 +38,6 @@ def make_parser() -> argparse.ArgumentParser:
     about = "such as 0.25, or source seconds and speeds such as 0:1,2:0.25,4:1"
     command.add_argument("--speed", required=True, type=values.speed, help=about)
     command.add_argument("--fps", help="default: the source's rate")
-    command.add_argument("--no-sound", action="store_true", help="leave the sound out")
     _add_video_job(command)
 
     command = add("repair", "rebuild damaged frames from their neighbours")
@@ -50,9 +51,12 @@ def make_parser() -> argparse.ArgumentParser:
     _add_output(command)
     _add_model(command, list(BACKBONES))
 
-    command = add("cuts", "list the first frame of each shot, to correct and give as --cut-list")
+    command = add(
+        "cuts", "list the first frame of each shot, to correct and give as --cut-list", "a video"
+    )
     command.add_argument("destination", metavar="OUT", type=Path, help="a text file")
     command.add_argument("--overwrite", action="store_true", help="replace OUT if it exists")
+    _add_reading(command)
     command.add_argument("--sensitivity", type=float, default=1.0, help="above 1 finds more")
     command.add_argument("--device", help="such as cpu or cuda:1; default: the best one present")
 
@@ -70,8 +74,18 @@ def _add_rate(command: argparse.ArgumentParser, required: bool) -> None:
     command.add_argument("--loop", action="store_true", help="lead the last frame into the first")
 
 
+def _add_reading(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--track", type=int, help="the video's index; default: the first video")
+    command.add_argument("--scan", choices=SCANS, help="default: found from the file")
+    command.add_argument("--source-fps", help="IN's rate, if it has none or states it wrongly")
+
+
 def _add_video_job(command: argparse.ArgumentParser) -> None:
     _add_output(command)
+    _add_reading(command)
+    command.add_argument("--start", type=values.time, help="convert from this time, such as 1:30")
+    command.add_argument("--end", type=values.time, help="and up to this one")
+    command.add_argument("--no-sound", action="store_true", help="leave the sound out")
     _add_model(command, MODELS)
     command.add_argument("--cuts", choices=CUTS, help="default: hold the last frame of a shot")
     command.add_argument("--cut-list", type=values.frames, help=f"where shots start: {_LIST}")
@@ -83,8 +97,15 @@ def _add_video_job(command: argparse.ArgumentParser) -> None:
 
 
 def _add_output(command: argparse.ArgumentParser) -> None:
-    command.add_argument("destination", metavar="OUT", type=Path, help=", ".join(CONTAINERS))
-    command.add_argument("--codec", choices=CODECS, help="default: one that suits IN and OUT")
+    about = ".mp4, .mov, .mkv or .webm; pictures such as out/%%05d.png; a folder; or - for Y4M"
+    command.add_argument("destination", metavar="OUT", type=Path, help=about)
+    about = f"{', '.join(NAMES)}; default: one that suits IN and OUT"
+    command.add_argument("--codec", choices=NAMES, metavar="NAME", help=about)
+    command.add_argument("--quality", type=float, help="the codec's CRF, or NVENC's CQ")
+    about = "FFmpeg's, such as 'preset=slow tune=film'"
+    command.add_argument("--encoder-options", type=values.encoder_options, help=about)
+    command.add_argument("--restart", action="store_true", help="discard an unfinished render")
+    command.add_argument("--scheduler", metavar="ADDRESS", help="render on this Dask cluster")
     command.add_argument("--overwrite", action="store_true", help="replace OUT if it exists")
 
 

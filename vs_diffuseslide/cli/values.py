@@ -6,6 +6,7 @@ import re
 from argparse import ArgumentTypeError
 from collections.abc import Callable
 from dataclasses import fields
+from fractions import Fraction
 from functools import wraps
 from pathlib import Path
 
@@ -62,3 +63,19 @@ def settings(text: str) -> Settings:
         except ValueError:
             raise Refusal(f"{name} needs a value such as 2, 0.5 or true, not {value!r}") from None
     return Settings(**given)
+
+
+@_flag
+def time(text: str) -> Fraction:
+    if not re.fullmatch(r"([0-9]+:){0,2}[0-9]+(\.[0-9]+)?", text):
+        raise Refusal(f"a time is in seconds, or like 1:30 or 01:02:03.5, not {text!r}")
+    parts = reversed(text.split(":"))
+    return sum((Fraction(part) * 60**place for place, part in enumerate(parts)), Fraction(0))
+
+
+@_flag
+def encoder_options(text: str) -> dict[str, str]:
+    options = [word.partition("=") for word in text.split()]
+    if not all(name and value for name, _, value in options):
+        raise Refusal(f"write each as name=value, with spaces between them, not {text!r}")
+    return {name: value for name, _, value in options}

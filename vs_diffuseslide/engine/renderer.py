@@ -1,25 +1,23 @@
 """One output frame at a time: held, or drafted, sampled and finished."""
 
 import logging
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import torch
 
 from ..errors import Refusal
 from ..layout import Planes
 from ..models.mivid.model import Mivid
-from ..models.mivid.weights import BUNDLED, load_weights
 from ..motion.paths import Alignment
 from ..motion.trust import confidence
 from ..timeline import FrameSet, Timeline
 from ..timeline.chunks import MAX_FACTOR, ChunkGrid, sampling_factor
 from .animation import Animation
-from .backbones import load_backbone
 from .drafts import Drafts
 from .finish import Finisher
 from .keyframes import Chunk, Keyframes, Samples, download
 from .latent import LatentRefiner
+from .loading import Model
 from .masked import MaskedRefiner
 from .runner import Runner
 from .runs import RunSampler
@@ -47,23 +45,26 @@ class Renderer:
         timeline: Timeline,
         options: Options,
         in_flight: int = 1,
+        model: Model | None = None,
         animation: Animation | None = None,
     ) -> None:
         """`in_flight` is how many frames the host may request at once, in any order.
 
-        If the source is an `animation`, its model is the one that refines it.
+        `model` is one loaded already. `animation` is what generated the source, if anything did.
         """
+        if animation:
+            options = replace(options, cuts="off")
         self.timeline, self._finish, self._reach = timeline, options.plan.finish, reach(options)
         self.runner = runner = animation.runner if animation else Runner(options)
         own, factor = options.model == "mivid", sampling_factor(timeline)
         _check(timeline, options, factor)
-        path = Path(options.weights) if own and options.weights is not None else BUNDLED
-        networks = load_weights(path).to(runner.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        model = model or Model(options)
+        networks = model.networks
         self._keyframes = keyframes = Keyframes(networks.motion, options.plan, runner.device)
 
         self._grid, self._factor, sampler = ChunkGrid(1, 0), 0, None
         if not own:
-            backbone = animation.backbone if animation else load_backbone(options, runner.device)
+            backbone = model.backbone
             sampler = RunSampler(backbone, options.plan_at(factor), factor, options.seed, runner)
             self._grid = ChunkGrid.plan(factor, sampler.window or backbone.frames)
             self._factor = factor

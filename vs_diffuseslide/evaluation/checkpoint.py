@@ -12,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from ..engine.animation import generate
-from ..engine.backbones import load_backbone
+from ..engine.loading import load_backbone
 from ..engine.renderer import Renderer
 from ..engine.runner import Runner
 from ..engine.runs import MOTION_BUCKET

@@ -10,7 +10,7 @@ import numpy as np
 import vapoursynth as vs
 
 from ..engine.animation import Animation
-from ..engine.backbones import load_backbone
+from ..engine.loading import Model
 from ..engine.renderer import Renderer
 from ..engine.runner import Runner
 from ..engine.settings import DRAFTS, Options, Settings
@@ -71,7 +71,9 @@ def animate(
             settings=settings,
         )
         still = fit_picture(image, options)
-        return build(*plan_animation(still, factor, fps, loop, options, vs.core.num_threads))
+        loaded = Model(options)
+        inputs, timeline, animation = plan_animation(still, factor, fps, loop, options, loaded)
+        return build(inputs, Renderer(timeline, options, vs.core.num_threads, loaded, animation))
 
 
 def fit_picture(image: Picture, options: Options) -> vs.VideoNode:
@@ -108,9 +110,9 @@ def plan_animation(
     fps: Rational | None,
     loop: bool,
     options: Options,
-    in_flight: int,
-) -> tuple[Inputs, Renderer]:
-    """The generated keyframes, and the renderer that raises their rate."""
+    model: Model,
+) -> tuple[Inputs, Timeline, Animation]:
+    """The generated keyframes, the timeline that raises their rate, and what generates them."""
     rate = BACKBONES[options.model].fps
 
     def timeline(keys: int) -> Timeline:
@@ -119,11 +121,9 @@ def plan_animation(
         return Looped.of(plain) if loop else plain
 
     timeline(1)  # A wrong rate is refused before gigabytes are loaded.
-    runner = Runner(options)
-    backbone = load_backbone(options, runner.device)
+    runner, backbone = Runner(options), model.backbone
     picture = to_keyframe(still.get_frame(0))
     picture = replace(picture, planes=[np.array(plane) for plane in picture.planes])
     animation = Animation(backbone, picture, options, runner)
     keyframes = clip_of((still * backbone.frames).std.AssumeFPS(fpsnum=rate), animation.keyframe)
-    one_shot = replace(options, cuts="off")
-    return Inputs(keyframes), Renderer(timeline(backbone.frames), one_shot, in_flight, animation)
+    return Inputs(keyframes), timeline(backbone.frames), animation

@@ -8,11 +8,9 @@ from typing import Any, TypedDict
 import vapoursynth as vs
 
 from ..engine.settings import DRAFTS, Options, Settings
-from ..errors import Refusal, require_choice
+from ..errors import Refusal, check_frame_size, require_choice
 from ..timeline import Frames, Rational, Timeline
 from .graph import Inputs
-
-MAX_PIXELS = 8192 * 8192
 
 
 class Keywords(TypedDict, total=False):
@@ -89,8 +87,7 @@ def check_clip(clip: object, name: str = "clip") -> None:
         raise Refusal(f"the {name} changes size or format part way: resize it to one first")
     if clip.format.sample_type == vs.INTEGER and clip.format.bits_per_sample > 16:
         raise Refusal(f"{clip.format.name} is deeper than 16 bits: convert it to float first")
-    if clip.width * clip.height > MAX_PIXELS:
-        raise Refusal(f"{clip.width}x{clip.height} is above the limit of 8192x8192 pixels")
+    check_frame_size(clip.width, clip.height)
 
 
 def _check_size(name: str, other: vs.VideoNode, clip: vs.VideoNode) -> None:

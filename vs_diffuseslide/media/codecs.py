@@ -3,29 +3,7 @@
 from dataclasses import dataclass, field
 
 from ..errors import Refusal, require_choice
-
-
-@dataclass(frozen=True)
-class Pixels:
-    family: str
-    """One of yuv, rgb and grey."""
-    bits: int
-    """32 is floating point."""
-    subsampling: tuple[int, int] = (0, 0)
-    """Base-2 logarithms, across and down."""
-    alpha: bool = False
-
-    @property
-    def name(self) -> str:
-        """FFmpeg's name for the planar format."""
-        depth = {8: "", 32: "f32le"}.get(self.bits, f"{self.bits}le")
-        alpha = "a" * self.alpha
-        if self.family == "yuv":
-            return f"yuv{alpha}{_SUBSAMPLING.get(self.subsampling)}p{depth}"
-        return f"gbr{alpha}p{depth}" if self.family == "rgb" else f"gray{alpha}{depth}"
-
-
-_SUBSAMPLING = {(1, 1): 420, (1, 0): 422, (0, 1): 440, (0, 0): 444, (2, 0): 411, (2, 2): 410}
+from .pixels import Pixels
 
 
 @dataclass(frozen=True)
@@ -33,22 +11,106 @@ class Codec:
     encoder: str
     options: dict[str, str] = field(default_factory=dict)
     """Set to be visually lossless."""
+    quality: str | None = None
+    """The option that sets it."""
+    formats: tuple[str, ...] = ()
+    """The planar formats to use, if they are not simply those that the encoder lists."""
+    packing: dict[str, str] = field(default_factory=dict)
+    """What the encoder takes in place of each."""
+    odd: bool = True
+    """Whether subsampled pictures may have odd sides."""
 
 
+def _nvenc(name: str, *formats: str) -> Codec:
+    options = {"preset": "p6", "rc": "vbr", "cq": "16", "b": "0"}
+    return Codec(f"{name}_nvenc", options, "cq", formats, {"yuv420p10le": "p010le"}, odd=False)
+
+
+def _images(encoder: str, end: str) -> Codec:
+    deep = {"gbrp16le": f"rgb48{end}", "gbrap16le": f"rgba64{end}", "gray16le": f"gray16{end}"}
+    packing = {"gbrp": "rgb24", "gbrap": "rgba", "gray": "gray", **deep}
+    return Codec(encoder, formats=tuple(packing), packing=packing)
+
+
+_422, _444, _ALPHA = "yuv422p10le", "yuv444p10le", "yuva444p10le"
+_YUV = [f"yuv{s}p{depth}" for s in (420, 422, 444) for depth in ("", "10le", "12le", "16le")]
 CODECS = {
-    "h264": Codec("libx264", {"crf": "14", "preset": "fast"}),
-    "hevc": Codec("libx265", {"crf": "14", "preset": "fast", "x265-params": "log-level=none"}),
-    "vp9": Codec("libvpx-vp9", {"crf": "15", "b": "0", "cpu-used": "4", "row-mt": "1"}),
-    "prores": Codec("prores_ks"),
-    "ffv1": Codec("ffv1", {"level": "3"}),
+    "h264": Codec("libx264", {"crf": "14", "preset": "fast"}, "crf", odd=False),
+    "hevc": Codec(
+        "libx265",
+        {"crf": "14", "preset": "fast", "x265-params": "log-level=none"},
+        "crf",
+        odd=False,
+    ),
+    "av1": Codec("libsvtav1", {"crf": "18", "preset": "8"}, "crf"),
+    "vp9": Codec(
+        "libvpx-vp9",
+        {"crf": "15", "b": "0", "cpu-used": "4", "row-mt": "1"},
+        "crf",
+        ("yuv420p", "yuv422p", "yuv440p", "yuv444p", "yuva420p"),
+    ),
+    "ffv1": Codec("ffv1", {"level": "3"}, packing={"gbrp": "bgr0", "gbrap": "bgra"}),
+    "h264-nvenc": _nvenc("h264", "yuv420p", "yuv444p"),
+    "hevc-nvenc": _nvenc("hevc", "yuv420p", "yuv420p10le", "yuv444p"),
+    "av1-nvenc": _nvenc("av1", "yuv420p", "yuv420p10le"),
+    "prores-proxy": Codec("prores_ks", {"profile": "proxy"}, formats=(_422,)),
+    "prores-lt": Codec("prores_ks", {"profile": "lt"}, formats=(_422,)),
+    "prores-422": Codec("prores_ks", {"profile": "standard"}, formats=(_422,)),
+    "prores-hq": Codec("prores_ks", {"profile": "hq"}, formats=(_422,)),
+    "prores-4444": Codec("prores_ks", {"profile": "4444"}, formats=(_444, _ALPHA)),
+    "dnxhr-lb": Codec("dnxhd", {"profile": "dnxhr_lb"}, formats=("yuv422p",)),
+    "dnxhr-sq": Codec("dnxhd", {"profile": "dnxhr_sq"}, formats=("yuv422p",)),
+    "dnxhr-hq": Codec("dnxhd", {"profile": "dnxhr_hq"}, formats=("yuv422p",)),
+    "dnxhr-hqx": Codec("dnxhd", {"profile": "dnxhr_hqx"}, formats=(_422,)),
+    "dnxhr-444": Codec("dnxhd", {"profile": "dnxhr_444"}, formats=(_444,)),
+    "png": _images("png", "be"),
+    "tiff": _images("tiff", "le"),
+    "y4m": Codec("rawvideo", formats=(*_YUV, "gray")),
 }
+_FAMILIES = {
+    "prores": ("prores-hq", "prores-4444"),
+    "dnxhr": ("dnxhr-hq", "dnxhr-hqx", "dnxhr-444"),
+}
+"""Names that choose the first of their profiles to hold the source."""
+NAMES = (*_FAMILIES, *CODECS)
+
+_MPEG = ("h264", "hevc", "h264-nvenc", "hevc-nvenc")
+_AV1 = ("av1", "av1-nvenc")
+MASTERING = tuple(name for name in NAMES if name.startswith(tuple(_FAMILIES)))
+"""Codecs for editing programs, which expect PCM sound with them."""
+STDOUT = "-"
 CONTAINERS = {
-    ".mp4": ("h264", "hevc", "ffv1"),
+    ".mp4": (*_MPEG, *_AV1, "vp9", "ffv1"),
     ".m4v": ("h264",),
-    ".mov": ("h264", "hevc", "prores"),
-    ".mkv": ("h264", "hevc", "vp9", "prores", "ffv1"),
-    ".webm": ("vp9",),
+    ".mov": (*_MPEG, *MASTERING),
+    ".mkv": (*_MPEG, *_AV1, "vp9", "ffv1", *MASTERING),
+    ".webm": ("vp9", *_AV1),
+    ".png": ("png",),
+    ".tif": ("tiff",),
+    ".tiff": ("tiff",),
+    STDOUT: ("y4m",),
 }
+IMAGES = (".png", ".tif", ".tiff")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asks of the encoder."""
+
+    codec: str | None = None
+    quality: float | None = None
+    encoder_options: dict[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What an encoder has to hold."""
+
+    pixels: Pixels
+    codec: str = ""
+    """FFmpeg's name for the source's own."""
+    anamorphic: bool = False
+    odd: bool = False
 
 
 def check_request(suffix: str, codec: str | None) -> None:
@@ -59,49 +121,54 @@ def check_request(suffix: str, codec: str | None) -> None:
 
 def keeps_pixel_shape(suffix: str, codec: str) -> bool:
     """PyAV cannot write Matroska's own field for it, so there it must be in the bitstream."""
-    return suffix not in (".mkv", ".webm") or codec in ("h264", "hevc")
+    return suffix not in (".mkv", ".webm") or codec in _MPEG
 
 
-def choose(
-    suffix: str, asked: str | None, source: Pixels, source_codec: str, anamorphic: bool
-) -> tuple[str, Pixels]:
-    """The codec's name, and the least roomy of its formats that loses nothing of `source`."""
-    if asked is not None:
-        names = [asked]
-    else:
-        # Masters stay masters, and deep colour goes where players expect it.
-        master = source.alpha or source.family == "rgb" or source.bits > 12
-        wishes = [source_codec] * (source_codec in ("prores", "ffv1") and suffix != ".mp4")
-        wishes += ["prores" if suffix == ".mov" else "ffv1"] * (master and suffix != ".mp4")
-        wishes += ["hevc"] * (source.bits > 8) + ["h264", "hevc", "vp9"]
-        wishes += ["ffv1"] * (suffix == ".mkv")
-        names = [name for name in wishes if name in CONTAINERS[suffix]]
-        names = [name for name in names if not anamorphic or keeps_pixel_shape(suffix, name)]
-    for name in names:
-        held = _formats(name)
-        for pixels in _roomier(source, keep_rgb=name == "ffv1"):
-            if pixels.name in held:
-                return name, pixels
-    what = f"{source.bits}-bit {source.family}{' with alpha' * source.alpha} ({source.name})"
-    what += " with non-square pixels" * anamorphic
-    remedy = "a .mov file" if anamorphic else "a .mkv file with --codec ffv1"
+def choose(suffix: str, asked: str | None, source: Traits) -> tuple[str, Pixels]:
+    """The codec's name, and the least roomy of its formats that loses nothing of the source.
+
+    Only a ProRes or DNxHR profile that is asked for by name may hold less.
+    """
+    pixels = source.pixels
+    for wish in [asked] if asked else _wishes(suffix, source):
+        for name in _FAMILIES.get(wish, [wish]):
+            held, exact_rgb = _formats(name), name in ("ffv1", "png", "tiff")
+            for roomier in pixels.roomier(exact_rgb):
+                too_odd = source.odd and any(roomier.subsampling) and not CODECS[name].odd
+                if roomier.name in held and not too_odd:
+                    return name, roomier
+    if asked in CODECS and asked in MASTERING:
+        for name in CODECS[asked].formats:
+            if ("yuva" in name) == pixels.alpha:
+                across = int("422" in name)
+                return asked, Pixels("yuv", 10 if "10" in name else 8, (across, 0), pixels.alpha)
+    what = f"{pixels.bits}-bit {pixels.family}{' with alpha' * pixels.alpha} ({pixels.name})"
+    what += " with non-square pixels" * source.anamorphic + " of an odd size" * source.odd
+    remedy = "a .mkv file with --codec ffv1, or a .mov file with --codec prores-4444"
     raise Refusal(f"{asked or suffix} cannot hold {what}: write {remedy}")
+
+
+def _wishes(suffix: str, source: Traits) -> list[str]:
+    """Masters stay masters, and deep colour goes where players expect it."""
+    pixels = source.pixels
+    wishes = []
+    if suffix != ".mp4":
+        wishes += [{"dnxhd": "dnxhr"}.get(source.codec, source.codec)] * (
+            source.codec in ("prores", "dnxhd", "ffv1")
+        )
+        if pixels.alpha or pixels.family == "rgb" or pixels.bits > 12:
+            wishes.append("prores" if suffix == ".mov" else "ffv1")
+    wishes += ["hevc"] * (pixels.bits > 8) + ["h264", "hevc"]
+    wishes += {".webm": ["vp9", "av1"], ".mkv": ["ffv1"]}.get(suffix, CONTAINERS[suffix][:1])
+    kept = (name for name in wishes if not source.anamorphic or keeps_pixel_shape(suffix, name))
+    return [name for name in kept if name in CONTAINERS[suffix]]
 
 
 def _formats(name: str) -> set[str]:
     import av
 
-    return {form.name for form in av.Codec(CODECS[name].encoder, "w").video_formats or ()} | (
-        {"gbrp", "gbrap"} if name == "ffv1" else set()  # It stores these packed.
-    )
-
-
-def _roomier(source: Pixels, keep_rgb: bool) -> list[Pixels]:
-    """Every format that can hold the source, nearest first."""
-    depths = [bits for bits in (8, 9, 10, 12, 14, 16, 32) if bits >= source.bits]
-    across, down = source.subsampling
-    finer = [(x, y) for x, y in ((1, 1), (1, 0), (0, 0)) if x <= across and y <= down]
-    own = [Pixels(source.family, bits, source.subsampling, source.alpha) for bits in depths]
-    if source.family == "rgb" and not keep_rgb:
-        own = []
-    return own + [Pixels("yuv", bits, sub, source.alpha) for bits in depths for sub in finer]
+    codec = CODECS[name]
+    listed = {form.name for form in av.Codec(codec.encoder, "w").video_formats or ()}
+    # x264 and x265 list formats with alpha that few programs could read back.
+    usable = {form for form in listed if name == "ffv1" or not form.startswith("yuva")}
+    return set(codec.formats) or usable | set(codec.packing)

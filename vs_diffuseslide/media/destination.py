@@ -1,40 +1,54 @@
 """Writing under a temporary name, so that a file is either whole or not there."""
 
+import os
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import Refusal
+from .sequences import files_of
 
 
 def check_destination(path: Path, sources: Iterable[Path], overwrite: bool) -> None:
+    """Any of these may be a pattern for numbered pictures."""
     if path.is_dir():
         raise Refusal(f"{path} is a folder: name the file to write")
     if not path.parent.is_dir():
         raise Refusal(f"the folder {path.parent} does not exist")
-    if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
-        raise Refusal(f"{path} is the input: write to another name")
-    if path.exists(follow_symlinks=False) and not overwrite:
-        raise Refusal(f"{path} exists: give --overwrite to replace it")
+    read = {_identity(file) for source in sources for file in files_of(source) if file.exists()}
+    for file in files_of(path):
+        if file.exists() and _identity(file) in read:
+            raise Refusal(f"{file} is the input: write to another name")
+        if not overwrite:
+            raise Refusal(f"{file} exists: give --overwrite to replace it")
+
+
+def _identity(file: Path) -> object:
+    """Some network drives number every file 0."""
+    found = file.stat()
+    return (found.st_dev, found.st_ino) if found.st_ino else file.resolve()
 
 
 @contextmanager
-def writing(path: Path, overwrite: bool) -> Iterator[Path]:
-    """Yield a new name beside `path`, which takes its place if the block succeeds."""
-    partial = path.with_name(f"{path.stem[:50]}.partial-{secrets.token_hex(4)}{path.suffix}")
+def writing(path: Path, overwrite: bool, folder: Path | None = None) -> Iterator[Path]:
+    """Yield a new name, beside `path` or in `folder`, that becomes it if the block succeeds."""
+    partial = (folder or path.parent) / f"partial-{secrets.token_hex(4)}{path.suffix}"
     try:
         partial.touch(exist_ok=False)
     except OSError as error:
         raise Refusal(f"{path} cannot be written: {error.strerror}") from None
     try:
         yield partial
-    except BaseException:
+        if path.exists() and not overwrite:
+            raise Refusal(f"{path} appeared meanwhile: move it, or give --overwrite")
+        keep(partial, path)
+    finally:
         partial.unlink(missing_ok=True)
-        raise
-    if path.exists() and not overwrite:
-        raise Refusal(f"{path} appeared during the render, so the result is in {partial}")
-    try:
-        partial.replace(path)
-    except OSError as error:
-        raise Refusal(f"{path}: {error.strerror}. The result is in {partial}") from None
+
+
+def keep(partial: Path, path: Path) -> None:
+    """Give a file its real name, once a power cut could no longer leave it hollow."""
+    with partial.open("r+b") as file:
+        os.fsync(file.fileno())
+    partial.replace(path)

@@ -1,4 +1,4 @@
-"""A sound track that is stretched along a speed ramp, and encoded again."""
+"""A sound track that is encoded again: to follow a speed ramp, or for the container's sake."""
 
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
@@ -8,75 +8,78 @@ import av
 import numpy as np
 from av.container import OutputContainer
 
-from ..timeline import Ramp
+from .clock import Clock
 from .probe import exact
 from .stretch import Sound, Stretcher
 
 _BITS_PER_CHANNEL = 128_000
+_GAP = Fraction(1, 25)
+"""A longer jump in a track's times is a silence, and not the container's rounding."""
 
 
-class StretchedTrack:
-    def __init__(
-        self,
-        source: Any,  # noqa: ANN401
-        out: OutputContainer,
-        suffix: str,
-        ramp: Ramp,
-        start: Fraction,
-        origin: Fraction,
-    ) -> None:
-        """The ramp begins at the source's time `start`, and its time `origin` becomes zero."""
-        self._ramp, self._start, self._origin = ramp, start, origin
+class EncodedTrack:
+    def __init__(self, source: Any, out: OutputContainer, suffix: str, clock: Clock) -> None:  # noqa: ANN401
+        self._clock = clock
         name, layout = _encoder(source.codec_context, suffix), source.codec_context.layout
         self._rate = 48_000 if name == "libopus" else source.codec_context.sample_rate
-        # A bare count of channels, as in Matroska's PCM, is no layout that an encoder takes.
-        self._layout = f"{layout.nb_channels}c" if "channels" in layout.name else layout.name
+        self._channels = layout.nb_channels
+        # Opus takes only the usual layouts, and no encoder takes a bare count of channels.
+        usual = name == "libopus" or "channels" in layout.name
+        self._layout = f"{self._channels}c" if usual else layout.name
         stream: Any = out.add_stream(name, self._rate, layout=self._layout)
         if name in ("aac", "libopus"):
-            stream.bit_rate = _BITS_PER_CHANNEL * layout.nb_channels
+            stream.bit_rate = _BITS_PER_CHANNEL * self._channels
         if name == "flac":
             stream.format = "s32"
         self.stream = stream
         self._resampler = av.AudioResampler("fltp", self._layout, self._rate)
         self._stretcher: Stretcher | None = None
+        self._heard = Fraction(0)
+        """The source's time that the sound so far reaches."""
         self._pts = 0
 
     def convert(self, packet: Any) -> Iterator[av.Packet[Any]]:  # noqa: ANN401
         """An empty packet ends the track."""
         for frame in packet.decode():
+            time = self._heard if frame.pts is None else frame.pts * exact(frame.time_base)
             if self._stretcher is None:
-                self._stretcher = self._begin((frame.pts or 0) * exact(frame.time_base))
+                self._stretcher, self._heard = self._begin(time), time
+            while time - self._heard > _GAP:
+                count = round(min(time - self._heard, 1) * self._rate)
+                self._heard += Fraction(count, self._rate)
+                silence = np.zeros((self._channels, count), np.float32)
+                yield from self._encode(self._stretcher.push(silence))
+            self._heard += Fraction(frame.samples, frame.sample_rate)
             for part in self._resampler.resample(frame):
-                yield from self._encode(
-                    self._stretcher.push(np.asarray(part.to_ndarray(), np.float32))
-                )
+                sound = np.asarray(part.to_ndarray(), np.float32)
+                yield from self._encode(self._stretcher.push(sound))
         if not packet.size and self._stretcher:
             yield from self._encode(self._stretcher.finish())
             yield from self.stream.encode(None)
 
     def _begin(self, time: Fraction) -> Stretcher:
-        rate, lead = self._rate, time - self._start
-        first = self._ramp.ticks_until(lead, Fraction(rate))
-        self._pts = first + round((self._start - self._origin) * rate)
+        rate, ramp, lead = self._rate, self._clock.ramp, time - self._clock.start
+        first = ramp.ticks_until(lead, Fraction(rate))
+        self._pts = first - round(self._clock.origin * rate)
 
         def source_of(n: int) -> int:
-            return int((self._ramp.source_time(Fraction(first + n, rate)) - lead) * rate)
+            return int((ramp.source_time(Fraction(first + n, rate)) - lead) * rate)
 
-        return Stretcher(rate, self.stream.layout.nb_channels, source_of)
+        return Stretcher(rate, self._channels, source_of)
 
     def _encode(self, grains: Iterable[Sound]) -> Iterator[av.Packet[Any]]:
+        tick = Fraction(1, self._rate)
         for grain in grains:
-            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(grain), "fltp", self._layout)
-            frame.sample_rate, frame.time_base = self._rate, Fraction(1, self._rate)
-            frame.pts = self._pts
-            self._pts += frame.samples
-            yield from self.stream.encode(frame)
+            start, self._pts = self._pts, self._pts + grain.shape[1]
+            if self._pts > 0 and self._clock.keeps(start * tick, self._pts * tick):
+                heard = np.ascontiguousarray(grain[:, max(-start, 0) :])
+                frame = av.AudioFrame.from_ndarray(heard, "fltp", self._layout)
+                frame.sample_rate, frame.time_base, frame.pts = self._rate, tick, max(start, 0)
+                yield from self.stream.encode(frame)
 
 
 def _encoder(source: Any, suffix: str) -> str:  # noqa: ANN401
     """Lossless sound stays lossless, where the file can hold that."""
-    if suffix == ".webm":
-        return "libopus"
-    if source.codec.lossy or suffix == ".m4v":
-        return "aac"
-    return "pcm_s24le" if suffix == ".mov" else "flac"
+    if suffix in (".webm", ".mov", ".m4v"):
+        return {".webm": "libopus", ".mov": "pcm_s24le", ".m4v": "aac"}[suffix]
+    return "aac" if source.codec.lossy else "flac"

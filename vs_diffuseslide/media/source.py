@@ -1,73 +1,115 @@
-"""A video file as a clip, with the true time of every frame."""
+"""A video file or numbered pictures as a progressive clip, with the true time of every frame."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from fractions import Fraction
+from functools import lru_cache, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import av
 import vapoursynth as vs
 
 from ..errors import Refusal
-from ..filters.frames import props_of
 from ..timeline import undo_rounding
-from .probe import open_input, probe
+from ..timeline.rates import parse_fps
+from . import fields
+from .decoder import Filters, Seekable, clip_from, decode
+from .pixels import Pixels
+from .planes import pixels_of
+from .probe import Probe, probe
+from .reading import Reading
+from .sequences import Pattern
+from .video import Video
 
 _NO_TIME = -(2**63)
+_NOTICES = {
+    "interlaced": "it is interlaced, so each field is made a frame first",
+    "telecine": "it is telecined film, so its own frames are recovered first",
+}
 
 
-@dataclass(frozen=True)
-class Video:
-    path: Path
-    track: int
-    clip: vs.VideoNode
-    start: Fraction
-    """The first frame's time on the clock that the file's other tracks share."""
-    timestamps: list[Fraction]
-    """When each frame starts and the last one ends, counted from `start`."""
-
-
-def open_video(path: Path) -> Video:
-    found = probe(path)
+def open_video(path: Path, reading: Reading | None = None) -> Video:
+    reading = reading or Reading()
+    if pattern := Pattern.of(path):
+        return _open_pictures(pattern.files(), reading)
+    found = probe(path, reading.track)
     try:
-        with _quiet_core():
-            opened: Any = vs.core.bs.VideoSource(
-                str(path.resolve()),
-                track=found.track,
-                cachemode=0,
-                apply_rotation=False,
-                exporttimestamps=True,
-                cachesize=100,
-            )
-        clip = opened["clip"]
-        props = props_of(clip.get_frame(0))
-    except vs.Error as error:
+        return _open_file(path, found, reading)
+    except (vs.Error, av.FFmpegError) as error:
         raise Refusal(f"{path} cannot be decoded: {str(error).strip().splitlines()[-1]}") from None
-    if props.get("_FieldBased"):
-        raise Refusal(f"{path} is interlaced: deinterlace it first")
-    _refuse_what_decoding_loses(path, found.track, clip)
 
+
+def _open_file(path: Path, found: Probe, reading: Reading) -> Video:
+    with _quiet_core():
+        opened: Any = vs.core.bs.VideoSource(
+            str(path.resolve()),
+            track=found.track,
+            cachemode=0,
+            apply_rotation=False,
+            exporttimestamps=True,
+            cachesize=100,
+        )
+    clip = opened["clip"]
+    if not clip.width or clip.format.color_family == vs.UNDEFINED:
+        raise Refusal(f"{path} changes size or format part way: convert it to one first")
     ticks = opened["timestamps"] if clip.num_frames > 1 else [opened["timestamps"]]
     tick = Fraction(opened["timebasenum"], opened["timebaseden"])
-    rate = Fraction(clip.fps_num, clip.fps_den)
+    start, times = _times(path, ticks, tick, Fraction(clip.fps_num, clip.fps_den), found)
+    if reading.source_fps is not None:
+        times = [n / parse_fps(reading.source_fps) for n in range(len(times))]
+    props = clip.get_frame(0).props
+    notices = found.notices + found.losses(path, ticks, fields=bool(props.get("_FieldBased")))
+    if "DolbyVisionRPU" in props or "HDR10Plus" in props:
+        notices.append("its Dolby Vision or HDR10+ data describes single frames, and is left out")
+
+    filters: Filters = []
+    scan = reading.scan or fields.scan_of(clip, times)
+    if scan == "progressive":
+        times, clip = fields.even_out_flagged_pulldown(times), clip.std.SetFieldBased(0)
+    else:
+        filters, times = fields.undo(scan, times, bottom_first=props.get("_FieldBased") == 1)
+        notices.append(f"{_NOTICES[scan]}. If it is not, give --scan progressive")
+    width, height = clip.width, clip.height
+    # BestSource crops subsampled pictures to whole chroma samples.
+    if 0 <= found.width - width < 4 and 0 <= found.height - height < 4:
+        width, height = found.width, found.height
+    if filters or found.hidden_alpha or (width, height) != (clip.width, clip.height):
+        pixels = pixels_of(clip, found.hidden_alpha or "_Alpha" in props)
+        frames = Seekable(partial(decode, path, found.track, filters, pixels.alpha), len(times) - 1)
+        clip = clip_from(frames, len(times) - 1, pixels, clip)
+    return Video(
+        clip=clip,
+        width=width,
+        height=height,
+        timestamps=times,
+        path=path,
+        track=found.track,
+        start=start,
+        codec=found.codec,
+        shape=found.shape,
+        notices=notices,
+    )
+
+
+def _times(
+    path: Path, ticks: list[int], tick: Fraction, rate: Fraction, found: Probe
+) -> tuple[Fraction, list[Fraction]]:
+    """When the first frame starts and, counted from then, when each starts and the last ends."""
     if _NO_TIME in ticks or any(later <= earlier for earlier, later in pairwise(ticks)):
         # Raw streams and some AVIs have no usable times, only a rate.
         if not rate:
             raise Refusal(f"{path} has neither rising timestamps nor a frame rate")
         start = next((n * tick - i / rate for i, n in enumerate(ticks) if n != _NO_TIME), 0)
-        times = [n / rate for n in range(clip.num_frames + 1)]
-        return Video(path, found.track, clip, Fraction(start), times)
+        return Fraction(start), [n / rate for n in range(len(ticks) + 1)]
     times = undo_rounding(ticks, tick, rate)
-    times.append(times[-1] + _last_duration(times, found.last_duration, tick, rate))
-    return Video(path, found.track, clip, ticks[0] * tick, times)
+    return ticks[0] * tick, [*times, times[-1] + _last(times, found.last_duration, tick, rate)]
 
 
-def _last_duration(
-    times: list[Fraction], stated: Fraction, tick: Fraction, rate: Fraction
-) -> Fraction:
+def _last(times: list[Fraction], stated: Fraction, tick: Fraction, rate: Fraction) -> Fraction:
     """The container's figure, unless it is the usual duration rounded, or too short to be real."""
     gaps = [later - earlier for earlier, later in pairwise(times)]
     if not gaps:
@@ -76,22 +118,34 @@ def _last_duration(
     return gaps[-1] if rounded or stated < min(gaps) / 2 else stated
 
 
-def _refuse_what_decoding_loses(path: Path, track: int, clip: vs.VideoNode) -> None:
-    with open_input(path) as container:
-        stream = next(s for s in container.streams.video if s.index == track)
-        width, height = stream.codec_context.width, stream.codec_context.height
-        tags = {name.lower(): value for name, value in stream.metadata.items()}
-        webm = stream.codec_context.name in ("vp8", "vp9")
-    if clip.width and (width - clip.width, height - clip.height) in ((0, 1), (1, 0), (1, 1)):
-        raise Refusal(
-            f"{path} is {width}x{height} with subsampled colour, and decoding would crop it to "
-            f"{clip.width}x{clip.height}: pad it or convert it to 4:4:4 first"
-        )
-    if webm and tags.get("alpha_mode") == "1":
-        raise Refusal(
-            f"{path} has WebM transparency, which decoding would lose: "
-            "convert it to FFV1 or ProRes 4444 first"
-        )
+def _open_pictures(files: list[Path], reading: Reading) -> Video:
+    if reading.source_fps is None:
+        raise Refusal("numbered pictures have no frame rate: give --source-fps")
+
+    @lru_cache(4)
+    def read(n: int) -> av.VideoFrame:
+        try:
+            with av.open(
+                f"file:{files[n].resolve()}", format="image2", options={"pattern_type": "none"}
+            ) as file:
+                return next(file.decode(video=0))
+        except (av.FFmpegError, StopIteration):
+            raise Refusal(f"{files[n]} is damaged, or is not a picture") from None
+
+    def frame(n: int) -> av.VideoFrame:
+        if (read(n).width, read(n).height) != (first.width, first.height):
+            raise Refusal(f"{files[n]} is not the same size as {files[0].name}")
+        return read(n)
+
+    first = read(0)
+    form, bits = first.format, first.format.components[0].bits
+    alpha = form.has_palette or any(part.is_alpha for part in form.components)
+    pixels = Pixels("rgb", 32 if "f" in form.name[3:] else 8 if bits <= 8 else 16, alpha=alpha)
+    if form.name.startswith("gray"):
+        pixels = replace(pixels, family="grey")
+    clip = clip_from(frame, len(files), pixels, None).std.SetFrameProps(_Range=1)
+    times = [n / parse_fps(reading.source_fps) for n in range(len(files) + 1)]
+    return Video(clip=clip, width=first.width, height=first.height, timestamps=times)
 
 
 @contextmanager

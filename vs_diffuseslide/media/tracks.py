@@ -1,6 +1,5 @@
 """Everything in a file but its picture: sound, subtitles, attachments, chapters and tags."""
 
-import logging
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
@@ -10,17 +9,23 @@ from av.container import InputContainer, OutputContainer
 from av.stream import Disposition, Stream
 
 from ..errors import Refusal
-from ..timeline import Ramp
+from .clock import Clock
 from .probe import exact
-from .sound import StretchedTrack
-from .source import Video
+from .sound import EncodedTrack
 
-log = logging.getLogger("vs_diffuseslide")
-
-_OF_THE_OLD_ENCODING = ("encoder", "duration", "bps", "number_of_", "_statistics_", "vendor_id")
+_OF_THE_OLD_ENCODING = (
+    "encoder",
+    "duration",
+    "bps",
+    "number_of_",
+    "_statistics_",
+    "vendor_id",
+    "alpha_mode",
+)
 _OF_THE_OLD_CONTAINER = ("major_brand", "minor_version", "compatible_brands", "encoder")
-_TEXT_SUBTITLES = {"srt", "subrip", "mov_text", "webvtt", "text"}
+_TEXT_SUBTITLES = {"srt", "subrip", "mov_text", "webvtt", "text", "ass", "ssa"}
 _TEXT_ENCODERS = {".mkv": "srt", ".webm": "webvtt"}
+_PREROLL = Fraction(1, 20)
 
 
 def copy_labels(source: Stream, target: Stream, rewritten: bool = False) -> None:
@@ -38,58 +43,65 @@ class OtherTracks:
         self,
         source: InputContainer,
         out: OutputContainer,
-        video: Video,
+        video: int,
         suffix: str,
-        origin: Fraction,
-        ramp: Ramp | None,
+        clock: Clock,
         sound: bool,
+        pcm: bool,
     ) -> None:
-        """`origin` is the source's time that becomes zero. Tracks follow the picture's `ramp`."""
-        self._ramp, self._start = ramp, video.start
-        self._stretched: dict[int, StretchedTrack] = {}
-        self._source, self._out, self._suffix, self._origin = source, out, suffix, origin
+        self._source, self._out, self._suffix, self._clock = source, out, suffix, clock
         self._targets: dict[int, Any] = {}
+        self._encoded: dict[int, EncodedTrack] = {}
         self._converted: set[int] = set()
+        self.notices: list[str] = []
         for stream in source.streams:
-            if stream.index != video.track and (sound or stream.type != "audio"):
-                self._add(stream)
+            if stream.index != video and (sound or stream.type != "audio"):
+                self._add(stream, pcm)
         tags = source.metadata.items()
         out.metadata.update({k: v for k, v in tags if k.lower() not in _OF_THE_OLD_CONTAINER})
-        chapters = source.chapters()
-        for chapter in chapters:
-            tick = exact(chapter["time_base"])
-            chapter["start"] = max(0, self._moved(chapter["start"], tick))
-            chapter["end"] = max(0, self._moved(chapter["end"], tick))
-        out.set_chapters(chapters)
+        out.set_chapters([chapter for chapter in source.chapters() if self._move(chapter)])
         self._packets = self._read()
-        self._next: tuple[Fraction, av.Packet[Any]] | None = None
+        self._next: av.Packet[Any] | None = None
 
-    def _moved(self, ticks: int, tick: Fraction) -> int:
-        if self._ramp:
-            start = round(self._start / tick)
-            ticks = start + self._ramp.ticks_until((ticks - start) * tick, 1 / tick)
-        return ticks - round(self._origin / tick)
+    def copy_until(self, time: Fraction | None) -> None:
+        """Write what comes before `time`, or all that is left."""
+        while packet := self._next or next(self._packets, None):
+            if (
+                time is not None
+                and (packet.dts or packet.pts or 0) * exact(packet.time_base) > time
+            ):
+                self._next = packet
+                return
+            self._next = None
+            self._out.mux(packet)
 
-    def _add(self, stream: Any) -> None:  # noqa: ANN401
+    def _move(self, chapter: Any) -> bool:  # noqa: ANN401
+        """Put it at its new time, and say whether any of it is left."""
+        clock, tick = self._clock, exact(chapter["time_base"])
+        start, end = (clock.moved(chapter[name], tick) for name in ("start", "end"))
+        last = end if clock.end is None else min(end, round((clock.end - clock.origin) / tick))
+        chapter.update(start=max(start, 0), end=max(last, 0))
+        return clock.keeps(start * tick, end * tick)
+
+    def _add(self, stream: Any, pcm: bool) -> None:  # noqa: ANN401
+        name = stream.codec_context.name if stream.codec_context else "unknown"
+        track = f"track {stream.index} ({stream.type}, {name})"
         if stream.type == "data":
             # Chapters and timecode also appear as data tracks, and the muxer writes those anew.
-            if "timecode" not in stream.metadata and not self._source.chapters():
-                name = stream.metadata.get("handler_name", "unnamed").strip()
-                log.warning("data track %d (%s) is not carried over", stream.index, name)
+            chapters = self._source.chapters() and stream.name == "bin_data"
+            if "timecode" not in stream.metadata and not chapters:
+                about = stream.metadata.get("handler_name", "unnamed").strip()
+                self.notices.append(f"its data track {stream.index} ({about}) is left out")
             return
-        name = stream.codec_context.name if stream.codec_context else stream.type
         cover = stream.disposition & Disposition.attached_pic
-        fits = self._suffix == ".mkv" if stream.type == "attachment" else (
-            name in self._out.supported_codecs and not (cover and self._suffix == ".webm")
-        )  # fmt: skip
+        fits = name in self._out.supported_codecs and not (cover and self._suffix == ".webm")
         target: Any
-        stretched = self._ramp is not None and stream.type == "audio"
-        if self._ramp and stretched:
-            track = StretchedTrack(
-                stream, self._out, self._suffix, self._ramp, self._start, self._origin
-            )
-            self._stretched[stream.index], target = track, track.stream
-        elif fits:
+        if stream.type == "audio" and name != "unknown" and (
+            not fits or self._clock.retimes or (pcm and not name.startswith("pcm_"))
+        ):  # fmt: skip
+            self._encoded[stream.index] = EncodedTrack(stream, self._out, self._suffix, self._clock)
+            target = self._encoded[stream.index].stream
+        elif self._suffix == ".mkv" if stream.type == "attachment" else fits:
             target = self._out.add_stream_from_template(stream, opaque=True)
         elif name in _TEXT_SUBTITLES:
             target = self._out.add_stream(_TEXT_ENCODERS.get(self._suffix, "mov_text"))
@@ -99,33 +111,39 @@ class OtherTracks:
             self._converted.add(stream.index)
         else:
             remedy = ".mov" if self._suffix == ".mkv" else ".mkv"
-            raise Refusal(
-                f"a {self._suffix} file cannot hold track {stream.index} ({stream.type}, {name}): "
-                f"write a {remedy} file"
-            )
-        copy_labels(stream, target, rewritten=stretched)
+            raise Refusal(f"a {self._suffix} file cannot hold {track}: write a {remedy} file")
+        if rewritten := stream.index in self._converted | self._encoded.keys():
+            self.notices.append(f"its {track} is encoded again, as {target.codec_context.name}")
+        copy_labels(stream, target, rewritten)
         if stream.type != "attachment":
             self._targets[stream.index] = target
 
-    def _read(self) -> Iterator[tuple[Fraction, av.Packet[Any]]]:
+    def _read(self) -> Iterator[av.Packet[Any]]:
         if not self._targets:
             return
         for packet in self._source.demux([self._source.streams[i] for i in self._targets]):
             assert packet.stream is not None
-            if track := self._stretched.get(packet.stream.index):
-                yield from (((p.dts or 0) * exact(p.time_base), p) for p in track.convert(packet))
-            if track or not packet.size:
-                continue
-            index, tick = packet.stream_index, exact(packet.time_base)
-            if index in self._converted and not (packet := self._convert(packet)):
-                continue
-            if packet.pts is not None and packet.duration:
-                end = self._moved(packet.pts + packet.duration, tick)
-                packet.duration = end - self._moved(packet.pts, tick)
-            times = packet.pts, packet.dts
-            packet.pts, packet.dts = (None if n is None else self._moved(n, tick) for n in times)
-            packet.stream = self._targets[index]
-            yield (packet.dts or packet.pts or 0) * tick, packet
+            if track := self._encoded.get(packet.stream.index):
+                yield from track.convert(packet)
+            elif packet.size and (copy := self._copy(packet)):
+                yield copy
+
+    def _copy(self, packet: Any) -> Any:  # noqa: ANN401
+        stream, tick, clock = packet.stream, exact(packet.time_base), self._clock
+        if stream.index in self._converted and not (packet := self._convert(packet)):
+            return None
+        if packet.pts is not None and not stream.disposition & Disposition.attached_pic:
+            start, stop = (clock.moved(packet.pts + n, tick) for n in (0, packet.duration or 0))
+            # An edit list hides what comes before zero, and Matroska has none.
+            hidden = packet.is_discard and stream.type == "audio" and stop * tick < -_PREROLL
+            if hidden or not clock.keeps(start * tick, max(stop, start + 1) * tick):
+                return None
+            dts = None if packet.dts is None else clock.moved(packet.dts, tick)
+            if stream.type == "subtitle" and start < 0:
+                start = dts = 0
+            packet.pts, packet.dts, packet.duration = start, dts, max(stop - start, 0)
+        packet.stream = self._targets[stream.index]
+        return packet
 
     def _convert(self, packet: Any) -> Any:  # noqa: ANN401
         subtitle = packet.stream.codec_context.decode2(packet)
@@ -135,12 +153,3 @@ class OtherTracks:
         made.time_base, made.duration = packet.time_base, packet.duration
         made.pts = made.dts = packet.pts
         return made
-
-    def copy_until(self, time: Fraction | None) -> None:
-        """Write what comes before `time`, or all that is left."""
-        while pending := self._next or next(self._packets, None):
-            if time is not None and pending[0] > time:
-                self._next = pending
-                return
-            self._next = None
-            self._out.mux(pending[1])

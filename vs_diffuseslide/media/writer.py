@@ -1,22 +1,24 @@
 """An output file that has the source's tracks and tags, and a new picture."""
 
+import re
+import struct
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from fractions import Fraction
-from functools import partial
-from math import ceil
 from pathlib import Path
+from typing import Any
 
 import av
-import vapoursynth as vs
-from av.container import OutputContainer
+from av.container import InputContainer, OutputContainer
 
 from ..errors import Refusal
-from ..timeline import Repaired, Retimed, Timeline
-from .picture import PictureTrack
-from .probe import open_input
-from .source import Video
-from .tracks import OtherTracks
+from ..timeline import Ramp, Retimed
+from .clock import Clock
+from .codecs import MASTERING
+from .encoding import Encoding
+from .probe import exact, open_input
+from .tracks import OtherTracks, copy_labels
+from .video import Video
 
 
 class Writer:
@@ -25,74 +27,96 @@ class Writer:
     def __init__(
         self,
         out: OutputContainer,
-        picture: PictureTrack,
-        timeline: Timeline,
-        others: OtherTracks | None = None,
-        start: Fraction = Fraction(0),
+        source: InputContainer | None,
+        video: Video,
+        encoding: Encoding,
+        frames: range,
+        sound: bool,
     ) -> None:
-        """`start` is when the picture begins, on the clock that it shares with `others`."""
-        self.picture = picture
-        self._out, self._timeline, self._others, self._start = out, timeline, others, start
+        """`frames` are the timeline's that the file is to hold."""
+        self._out, self._encoding, self._frames = out, encoding, frames
+        timeline, suffix = encoding.timeline, encoding.suffix
+        self.stream = encoding.add_stream(out)
+        if encoding.codec.startswith("hevc") and suffix != ".mkv":
+            self.stream.codec_context.codec_tag = "hvc1"  # QuickTime opens no other.
+        # Sound that begins before the picture is kept, unless only a later part is wanted.
+        first = Fraction(source.start_time or 0, av.time_base) if source else video.start
+        self._origin = (
+            timeline.time(frames.start) if frames.start else min(first - video.start, Fraction(0))
+        )
+        self._others, self.notices = None, []
+        if source:
+            ramp = timeline.ramp if isinstance(timeline, Retimed) else Ramp.parse(1)
+            end = timeline.time(frames.stop) if frames.stop < timeline.length else None
+            clock = Clock(video.start, ramp, self._origin, end, cut_start=frames.start > 0)
+            pcm = encoding.codec in MASTERING and suffix == ".mov"
+            self._others = OtherTracks(source, out, video.track, suffix, clock, sound, pcm)
+            self.notices = self._others.notices
+            self._label(source, video, timeline.time(frames.start))
+        try:
+            self.stream.codec_context.open()
+        except av.FFmpegError as error:
+            raise Refusal(
+                f"{encoding.codec} cannot encode {video.width}x{video.height} here, or with these "
+                f"options ({error.strerror}): choose another --codec"
+            ) from None
         try:
             out.start_encoding()
         except av.FFmpegError as error:
             raise Refusal(
-                f"this kind of file cannot hold these tracks with {picture.codec} video of this "
-                f"size ({error.strerror}): write a .mkv file with --codec ffv1"
+                f"a {suffix} file cannot hold these tracks with {encoding.codec} video "
+                f"({error.strerror}): write a .mkv file"
             ) from None
 
-    def write(self, n: int, frame: vs.VideoFrame) -> None:
-        start, end = (self._start + self._timeline.time(i) for i in (n, n + 1))
+    def write(self, packet: Any, frame: int, decoded: int) -> None:  # noqa: ANN401
+        """Add the packet that shows `frame`, and is decoded when frame `decoded` is due."""
+        tick, start = self._encoding.tick, self._time(frame)
+        packet.stream, packet.time_base = self.stream, tick
+        packet.pts, packet.dts = round(start / tick), round(self._time(decoded) / tick)
+        packet.duration = round(self._time(frame + 1) / tick) - packet.pts
         if self._others:
             self._others.copy_until(start)
-        self._out.mux(list(self.picture.encode(frame, start, end)))
+        self._out.mux(packet)
 
     def finish(self) -> None:
-        self._out.mux(list(self.picture.flush()))
         if self._others:
             self._others.copy_until(None)
+
+    def _time(self, frame: int) -> Fraction:
+        early = min(frame - self._frames.start, 0)
+        return (
+            self._encoding.timeline.time(frame - early) + early / self._encoding.rate - self._origin
+        )
+
+    def _label(self, source: InputContainer, video: Video, skipped: Fraction) -> None:
+        old: Any = source.streams[video.track]
+        if matrix := old.codec_context.coded_side_data.get("display_matrix"):
+            self.stream.set_display_matrix(struct.unpack("9i", matrix))
+        copy_labels(old, self.stream, rewritten=True)
+        for tags in (self.stream.metadata, self._out.metadata):
+            for name in [name for name in tags if name.lower() == "timecode"]:
+                tags[name] = _timecode(
+                    tags[name], exact(old.guessed_rate), self._encoding.rate, skipped
+                )
+
+
+def _timecode(text: str, old: Fraction, new: Fraction, later: Fraction) -> str:
+    """Its last field counts frames, so it changes with the rate."""
+    if not (found := re.fullmatch(r"(\d+):(\d+):(\d+)([:;.])(\d+)", text)) or not round(old):
+        return text
+    hours, minutes, seconds, frames = (int(found[i]) for i in (1, 2, 3, 5))
+    base = max(round(new), 1)
+    count = (hours * 3600 + minutes * 60 + seconds) * base + frames * base // round(old)
+    seconds, frames = divmod(count + round(later * new), base)
+    mark = ";" if found[4] != ":" and new.denominator == 1001 and base % 30 == 0 else ":"
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{mark}{frames:02}"
 
 
 @contextmanager
 def open_writer(
-    path: Path, source: Video | vs.VideoNode, timeline: Timeline, codec: str | None, sound: bool
+    path: Path, video: Video, encoding: Encoding, frames: range, sound: bool
 ) -> Iterator[Writer]:
-    """`source` is the file to keep everything else of, or a clip like the frames to come."""
-    suffix = path.suffix.lower()
-    rate = timeline.rate or timeline.length / timeline.time(timeline.length)
-    track = partial(
-        PictureTrack, suffix=suffix, codec=codec, rate=rate, tick=_tick(timeline, suffix)
-    )
     with ExitStack() as files:
-        container = (
-            files.enter_context(open_input(source.path)) if isinstance(source, Video) else None
-        )
+        source = files.enter_context(open_input(video.path)) if video.path else None
         out = files.enter_context(av.open(f"file:{path.resolve()}", "w"))
-        if container is None:
-            writer = Writer(out, track(out, None, source), timeline)
-        else:
-            origin = min(Fraction(container.start_time or 0, av.time_base), source.start)
-            stream = next(s for s in container.streams.video if s.index == source.track)
-            picture = track(out, stream, source.clip)
-            ramp = timeline.ramp if isinstance(timeline, Retimed) else None
-            others = OtherTracks(container, out, source, suffix, origin, ramp, sound)
-            writer = Writer(out, picture, timeline, others, source.start - origin)
-        yield writer
-        writer.finish()
-
-
-def _tick(timeline: Timeline, suffix: str) -> Fraction:
-    """A time base that holds a constant rate exactly, and is fine enough for the start offset."""
-    if timeline.rate:
-        shortest = 1 / timeline.rate
-        tick = Fraction(1, timeline.rate.numerator * ceil(10_000 / timeline.rate.numerator))
-    else:
-        paced = timeline.source if isinstance(timeline, Repaired) else timeline
-        assert paced.factor is not None
-        shortest = min(map(paced.span, range(paced.keys))) / paced.factor
-        tick = Fraction(1, 90_000 * ceil(1 / (90_000 * shortest)))
-    if suffix in (".mkv", ".webm") and shortest < Fraction(1, 1000):
-        raise Refusal(
-            f"a {suffix} file cannot hold more than 1000 frames a second: use .mp4 or .mov"
-        )
-    return tick
+        yield Writer(out, source, video, encoding, frames, sound)

@@ -1,0 +1,37 @@
+"""Run a command again and again, killing it at a random moment, and print how it ended each time.
+
+Usage: killer.py KILLS ARGUMENT... It forks after importing torch, which is most of a run's time.
+"""
+
+import os
+import random
+import signal
+import sys
+import time
+
+import torch  # noqa: F401
+
+import vs_diffuseslide.engine.renderer  # noqa: F401
+
+
+def start(ready):
+    if pid := os.fork():
+        return pid
+    from vs_diffuseslide.cli import commands, main
+    from vs_diffuseslide.jobs import render
+
+    render.SEGMENT_SECONDS, run = 0.03, commands.run
+    commands.run = lambda job: (os.write(ready, b"."), run(job))
+    os._exit(main(sys.argv[2:]))
+
+
+rng, (wait, ready) = random.Random(0), os.pipe()
+for kill in [True] * int(sys.argv[1]) + [False]:
+    pid = start(ready)
+    os.read(wait, 1)
+    if kill:
+        time.sleep(rng.uniform(0, 0.6))
+        os.kill(pid, signal.SIGKILL)
+    print(status := os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
+    if os.path.exists(sys.argv[4]):  # noqa: PTH110
+        break

@@ -1,0 +1,220 @@
+"""Unfinished renders: kills, failures, changed minds, and clusters."""
+
+import errno
+import hashlib
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from helpers import ROOT, TEXTURE, decoded, ffmpeg, luma, psnr, same
+
+from vs_diffuseslide.cli import main
+from vs_diffuseslide.engine.renderer import Renderer
+from vs_diffuseslide.jobs import render, run
+from vs_diffuseslide.jobs.job import Job
+from vs_diffuseslide.jobs.parts import Parts
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+def two_shots(path, seconds=0.5):
+    pan = f"color=s=320x96:r=24:d={seconds},{TEXTURE},crop=128:96:'mod(4*n,180)':0"
+    bars = "-f lavfi -i smptebars=s=128x96:r=24:d=0.25"
+    return ffmpeg(f'-f lavfi -i "{pan}" {bars} -filter_complex concat=n=2 -c:v ffv1', path)
+
+
+def command(source, name="out.mkv", *flags):
+    return [
+        "interpolate",
+        str(source),
+        str(source.with_name(name)),
+        "--factor=2",
+        "--preset=fast",
+        *flags,
+    ]
+
+
+def assert_same(one, other):
+    one, other = decoded(one), decoded(other)
+    assert one.num_frames == other.num_frames
+    assert all(same(one, n, other, n) for n in range(one.num_frames))
+
+
+@pytest.fixture
+def source(tmp_path):
+    return two_shots(tmp_path / "in.mkv")
+
+
+@pytest.fixture
+def rendered(monkeypatch):
+    """The frames that have been rendered. Put a number in `stop` to be interrupted there."""
+
+    class Log(list):
+        stop = None
+
+    log, real, clock = Log(), Renderer.render, iter(range(0, 10**6, 3))
+
+    def watched(self, n, chunk):
+        if n == log.stop:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        log.append(n)
+        return real(self, n, chunk)
+
+    monkeypatch.setattr(Renderer, "render", watched)
+    monkeypatch.setattr(render, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
+    return log
+
+
+def interrupt(source, rendered, *more):
+    """Leaves frames 0 to 15, in four segments."""
+    rendered.stop = 19
+    assert main(command(source, *more)) == 1
+    rendered.stop = None
+    rendered.clear()
+
+
+def test_the_same_command_goes_on_and_redoes_one_segment(source, rendered, capfd):
+    interrupt(source, rendered)
+    assert (
+        "16 frames are kept" in capfd.readouterr().err and not source.with_name("out.mkv").exists()
+    )
+    assert main(command(source)) == 0 and min(rendered) == 16
+    assert "1 cut" in capfd.readouterr().err
+    assert main(command(source, "whole.mkv")) == 0
+    assert_same(source.with_name("out.mkv"), source.with_name("whole.mkv"))
+    assert same(decoded(source.with_name("out.mkv")), 23, decoded(source), 11)
+    assert {path.name for path in source.parent.iterdir()} == {"in.mkv", "out.mkv", "whole.mkv"}
+
+
+def test_other_settings_or_another_source_are_never_mixed_in(source, rendered, capfd):
+    interrupt(source, rendered)
+    kept = sorted(source.with_name("out.mkv.parts").iterdir())
+    assert main(command(source, "out.mkv", "--cuts=blend")) == 1
+    assert "whose cuts was the default" in capfd.readouterr().err.splitlines()[-1]
+    two_shots(source.with_name("new.mkv"), 0.4).replace(source)
+    assert main(command(source)) == 1
+    assert "whose source was another file" in capfd.readouterr().err
+    assert kept == sorted(source.with_name("out.mkv.parts").iterdir()) and not rendered
+    assert main(command(source, "out.mkv", "--restart")) == 0 and min(rendered) == 0
+
+
+def test_a_damaged_segment_is_rendered_again(source, rendered):
+    interrupt(source, rendered)
+    second = Parts.beside(source.with_name("out.mkv")).segments()[1].path
+    second.write_bytes(second.read_bytes()[:3000])
+    assert main(command(source)) == 0
+    assert sorted(rendered) == [4, 5, 6, 7, *range(16, 36)]
+
+
+def test_a_failure_in_joining_keeps_every_frame(source, rendered, monkeypatch, capfd):
+    out, assemble = source.with_name("out.mkv"), run.assemble
+    monkeypatch.setattr(run, "assemble", lambda *a: (out.write_text("theirs"), assemble(*a)))
+    assert main(command(source)) == 1
+    assert "appeared meanwhile" in capfd.readouterr().err and out.read_text() == "theirs"
+    monkeypatch.setattr(run, "assemble", assemble)
+    rendered.clear()
+    assert main(command(source, "out.mkv", "--overwrite")) == 0
+    assert decoded(out).num_frames == 36 and not rendered
+
+
+def test_two_commands_do_not_share_an_output(source, capfd):
+    out = source.with_name("out.mkv")
+    with Parts.beside(out).claimed(Job(command="interpolate", source=source, destination=out)):
+        assert main(command(source)) == 1
+        assert (Parts.beside(out).folder / "job.json").exists()
+    assert "another command is writing" in capfd.readouterr().err
+
+
+def test_overlapping_segments_are_not_joined(tmp_path):
+    parts = Parts(tmp_path)
+    for start, stop in ((0, 10), (10, 25), (10, 22), (22, 40), (30, 50)):
+        parts.segment(range(start, stop), ".nut").path.touch()
+    used, gaps = parts.cover(range(50))
+    assert [s.frames for s in used] == [range(10), range(10, 25), range(30, 50)]
+    assert gaps == [range(25, 30)]
+
+
+def test_format_1_from_another_encoder_is_finished(tmp_path, rendered, capfd):
+    """The folder is built from the format's description, and its segment by the ffmpeg program."""
+    source = shutil.copy(ROOT / "examples/sample.mp4", tmp_path / "in.mp4")
+    (folder := tmp_path / "out.mp4.parts").mkdir()
+    ffmpeg(
+        f"-i {source} -an -frames:v 40 -c:v libx264 -crf 10 -refs 1",
+        folder / "000000000-000000040.nut",
+    )
+    (folder / "000000000-000000040.json").write_text('{"cuts": 3, "doubtful": [[0.5, 1, 0.25]]}')
+
+    digest = hashlib.sha256(hashlib.sha256(source.read_bytes()).digest()).hexdigest()
+    job = {"command": "interpolate", "source": f"sha256:{digest}", "cuts": "off", "factor": "1"}
+    arguments = ["interpolate", str(source), str(tmp_path / "out.mp4"), "--factor=1", "--cuts=off"]
+    (folder / "job.json").write_text(json.dumps({"version": 2, "job": job}))
+    assert main(arguments) == 1 and "upgrade" in capfd.readouterr().err
+    (folder / "job.json").write_text(json.dumps({"version": 1, "job": job}))
+    assert main(arguments) == 0 and min(rendered) == 40
+    assert "3 cuts\nWorth a look: 00:00:00.500 to 00:00:01.000" in capfd.readouterr().err
+    made = decoded(tmp_path / "out.mp4")
+    assert min(psnr(luma(made, n), luma(decoded(source), n)) for n in (0, 39, 40, 47)) > 38
+
+
+@posix
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_leaves_no_output(source, tools_env, stop):
+    with subprocess.Popen(
+        ["vs-diffuseslide", *command(source, "out.mp4", "--factor=500")],
+        env=tools_env,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while not re.search(r"[1-9]/9000", line := process.stderr.readline()):
+            assert line
+        process.send_signal(stop)
+        rest = process.stderr.read()
+    assert process.returncode == 130 and "Traceback" not in rest
+    assert not source.with_name("out.mp4").exists()
+
+
+@posix
+def test_twenty_kills_end_with_the_frames_of_an_unbroken_run(tmp_path):
+    source = two_shots(tmp_path / "in.mkv", 4)
+    killer = [sys.executable, ROOT / "tests/killer.py", "20", *command(source)]
+    ended = subprocess.run(killer, capture_output=True, text=True, check=True).stdout.split()
+    print("exit statuses:", *ended)
+    assert ended[:5] == ["-9"] * 5 and set(ended) <= {"-9", "0"}
+    assert main(command(source, "whole.mkv")) == 0
+    assert_same(tmp_path / "out.mkv", tmp_path / "whole.mkv")
+
+
+@posix
+def test_a_cluster_that_loses_a_worker(tmp_path, tools_env):
+    import distributed
+
+    source = two_shots(tmp_path / "in.mkv", 4)
+    folder = tmp_path / "out.mkv.parts"
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
+        address, ours = cluster.scheduler_address, {"env": tools_env}
+        flags = ["--nthreads=1", "--no-nanny", "--no-dashboard", "--host=127.0.0.1"]
+        workers = [subprocess.Popen(["dask", "worker", address, *flags], **ours) for _ in "ab"]
+        try:
+            cluster.wait_for_workers(2, timeout=120)
+            with subprocess.Popen(
+                ["vs-diffuseslide", *command(source), "--scheduler", address], **ours
+            ) as job:
+                # Both are part way through a segment when one is killed.
+                while len(list(folder.glob("partial-*.nut"))) < 2 and job.poll() is None:
+                    time.sleep(0.02)
+                assert job.poll() is None
+                workers[0].kill()
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+    assert job.returncode == 0 and not folder.exists()
+    assert main(command(source, "whole.mkv")) == 0
+    assert_same(tmp_path / "out.mkv", tmp_path / "whole.mkv")

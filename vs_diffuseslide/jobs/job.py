@@ -1,0 +1,92 @@
+"""A job as plain data, which can be checked at once, stored, and sent to a worker."""
+
+import hashlib
+from dataclasses import dataclass, field, fields, is_dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+from ..engine.settings import Options
+from ..errors import Refusal
+from ..media.codecs import IMAGES, STDOUT, Request, check_request
+from ..media.destination import check_destination
+from ..media.reading import Reading
+from ..media.sequences import Pattern, files_of
+from ..timeline import Speed
+
+_NO_EFFECT_ON_FRAMES = {"destination", "device", "no_sound", "overwrite", "restart", "scheduler"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """Fields are named after their flags."""
+
+    command: str
+    source: Path
+    destination: Path
+    options: Options = field(default_factory=Options)
+    reading: Reading = field(default_factory=Reading)
+    request: Request = field(default_factory=Request)
+    factor: str | None = None
+    fps: str | None = None
+    loop: bool = False
+    speed: Speed | None = None
+    frames: list[tuple[int, int]] | None = None
+    draft_video: Path | None = None
+    protect: Path | None = None
+    start: Fraction | None = None
+    end: Fraction | None = None
+    no_sound: bool = False
+    overwrite: bool = False
+    restart: bool = False
+    scheduler: str | None = None
+
+    @property
+    def suffix(self) -> str:
+        return STDOUT if str(self.destination) == STDOUT else self.destination.suffix.lower()
+
+    @property
+    def inputs(self) -> list[Path]:
+        return [path for path in (self.source, self.draft_video, self.protect) if path]
+
+    def check(self) -> None:
+        """Every check of its files that needs no decoding."""
+        if self.suffix == STDOUT and self.scheduler:
+            raise Refusal("--scheduler needs a file to write")
+        if self.suffix != STDOUT:
+            check_destination(self.destination, self.inputs, self.overwrite)
+        check_request(self.suffix, self.request.codec)
+        if self.suffix in IMAGES and not Pattern.of(self.destination):
+            raise Refusal(f"pictures need a number in their name, such as %05d{self.suffix}")
+
+    def fingerprint(self) -> dict[str, str]:
+        """All that decides its frames, with files by their contents.
+
+        Defaults are left out, so that a release with more flags can finish this one's job.
+        """
+        found = _changed(self)
+        weights = Path(self.options.weights or "")
+        files = {**vars(self), **({"weights": weights} if weights.is_file() else {})}
+        for name in found.keys() & files.keys():
+            if isinstance(files[name], Path):
+                found[name] = _digest(files_of(files[name]))
+        return found
+
+
+def _changed(part: Any) -> dict[str, str]:  # noqa: ANN401
+    found: dict[str, str] = {}
+    for entry in fields(part):
+        value = getattr(part, entry.name)
+        if is_dataclass(value):
+            found |= _changed(value)
+        elif value != entry.default and entry.name not in _NO_EFFECT_ON_FRAMES:
+            found[entry.name] = str(value)
+    return found
+
+
+def _digest(files: list[Path]) -> str:
+    total = hashlib.sha256()
+    for path in files:
+        with path.open("rb") as file:
+            total.update(hashlib.file_digest(file, "sha256").digest())
+    return f"sha256:{total.hexdigest()}"

@@ -1,0 +1,96 @@
+"""Rendering frames into segments."""
+
+import secrets
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import wait
+from contextlib import contextmanager
+from fractions import Fraction
+
+import av
+import vapoursynth as vs
+from av.container import OutputContainer
+
+from ..engine.runner import Runner
+from ..media.codecs import CODECS
+from ..media.destination import keep
+from .parts import Parts
+from .summary import Summary
+from .work import AHEAD, Work
+
+SEGMENT_SECONDS = 10.0
+"""Of work. Each segment starts on a keyframe, so shorter ones would make files larger."""
+_SUFFIXES = {"libvpx-vp9": ".webm", "prores_ks": ".mov", "dnxhd": ".mov", "tiff": ".mov"}
+"""NUT keeps packets just as the encoder made them, but it cannot hold these, or VP9's alpha."""
+
+type Frames = Iterator[tuple[int, vs.VideoFrame]]
+
+
+def render(work: Work, parts: Parts, frames: range, done: Callable[[], object]) -> None:
+    """`done` is called after each frame."""
+    suffix = _SUFFIXES.get(CODECS[work.encoding.codec].encoder, ".nut")
+    with frames_of(work.clip, frames, work.renderer.runner, done) as made:
+        start = frames.start
+        while start < frames.stop:
+            last = frames.stop if work.job.options.model == "mivid" else work.chunk_end(start)
+            partial = parts.folder / f"partial-{secrets.token_hex(4)}{suffix}"
+            deadline = time.monotonic() + SEGMENT_SECONDS
+            with av.open(f"file:{partial.resolve()}", "w") as out:
+                stop, summary = _encode(work, out, made, start, last, deadline)
+            segment = parts.segment(range(start, stop), suffix)
+            segment.summary.write_text(summary.to_json())
+            keep(partial, segment.path)
+            start = stop
+
+
+def stream_out(work: Work, done: Callable[[], object]) -> Summary:
+    """Y4M on stdout."""
+    with (
+        frames_of(work.clip, work.frames, work.renderer.runner, done) as made,
+        av.open(sys.stdout.buffer, "w", "yuv4mpegpipe", container_options={"strict": "-1"}) as out,
+    ):
+        return _encode(work, out, made, work.frames.start, work.frames.stop, float("inf"))[1]
+
+
+def _encode(
+    work: Work, out: OutputContainer, made: Frames, start: int, last: int, deadline: float
+) -> tuple[int, Summary]:
+    """Go on until frame `last` or the deadline, and say which frame comes next."""
+    stream, summary, stop = work.encoding.add_stream(out), Summary(), start
+    clock: Callable[[int], Fraction] = work.timeline.time
+    for n, frame in made:
+        out.mux(stream.encode(work.encoding.frame(frame, clock(n) - clock(start))))
+        summary.add(frame, clock(n) - clock(work.frames.start))
+        stop = n + 1
+        if stop == last or time.monotonic() > deadline:
+            break
+    out.mux(stream.encode(None))
+    return stop, summary
+
+
+@contextmanager
+def frames_of(
+    clip: vs.VideoNode, frames: range, runner: Runner, done: Callable[[], object]
+) -> Iterator[Frames]:
+    """Frames in order. However the block ends, no callback is still running afterwards."""
+    pending = deque(clip.get_frame_async(n) for n in frames[:AHEAD])
+
+    def numbered() -> Frames:
+        for n in frames:
+            frame = pending[0].result()
+            pending.popleft()
+            if n + AHEAD < frames.stop:
+                pending.append(clip.get_frame_async(n + AHEAD))
+            done()
+            yield n, frame
+
+    try:
+        yield numbered()
+    except vs.Error as error:
+        raise runner.failure or error from None
+    finally:
+        if pending:
+            runner.cancel()
+            wait(pending)

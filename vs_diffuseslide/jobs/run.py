@@ -1,0 +1,105 @@
+"""One job from start to finish, telling the user how it goes."""
+
+import logging
+import sys
+from collections.abc import Callable
+
+import av
+import vapoursynth as vs
+from tqdm import tqdm
+
+from ..engine.loading import Model
+from ..errors import Refusal
+from ..media.codecs import IMAGES, STDOUT
+from .assemble import assemble, order_of, try_output
+from .cluster import render_on_cluster
+from .job import Job
+from .parts import Parts, Segment
+from .render import render, stream_out
+from .summary import Summary
+from .work import Work
+
+log = logging.getLogger("vs_diffuseslide")
+
+
+def run_job(job: Job, model: Model) -> None:
+    try:
+        work = Work(job, model)
+        summary = _to_stdout(work) if job.suffix == STDOUT else _to_file(work)
+    except av.FFmpegError as error:
+        raise Refusal(f"{job.destination} could not be written: {error.strerror}") from None
+    except vs.Error as error:
+        raise Refusal(f"{job.source}: {str(error).strip().splitlines()[-1]}") from None
+    rate = f"{float(work.timeline.rate):.6g} fps" if work.timeline.rate else "a variable rate"
+    cuts = f", {summary.cuts} cut{'s' * (summary.cuts != 1)}" * bool(summary.cuts)
+    wrote = f"Wrote {job.destination}: {len(work.frames)} frames at {rate}, {work.encoding.codec}"
+    print(wrote + cuts, *summary.worth_a_look(), sep="\n", file=sys.stderr)
+
+
+def _to_stdout(work: Work) -> Summary:
+    _tell(work, [])
+    runner = work.renderer.runner
+    with _bar(work, 0) as bar:
+        runner.report = bar.set_postfix_str
+        return stream_out(work, _stepping(bar))
+
+
+def _to_file(work: Work) -> Summary:
+    job, parts = work.job, Parts.beside(work.job.destination)
+    with parts.claimed(job):
+        job.check()  # Another command may have finished it since.
+        _tell(work, try_output(work, parts))
+        try:
+            segments = _render_all(work, parts)
+            assemble(work, parts, segments)
+        except BaseException:
+            if kept := sum(len(segment.frames) for segment in parts.cover(work.frames)[0]):
+                log.warning(
+                    "%d frames are kept in %s: the same command goes on from there",
+                    kept,
+                    parts.folder,
+                )
+            raise
+        return Summary.of(segment.summary for segment in segments)
+
+
+def _render_all(work: Work, parts: Parts) -> list[Segment]:
+    while True:
+        for segment in parts.segments():
+            if order_of(segment) is None:
+                segment.path.unlink()
+        segments, gaps = parts.cover(work.frames)
+        if not gaps:
+            return segments
+        before = len(work.frames) - sum(map(len, gaps))
+        if work.job.scheduler:
+            with _bar(work, before) as bar:
+                render_on_cluster(work, parts, gaps, bar.update)
+        else:
+            runner = work.renderer.runner
+            with _bar(work, before) as bar:
+                runner.report = bar.set_postfix_str
+                for gap in gaps:
+                    render(work, parts, gap, _stepping(bar))
+        if any(order_of(new) is None for new in parts.cover(work.frames)[0] if new not in segments):
+            raise Refusal(f"{work.encoding.codec} did not return every frame: try another --codec")
+
+
+def _tell(work: Work, more: list[str]) -> None:
+    job = work.job
+    if job.suffix in (STDOUT, *IMAGES) and work.video.path:
+        more = ["only its picture is written, with no sound, tags or rotation"]
+    for notice in (*work.video.notices, *work.encoding.notices, *more):
+        log.warning("%s: %s", job.source, notice)
+
+
+def _bar(work: Work, before: int) -> tqdm:
+    return tqdm(total=len(work.frames), initial=before, unit="frame", smoothing=0.02)
+
+
+def _stepping(bar: tqdm) -> Callable[[], None]:
+    def step() -> None:
+        bar.set_postfix_str("", refresh=False)
+        bar.update()
+
+    return step
