@@ -5,12 +5,15 @@ Needs the `benchmark` extra, the ffmpeg program and `pip install --no-deps vsrif
 
 import argparse
 import logging
+import subprocess
+import sys
 import time
 from collections.abc import Iterable
 from fractions import Fraction
 from pathlib import Path
 from random import Random
 from statistics import correlation, fmean, median
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import peers
@@ -159,6 +162,31 @@ def scaling() -> None:
     row("Resident MB: frames 1000 and 8000", f"{early:.0f}", f"{late:.0f}", f"{late / early:.2f}")
 
 
+def length(folder: Path) -> None:
+    """The command on a clip and on ten of it, as a process of its own."""
+    source = min(folder.glob("*.mp4"), key=lambda path: path.stat().st_size)
+    costs = []
+    with TemporaryDirectory() as scratch:
+        for times in (2, 20):
+            long, out = (f"{scratch}/{name}{times}.mp4" for name in ("in", "out"))
+            repeat = ["ffmpeg", "-v", "error", "-stream_loop", f"{times - 1}", "-i", f"{source}"]
+            subprocess.run([*repeat, "-s", "320x180", long], check=True)
+            command = [sys.executable, "-m", "vs_diffuseslide", "interpolate", long, out]
+            started, peak = time.perf_counter(), 0
+            with psutil.Popen([*command, "--factor=2"], stderr=subprocess.DEVNULL) as job:
+                while job.poll() is None:
+                    peak = max(peak, job.memory_info().rss)
+                    time.sleep(0.2)
+            costs.append((time.perf_counter() - started, peak / 2**20))
+            if not Path(out).exists():
+                raise SystemExit("the command failed")
+    header("The command", "A clip", "Ten times as long", "Ratio")
+    for name, (short, tenfold) in zip(
+        ("Seconds", "Peak MB"), zip(*costs, strict=True), strict=True
+    ):
+        row(name, f"{short:.0f}", f"{tenfold:.0f}", f"{tenfold / short:.2f}")
+
+
 def cuts(folder: Path, splices: int = 240) -> None:
     """Splices of random clips, three frames either side, and then every pair within the clips."""
     clips = [open_video(path).clip for path in sorted(folder.glob("*.mp4"))]
@@ -192,6 +220,7 @@ def main() -> None:
         large(args.folder, [name for name in args.methods if name in (RIFE, "standard")])
     if "scaling" in args.sections:
         scaling()
+        length(args.folder)
     if "cuts" in args.sections:
         cuts(args.folder)
 

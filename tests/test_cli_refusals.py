@@ -79,7 +79,6 @@ def test_truncated_files(tmp_path, refused, name, how, kept):
         ("--factor 2 --track 3", "no video at track 3"),
         ("--factor 2 --quality 9", "ffv1 has no --quality"),
         ("--factor 2 --encoder-options tempo=3", "no option 'tempo'"),
-        ("--factor 2 --codec dnxhr", "cannot encode 64x64"),
         ("--factor 2 --device cuda:99", "cuda:99"),
         ("--factor 2 --weights absent.safetensors", "absent.safetensors does not exist"),
     ],
@@ -108,6 +107,7 @@ def test_a_file_is_replaced_only_with_overwrite(tmp_path, good, refused):
 @pytest.mark.parametrize(
     ("how", "out", "cause"),
     [
+        ("-c:v ffv1", "out.png", "a number in their name"),
         ("-pix_fmt yuv444p16le -c:v ffv1", "out.webm", "16-bit"),
         ("-vf format=rgba,colorchannelmixer=aa=0.5 -c:v ffv1", "out.mp4", "alpha"),
     ],

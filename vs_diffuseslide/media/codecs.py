@@ -83,7 +83,7 @@ CONTAINERS = {
     ".mp4": (*_MPEG, *_AV1, "vp9", "ffv1"),
     ".m4v": ("h264",),
     ".mov": (*_MPEG, *MASTERING),
-    ".mkv": (*_MPEG, *_AV1, "vp9", "ffv1", *MASTERING),
+    ".mkv": (*_MPEG, *_AV1, "vp9", "ffv1", *(n for n in MASTERING if "prores" in n)),
     ".webm": ("vp9", *_AV1),
     ".png": ("png",),
     ".tif": ("tiff",),

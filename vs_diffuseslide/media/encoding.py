@@ -12,7 +12,7 @@ from av.container import OutputContainer
 from ..errors import Refusal
 from ..filters.frames import props_of
 from ..timeline import Repaired, Timeline
-from .codecs import CODECS, Request, Traits, choose, keeps_pixel_shape
+from .codecs import CODECS, MASTERING, Request, Traits, choose, keeps_pixel_shape
 from .hdr import has_hdr10, hdr10_options
 from .planes import format_of, pixels_of, see_through, to_av
 from .video import Video
@@ -27,6 +27,8 @@ class Encoding:
         anamorphic, odd = video.shape not in (0, 1), bool(video.width % 2 or video.height % 2)
         traits = Traits(source, video.codec, anamorphic, odd)
         self.codec, self._pixels = choose(suffix, request.codec, traits)
+        self.pcm = request.codec in MASTERING and suffix == ".mov"
+        """Whether sound is to be PCM, as an editing program expects."""
         self.rate = timeline.rate or timeline.length / timeline.time(timeline.length)
         self.tick = _tick(timeline, suffix)
 

@@ -14,7 +14,6 @@ from av.container import InputContainer, OutputContainer
 from ..errors import Refusal
 from ..timeline import Ramp, Retimed
 from .clock import Clock
-from .codecs import MASTERING
 from .encoding import Encoding
 from .probe import exact, open_input
 from .tracks import OtherTracks, copy_labels
@@ -49,8 +48,7 @@ class Writer:
             ramp = timeline.ramp if isinstance(timeline, Retimed) else Ramp.parse(1)
             end = timeline.time(frames.stop) if frames.stop < timeline.length else None
             clock = Clock(video.start, ramp, self._origin, end, cut_start=frames.start > 0)
-            pcm = encoding.codec in MASTERING and suffix == ".mov"
-            self._others = OtherTracks(source, out, video.track, suffix, clock, sound, pcm)
+            self._others = OtherTracks(source, out, video.track, suffix, clock, sound, encoding.pcm)
             self.notices = self._others.notices
             self._label(source, video, timeline.time(frames.start))
         try:
