@@ -1,6 +1,7 @@
 """Kinds of file that need more than a plain decode and copy, and each kind of output."""
 
 import subprocess
+from fractions import Fraction
 from random import Random
 
 import av
@@ -10,6 +11,7 @@ from helpers import TEXTURE, decoded, ffmpeg, ffprobe, luma, offset_of, psnr, sa
 
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.jobs import render
+from vs_diffuseslide.media.times import frame_times
 
 MOVING = "-f lavfi -i testsrc2=s=128x96:r=24:d=0.25"
 REPEAT = ["--cuts", "off", "--settings", "steps=0", "--draft", "linear"]
@@ -162,8 +164,9 @@ def test_attachments_cover_art_and_dispositions_survive(tmp_path):
     assert (attached["tags"]["filename"], attached["extradata_size"]) == ("font.ttf", 6)
     art = f"-i {cover} -map 0 -map 1 -c:v:1 copy -disposition:v:1 attached_pic"
     path = ffmpeg(f"{MOVING} {art}", tmp_path / "in.mp4")
-    _, picture = ffprobe(convert(path, "out.mp4", *REPEAT))["streams"]
-    assert (picture["codec_name"], picture["disposition"]["attached_pic"]) == ("mjpeg", 1)
+    for name in ("art.mp4", "art.mkv"):
+        _, picture = ffprobe(convert(path, name, *REPEAT))["streams"]
+        assert (picture["codec_name"], picture["disposition"]["attached_pic"]) == ("mjpeg", 1)
 
 
 def test_timecode_names_the_same_moment(tmp_path):
@@ -194,6 +197,8 @@ def test_numbered_pictures_in_and_out(tmp_path, capfd, kind, pixels):
     pattern = tmp_path / f"in%04d.{kind}"
     convert(pattern, f"out%02d.{kind}", "--source-fps", "24")
     assert len(list(tmp_path.glob("out*"))) == 12
+    convert(pattern, f"out%02d.{kind}", "--source-fps", "24", "--end", "0.125", "--overwrite")
+    assert len(list(tmp_path.glob("out*"))) == 6
     assert np.array_equal(
         raw(tmp_path / f"out04.{kind}", pixels), raw(tmp_path / f"in1003.{kind}", pixels)
     )
@@ -305,3 +310,50 @@ def assert_alike(path, out, frames):
         [d["rotation"] for d in s.get("side_data_list", []) if "rotation" in d] for s in (old, new)
     ]
     assert turned[0] == turned[1] and len(before["chapters"]) == len(after["chapters"]), path.name
+
+
+def test_one_bad_timestamp_does_not_spoil_the_rest():
+    ticks = [0, 100, 200, 200, 400, 1000, 1100, -(2**63), 1300, 1400, 1500, 1600, 1700]
+    _, times = frame_times(ticks, Fraction(1, 100), Fraction(1000), Fraction(1))
+    assert times == [0, 1, 2, 3, 4, 10, 11, 12, 13, 14, 15, 16, 17, 18]
+    with pytest.raises(ValueError, match="starts again at frame 20"):
+        frame_times([*range(100, 120), *range(20)], Fraction(1, 25), Fraction(25), Fraction(0))
+
+
+@pytest.mark.parametrize(
+    ("pixels", "flags", "found"),
+    [
+        ("yuva444p10le", [], "png"),
+        ("yuva444p10le", ["--codec", "prores"], "prores"),
+        ("yuv444p10le", [], "hevc"),
+    ],
+)
+def test_prores_4444(tmp_path, capfd, pixels, flags, found):
+    veil = "-vf format=rgba,colorchannelmixer=aa=0.5"
+    path = ffmpeg(
+        f"{MOVING} {veil} -pix_fmt {pixels} -c:v prores_ks -profile:v 4444", tmp_path / "in.mov"
+    )
+    out = convert(path, "out.mov", *flags, *REPEAT)
+    assert ffprobe(out)["streams"][0]["codec_name"] == found
+    assert raw(out, "rgba")[3] == pytest.approx(raw(path, "rgba")[3], abs=1)
+    assert "12" in capfd.readouterr().err.splitlines()[0].split(": ")[-1]
+
+
+@pytest.mark.parametrize("sound", ["libopus", "flac"])
+def test_sound_that_quicktime_lacks_becomes_pcm(tmp_path, sound):
+    path = ffmpeg(f"{MOVING} -f lavfi -i sine=d=0.25 -c:v ffv1 -c:a {sound}", tmp_path / "in.mkv")
+    assert ffprobe(convert(path, "out.mov", *REPEAT))["streams"][1]["codec_name"] == "pcm_s24le"
+
+
+def test_sound_that_changes_layout_or_is_damaged_keeps_its_length(tmp_path):
+    parts = [
+        ffmpeg(f"-f lavfi -i sine=d=0.5:r=48000 -ac {n}", tmp_path / f"{n}.ac3") for n in (1, 6)
+    ]
+    (tmp_path / "both.ac3").write_bytes(b"".join(part.read_bytes() for part in parts))
+    inputs = f"-f lavfi -i color=s=64x64:d=1 -i {tmp_path}/both.ac3"
+    path = ffmpeg(f"{inputs} -c:v ffv1 -c:a copy", tmp_path / "in.mkv")
+    whole = path.read_bytes()
+    at = whole.index(parts[0].read_bytes()[1152:1536])
+    path.write_bytes(whole[:at] + bytes(8) + whole[at + 8 :])
+    _, sound = ffprobe(convert(path, "out.mov", "--codec", "prores", *REPEAT))["streams"]
+    assert float(sound["duration"]) == pytest.approx(1.024, abs=0.04)

@@ -209,3 +209,9 @@ def test_refusals_come_before_weights_load(monkeypatch, call, cause):
     monkeypatch.setattr(loading, "load_weights", lambda *_: pytest.fail("weights were loaded"))
     with pytest.raises(vs.Error, match=cause):
         call(pan(4, 4))
+
+
+def test_a_repaired_frame_stays_on_its_own_side_of_a_listed_cut():
+    source = pan(4, 8)
+    out = repair(source, [(3, 5)], cut_list=[4])
+    assert same(out, 3, source, 2) and same(out, 4, source, 6) and same(out, 5, source, 6)

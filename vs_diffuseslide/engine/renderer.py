@@ -100,7 +100,7 @@ class Renderer:
 
     def _render(self, n: int) -> Rendered:
         timeline, keyframes = self.timeline, self._keyframes
-        moment = timeline.moment(n)
+        moment = self._shots.moment(n)
         key, spot = moment.key, self._shots.resolve(moment)
         made, sure = self._make(n, spot)
         before = timeline.moment(n - 1).key if n else -1

@@ -8,7 +8,7 @@ from typing import Literal
 from ..motion import cuts, repeats
 from ..motion.estimator import Flow
 from ..motion.paths import Paths, trace_paths
-from ..timeline import FrameSet, Moment, Timeline
+from ..timeline import FrameSet, Moment, Repaired, Timeline
 from .keyframes import Keyframes, Pair
 from .memo import Memo
 from .settings import Options
@@ -74,6 +74,15 @@ class Shots:
             if self._options.cuts == "extend" and self.lead_in(pair):
                 return Spot(pair, t, "extended")
         return still
+
+    def moment(self, n: int) -> Moment:
+        """The timeline's, except that a repaired frame after a listed cut shows the new shot."""
+        moment = self.timeline.moment(n)
+        if isinstance(self.timeline, Repaired) and moment.t:
+            good = self.timeline.frame(moment.key) or 0
+            if self._listed.below(n + 1) > self._listed.below(good + 1):
+                return Moment(moment.key + 1, Fraction(0))
+        return moment
 
     def exists(self, key: int) -> bool:
         return self.timeline.frame(key) is not None

@@ -46,6 +46,10 @@ def assemble(work: Work, parts: Parts, segments: list[Segment]) -> None:
         for n, packet in enumerate(p for segment in segments for p in _packets(segment)):
             with writing(pattern.file(n), True, parts.folder) as partial:
                 partial.write_bytes(bytes(packet))
+        # Or the tail of a longer render would pass for the end of this one.
+        for n in pattern.numbers() if job.overwrite else ():
+            if n >= len(work.frames):
+                pattern.file(n).unlink()
         return
     with (
         writing(job.destination, job.overwrite, parts.folder) as partial,

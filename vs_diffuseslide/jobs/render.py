@@ -79,6 +79,9 @@ def frames_of(
 
     def numbered() -> Frames:
         for n in frames:
+            # On Windows, Ctrl-C cannot interrupt a wait that has no limit.
+            while not wait([pending[0]], 0.2).done:
+                pass
             frame = pending[0].result()
             pending.popleft()
             if n + AHEAD < frames.stop:

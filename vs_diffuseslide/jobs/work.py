@@ -47,6 +47,12 @@ class Work:
                 path and open_video(path, Reading(source_fps="1")).clip
                 for path in (job.draft_video, job.protect)
             )
+            if protect and (protect.width, protect.height) == (self.video.width, self.video.height):
+                margins = (
+                    self.video.clip.width - protect.width,
+                    self.video.clip.height - protect.height,
+                )
+                protect = protect.std.AddBorders(right=margins[0], bottom=margins[1])
             self._inputs = inputs_of(
                 self.video.clip, self.timeline, {"draft": draft, "protect": protect}
             )

@@ -82,7 +82,7 @@ STDOUT = "-"
 CONTAINERS = {
     ".mp4": (*_MPEG, *_AV1, "vp9", "ffv1"),
     ".m4v": ("h264",),
-    ".mov": (*_MPEG, *MASTERING),
+    ".mov": (*_MPEG, *MASTERING, "png"),
     ".mkv": (*_MPEG, *_AV1, "vp9", "ffv1", *(n for n in MASTERING if "prores" in n)),
     ".webm": ("vp9", *_AV1),
     ".png": ("png",),
@@ -90,6 +90,7 @@ CONTAINERS = {
     ".tiff": ("tiff",),
     STDOUT: ("y4m",),
 }
+_LAST_RESORTS = {".webm": ("vp9", "av1"), ".mkv": ("ffv1",), ".mov": ("png",)}
 IMAGES = (".png", ".tif", ".tiff")
 
 
@@ -127,7 +128,7 @@ def keeps_pixel_shape(suffix: str, codec: str) -> bool:
 def choose(suffix: str, asked: str | None, source: Traits) -> tuple[str, Pixels]:
     """The codec's name, and the least roomy of its formats that loses nothing of the source.
 
-    Only a ProRes or DNxHR profile that is asked for by name may hold less.
+    Only ProRes or DNxHR that is asked for by name may hold less.
     """
     pixels = source.pixels
     for wish in [asked] if asked else _wishes(suffix, source):
@@ -137,14 +138,15 @@ def choose(suffix: str, asked: str | None, source: Traits) -> tuple[str, Pixels]
                 too_odd = source.odd and any(roomier.subsampling) and not CODECS[name].odd
                 if roomier.name in held and not too_odd:
                     return name, roomier
-    if asked in CODECS and asked in MASTERING:
+    if asked in MASTERING:
+        asked = _FAMILIES.get(asked, [asked])[-1]
         for name in CODECS[asked].formats:
             if ("yuva" in name) == pixels.alpha:
                 across = int("422" in name)
                 return asked, Pixels("yuv", 10 if "10" in name else 8, (across, 0), pixels.alpha)
     what = f"{pixels.bits}-bit {pixels.family}{' with alpha' * pixels.alpha} ({pixels.name})"
     what += " with non-square pixels" * source.anamorphic + " of an odd size" * source.odd
-    remedy = "a .mkv file with --codec ffv1, or a .mov file with --codec prores-4444"
+    remedy = "a .mov file" if source.anamorphic else "a .mkv file with --codec ffv1"
     raise Refusal(f"{asked or suffix} cannot hold {what}: write {remedy}")
 
 
@@ -159,7 +161,7 @@ def _wishes(suffix: str, source: Traits) -> list[str]:
         if pixels.alpha or pixels.family == "rgb" or pixels.bits > 12:
             wishes.append("prores" if suffix == ".mov" else "ffv1")
     wishes += ["hevc"] * (pixels.bits > 8) + ["h264", "hevc"]
-    wishes += {".webm": ["vp9", "av1"], ".mkv": ["ffv1"]}.get(suffix, CONTAINERS[suffix][:1])
+    wishes += _LAST_RESORTS.get(suffix, CONTAINERS[suffix][:1])
     kept = (name for name in wishes if not source.anamorphic or keeps_pixel_shape(suffix, name))
     return [name for name in kept if name in CONTAINERS[suffix]]
 

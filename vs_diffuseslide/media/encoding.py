@@ -55,6 +55,10 @@ class Encoding:
             self.notices.append(f"{self.codec} reduces {source.name} to {self._pixels.name}")
         if anamorphic and not keeps_pixel_shape(suffix, self.codec):
             self.notices.append(f"{self.codec} in {suffix} loses the pixel shape, which .mov keeps")
+        if video.codec == "prores" and source.bits > 10 and suffix == ".mov" and not request.codec:
+            self.notices.append(f"{self.codec} keeps its 12 bits, where --codec prores has 10")
+        if self.codec == "h264" and self._pixels.name == "yuv444p" != source.name:
+            self.notices.append("it needs H.264 with full-size chroma, which some players lack")
         if has_hdr10(props) and not light:
             self.notices.append(f"{self.codec} loses HDR10's mastering data, which hevc keeps")
 

@@ -1,5 +1,6 @@
 """A sound track that is encoded again: to follow a speed ramp, or for the container's sake."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import Any
@@ -11,6 +12,8 @@ from av.container import OutputContainer
 from .clock import Clock
 from .probe import exact
 from .stretch import Sound, Stretcher
+
+log = logging.getLogger("vs_diffuseslide")
 
 _BITS_PER_CHANNEL = 128_000
 _GAP = Fraction(1, 25)
@@ -32,7 +35,8 @@ class EncodedTrack:
         if name == "flac":
             stream.format = "s32"
         self.stream = stream
-        self._resampler = av.AudioResampler("fltp", self._layout, self._rate)
+        self._form: tuple[str, str, int] | None = None
+        self._resampler: Any = None
         self._stretcher: Stretcher | None = None
         self._heard = Fraction(0)
         """The source's time that the sound so far reaches."""
@@ -40,7 +44,7 @@ class EncodedTrack:
 
     def convert(self, packet: Any) -> Iterator[av.Packet[Any]]:  # noqa: ANN401
         """An empty packet ends the track."""
-        for frame in packet.decode():
+        for frame in self._decode(packet):
             time = self._heard if frame.pts is None else frame.pts * exact(frame.time_base)
             if self._stretcher is None:
                 self._stretcher, self._heard = self._begin(time), time
@@ -50,12 +54,30 @@ class EncodedTrack:
                 silence = np.zeros((self._channels, count), np.float32)
                 yield from self._encode(self._stretcher.push(silence))
             self._heard += Fraction(frame.samples, frame.sample_rate)
+            # Broadcasts change between stereo and surround.
+            if self._form != (form := (frame.format.name, frame.layout.name, frame.sample_rate)):
+                self._form, self._resampler = (
+                    form,
+                    av.AudioResampler("fltp", self._layout, self._rate),
+                )
             for part in self._resampler.resample(frame):
                 sound = np.asarray(part.to_ndarray(), np.float32)
                 yield from self._encode(self._stretcher.push(sound))
         if not packet.size and self._stretcher:
             yield from self._encode(self._stretcher.finish())
             yield from self.stream.encode(None)
+
+    def _decode(self, packet: Any) -> list[Any]:  # noqa: ANN401
+        try:
+            return packet.decode()
+        except av.FFmpegError:
+            seconds = (packet.pts or 0) * exact(packet.time_base)
+            log.warning(
+                "sound track %d is damaged at %.2f s, and is silent there",
+                packet.stream_index,
+                seconds,
+            )
+            return []
 
     def _begin(self, time: Fraction) -> Stretcher:
         rate, ramp, lead = self._rate, self._clock.ramp, time - self._clock.start

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache, partial
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,6 @@ import av
 import vapoursynth as vs
 
 from ..errors import Refusal
-from ..timeline import undo_rounding
 from ..timeline.rates import parse_fps
 from . import fields
 from .decoder import Filters, Seekable, clip_from, decode
@@ -23,9 +21,11 @@ from .planes import pixels_of
 from .probe import Probe, probe
 from .reading import Reading
 from .sequences import Pattern
+from .times import frame_times
 from .video import Video
 
-_NO_TIME = -(2**63)
+log = logging.getLogger("vs_diffuseslide")
+
 _NOTICES = {
     "interlaced": "it is interlaced, so each field is made a frame first",
     "telecine": "it is telecined film, so its own frames are recovered first",
@@ -36,6 +36,8 @@ def open_video(path: Path, reading: Reading | None = None) -> Video:
     reading = reading or Reading()
     if pattern := Pattern.of(path):
         return _open_pictures(pattern.files(), reading)
+    if path.is_file() and path.stat().st_size > 200e6:
+        log.warning("%s: reading all of it first, to find every frame", path)
     found = probe(path, reading.track)
     try:
         return _open_file(path, found, reading)
@@ -58,11 +60,16 @@ def _open_file(path: Path, found: Probe, reading: Reading) -> Video:
         raise Refusal(f"{path} changes size or format part way: convert it to one first")
     ticks = opened["timestamps"] if clip.num_frames > 1 else [opened["timestamps"]]
     tick = Fraction(opened["timebasenum"], opened["timebaseden"])
-    start, times = _times(path, ticks, tick, Fraction(clip.fps_num, clip.fps_den), found)
-    if reading.source_fps is not None:
-        times = [n / parse_fps(reading.source_fps) for n in range(len(times))]
+    rate = Fraction(clip.fps_num, clip.fps_den)
+    try:
+        start, times = frame_times(ticks, tick, rate, found.last_duration)
+    except Refusal as refusal:
+        raise Refusal(f"{path}: {refusal}") from None
     props = clip.get_frame(0).props
     notices = found.notices + found.losses(path, ticks, fields=bool(props.get("_FieldBased")))
+    if reading.source_fps is not None:
+        times = [n / parse_fps(reading.source_fps) for n in range(len(times))]
+        notices.append("--source-fps changes the picture's times alone, and not the other tracks'")
     if "DolbyVisionRPU" in props or "HDR10Plus" in props:
         notices.append("its Dolby Vision or HDR10+ data describes single frames, and is left out")
 
@@ -93,29 +100,6 @@ def _open_file(path: Path, found: Probe, reading: Reading) -> Video:
         shape=found.shape,
         notices=notices,
     )
-
-
-def _times(
-    path: Path, ticks: list[int], tick: Fraction, rate: Fraction, found: Probe
-) -> tuple[Fraction, list[Fraction]]:
-    """When the first frame starts and, counted from then, when each starts and the last ends."""
-    if _NO_TIME in ticks or any(later <= earlier for earlier, later in pairwise(ticks)):
-        # Raw streams and some AVIs have no usable times, only a rate.
-        if not rate:
-            raise Refusal(f"{path} has neither rising timestamps nor a frame rate")
-        start = next((n * tick - i / rate for i, n in enumerate(ticks) if n != _NO_TIME), 0)
-        return Fraction(start), [n / rate for n in range(len(ticks) + 1)]
-    times = undo_rounding(ticks, tick, rate)
-    return ticks[0] * tick, [*times, times[-1] + _last(times, found.last_duration, tick, rate)]
-
-
-def _last(times: list[Fraction], stated: Fraction, tick: Fraction, rate: Fraction) -> Fraction:
-    """The container's figure, unless it is the usual duration rounded, or too short to be real."""
-    gaps = [later - earlier for earlier, later in pairwise(times)]
-    if not gaps:
-        return stated or 1 / (rate or Fraction(25))
-    rounded = abs(stated - gaps[-1]) < min(tick * 2, gaps[-1] / 2)
-    return gaps[-1] if rounded or stated < min(gaps) / 2 else stated
 
 
 def _open_pictures(files: list[Path], reading: Reading) -> Video:

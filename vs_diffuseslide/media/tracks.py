@@ -25,6 +25,8 @@ _OF_THE_OLD_ENCODING = (
 _OF_THE_OLD_CONTAINER = ("major_brand", "minor_version", "compatible_brands", "encoder")
 _TEXT_SUBTITLES = {"srt", "subrip", "mov_text", "webvtt", "text", "ass", "ssa"}
 _TEXT_ENCODERS = {".mkv": "srt", ".webm": "webvtt"}
+_UNFIT = {".mov": ("opus", "flac", "vorbis", "truehd"), ".mp4": ("vorbis", "truehd")}
+"""FFmpeg lists these for the container, but then refuses them, or writes what nothing plays."""
 _PREROLL = Fraction(1, 20)
 
 
@@ -53,6 +55,7 @@ class OtherTracks:
         self._targets: dict[int, Any] = {}
         self._encoded: dict[int, EncodedTrack] = {}
         self._converted: set[int] = set()
+        self._last: dict[int, int] = {}
         self.notices: list[str] = []
         for stream in source.streams:
             if stream.index != video and (sound or stream.type != "audio"):
@@ -94,9 +97,16 @@ class OtherTracks:
                 self.notices.append(f"its data track {stream.index} ({about}) is left out")
             return
         cover = stream.disposition & Disposition.attached_pic
-        fits = name in self._out.supported_codecs and not (cover and self._suffix == ".webm")
+        if cover and self._suffix == ".mkv":
+            self._attach_cover(stream, name)
+            return
+        unknown = name == "unknown" and stream.type != "attachment"
+        if unknown or (cover and self._suffix not in (".mp4", ".m4v")):
+            self.notices.append(f"its {'cover art' if cover else track} is left out")
+            return
+        fits = name in self._out.supported_codecs and name not in _UNFIT.get(self._suffix, ())
         target: Any
-        if stream.type == "audio" and name != "unknown" and (
+        if stream.type == "audio" and (
             not fits or self._clock.retimes or (pcm and not name.startswith("pcm_"))
         ):  # fmt: skip
             self._encoded[stream.index] = EncodedTrack(stream, self._out, self._suffix, self._clock)
@@ -117,6 +127,14 @@ class OtherTracks:
         copy_labels(stream, target, rewritten)
         if stream.type != "attachment":
             self._targets[stream.index] = target
+
+    def _attach_cover(self, stream: Any, codec: str) -> None:  # noqa: ANN401
+        """Matroska holds it as an attachment, and not as a track."""
+        with av.open(self._source.name) as again:
+            picture = bytes(next(again.demux(again.streams[stream.index])))
+        kind = codec.removeprefix("m")
+        name = stream.metadata.get("filename", f"cover.{kind.replace('jpeg', 'jpg')}")
+        self._out.add_attachment(name, f"image/{kind}", picture)
 
     def _read(self) -> Iterator[av.Packet[Any]]:
         if not self._targets:
@@ -139,8 +157,18 @@ class OtherTracks:
             if hidden or not clock.keeps(start * tick, max(stop, start + 1) * tick):
                 return None
             dts = None if packet.dts is None else clock.moved(packet.dts, tick)
-            if stream.type == "subtitle" and start < 0:
-                start = dts = 0
+            if stream.type == "subtitle":
+                start = dts = max(start, 0)
+                stop = (
+                    stop
+                    if clock.end is None
+                    else min(stop, round((clock.end - clock.origin) / tick))
+                )
+            # Muxers refuse a time that goes back, which recordings have now and then.
+            if dts is not None and stream.type == "audio":
+                late = max(self._last.get(stream.index, dts - 1) + 1 - dts, 0)
+                start, stop, dts = start + late, stop + late, dts + late
+                self._last[stream.index] = dts
             packet.pts, packet.dts, packet.duration = start, dts, max(stop - start, 0)
         packet.stream = self._targets[stream.index]
         return packet

@@ -19,6 +19,8 @@ from .probe import exact, open_input
 from .tracks import OtherTracks, copy_labels
 from .video import Video
 
+_FASTEST_TIMECODE = 255
+
 
 class Writer:
     """Building one settles everything that could fail for the container's sake."""
@@ -93,6 +95,10 @@ class Writer:
         copy_labels(old, self.stream, rewritten=True)
         for tags in (self.stream.metadata, self._out.metadata):
             for name in [name for name in tags if name.lower() == "timecode"]:
+                if self._encoding.rate > _FASTEST_TIMECODE:
+                    del tags[name]
+                    self.notices.append("its timecode cannot count so many frames, and is left out")
+                    continue
                 tags[name] = _timecode(
                     tags[name], exact(old.guessed_rate), self._encoding.rate, skipped
                 )
