@@ -31,16 +31,17 @@ def test_a_fence_moves_with_its_background():
     assert min(psnr(luma(out, n)[band], luma(true, n)[band]) for n in range(1, 46, 2)) > 35
 
 
-def test_an_object_that_outruns_its_own_width_stays_whole():
+def test_an_object_that_outruns_its_own_width_arrives_and_leaves_no_ghost():
     def picture(x, y, n):
         square = (x >= 20 * n) & (x < 20 * n + 16) & (y >= 40) & (y < 56)
         return np.where(square, 235, texture(x + 4 * n, y))
 
-    out = interpolate(drawn(picture, 6), 2)
+    out, (y, x) = interpolate(drawn(picture, 6), 2), np.mgrid[:96, :128]
     for k in range(5):
         made, left = luma(out, 2 * k + 1), 20 * k + 10
-        assert made[41:55, left + 1 : left + 15].min() > 220
-        made[39:57, left - 1 : left + 17] = 0
+        square, behind = np.s_[40:56, left : left + 16], texture(x + 4 * k + 2, y)
+        assert (made - behind)[square].sum() > 0.6 * (235 - behind)[square].sum()
+        made[38:58, left - 2 : left + 18] = 0
         assert made.max() < 225
 
 

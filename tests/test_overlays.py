@@ -68,8 +68,10 @@ def test_a_protected_region_changes_only_with_the_source(form):
 
 
 def test_where_motion_is_lost_the_picture_fades_and_the_frame_says_so():
+    blotches = np.random.default_rng(0).uniform(16, 235, (2, 40, 96)).repeat(4, 1).repeat(4, 2)
+
     def picture(x, y, n):
-        return np.where(x < 160, terrain(x + 4 * n, y), terrain(x, y, seed=1 + n))
+        return np.where(x < 160, terrain(x + 4 * n, y), blotches[n])
 
     source = drawn(picture, 2, (384, 160))
     out = interpolate(source, 2)
