@@ -5,7 +5,7 @@ from random import Random
 import numpy as np
 import pytest
 import torch
-from helpers import drawn, luma, psnr, terrain, texture
+from helpers import drawn, luma, psnr, terrain
 
 from vs_diffuseslide import interpolate
 from vs_diffuseslide.motion.paths import splat
@@ -33,16 +33,15 @@ def test_a_fence_moves_with_its_background():
 
 def test_an_object_that_outruns_its_own_width_arrives_and_leaves_no_ghost():
     def picture(x, y, n):
-        square = (x >= 20 * n) & (x < 20 * n + 16) & (y >= 40) & (y < 56)
-        return np.where(square, 235, texture(x + 4 * n, y))
+        u, v = x - 40 - 40 * n, y - 90
+        return np.where(
+            np.hypot(u, v) < 16, 200 + terrain(u, v, 1) / 8, terrain(x + 8 * n, y) * 0.6
+        )
 
-    out, (y, x) = interpolate(drawn(picture, 6), 2), np.mgrid[:96, :128]
+    out, (y, x) = interpolate(drawn(picture, 6, (320, 180)), 2), np.mgrid[:180, :320]
     for k in range(5):
-        made, left = luma(out, 2 * k + 1), 20 * k + 10
-        square, behind = np.s_[40:56, left : left + 16], texture(x + 4 * k + 2, y)
-        assert (made - behind)[square].sum() > 0.6 * (235 - behind)[square].sum()
-        made[38:58, left - 2 : left + 18] = 0
-        assert made.max() < 225
+        made, distance = luma(out, 2 * k + 1), np.hypot(x - 60 - 40 * k, y - 90)
+        assert made[distance < 12].min() > 180 and made[distance > 20].max() < 160
 
 
 def test_sharpness_does_not_pulse_between_source_frames():

@@ -76,7 +76,9 @@ def test_where_motion_is_lost_the_picture_fades_and_the_frame_says_so():
     source = drawn(picture, 2, (384, 160))
     out = interpolate(source, 2)
     made, fade = luma(out, 1), (luma(source, 0) + luma(source, 1)) / 2
-    assert np.abs(made - fade)[:, 260:].mean() < 1.5
+    assert (
+        np.abs(made - fade)[:, 260:].mean() < 0.1 * np.abs(luma(source, 0) - fade)[:, 260:].mean()
+    )
     assert psnr(made[:, 8:120], terrain(*np.mgrid[10:122, :160]).T) > 36
     clean = interpolate(source.std.Crop(right=240), 2)
     doubtful, sure = (clip.get_frame(1).props["DiffuseSlideConfidence"] for clip in (out, clean))

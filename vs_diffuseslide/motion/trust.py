@@ -22,9 +22,9 @@ def doubt(pictures: Tensor, paths: Paths, alignment: Alignment) -> Tensor:
     both = 4 * share * (1 - share)
     sure = warp(paths.sure, alignment.flows).amax(0, keepdim=True)
     cells = torch.cat([both * (first - second) ** 2, both * (first**2 + second**2), sure])
-    regions = box_blur(resize(cells, fit(size_of(cells), 0, 300, multiple=1)), 1)
+    regions = box_blur(resize(cells, fit(size_of(cells), 0, 300, multiple=1)), 2)
     miss, detail, sure = regions.split(1)
-    return _ramp(miss / (detail + 2e-4), 0.55, 0.75) * _ramp(sure, 0.3, 0.15)
+    return _ramp(miss / (detail + 2e-4), 0.5, 0.7) * _ramp(sure, 0.45, 0.25)
 
 
 def _ramp(x: Tensor, zero: float, one: float) -> Tensor:
