@@ -5,7 +5,7 @@ import pytest
 import vapoursynth as vs
 from helpers import drawn, luma, psnr, terrain, texture
 
-from vs_diffuseslide import interpolate
+from vs_diffuseslide import Settings, interpolate
 
 SIZE = (192, 128)
 _y, _x = np.mgrid[: SIZE[1], : SIZE[0]]
@@ -83,3 +83,11 @@ def test_where_motion_is_lost_the_picture_fades_and_the_frame_says_so():
     clean = interpolate(source.std.Crop(right=240), 2)
     doubtful, sure = (clip.get_frame(1).props["DiffuseSlideConfidence"] for clip in (out, clean))
     assert doubtful < 0.5 < 0.8 < sure
+
+
+def test_black_bars_do_not_switch_the_model_off_in_the_picture():
+    picture = drawn(lambda x, y, n: terrain(x + 50 * n, y) * 0.5 + 110, 4, (256, 96))
+    source = picture.std.AddBorders(0, 0, 16, 16, color=[16, 128, 128])
+    finished, raw = (interpolate(source, 2, settings=Settings(finish=f)) for f in (True, False))
+    middle = np.s_[40:88, 40:-40]
+    assert np.array_equal(luma(finished, 3)[middle], luma(raw, 3)[middle])

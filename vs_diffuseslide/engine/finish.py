@@ -11,19 +11,19 @@ from ..motion.warp import sample, size_of
 from .keyframes import Keyframes, Pair, upload
 from .masks import grow, to_size
 from .memo import Memo
-from .overlays import Overlays, find_overlays, pin, with_surround
+from .overlays import find_overlays, pin
 from .shots import Shots, Spot
 
 
 class Finisher:
     def __init__(self, keyframes: Keyframes, shots: Shots) -> None:
         self._keyframes, self._shots = keyframes, shots
-        self._overlays = Memo[Pair, Overlays | None](2)
+        self._overlays = Memo[Pair, Tensor | None](2)
 
     def between(self, made: Planes, spot: Spot, alignment: Alignment) -> Planes:
         """Finish a frame that lies between two keyframes."""
         canvas, both = self._keyframes.canvas, self._keyframes.both(spot.pair)
-        if overlays := self._overlays.get(spot.pair, lambda: self._find(spot.pair)):
+        if (overlays := self._overlays.get(spot.pair, lambda: self._find(spot.pair))) is not None:
             made = pin(made, both, canvas, overlays, alignment, float(spot.t))
         return self.protected(_keep_still(made, both, canvas, alignment.flows), spot.pair.first)
 
@@ -31,8 +31,8 @@ class Finisher:
         """Finish a frame that carries on past the end of its shot, from the pair before."""
         key, canvas = spot.pair.first, self._keyframes.canvas
         before = self._shots.pair_at(key - 1)
-        if overlays := self._overlays.get(before, lambda: self._find(before)):
-            last = Overlays(overlays.masks[[1, 1]], overlays.near)
+        if (overlays := self._overlays.get(before, lambda: self._find(before))) is not None:
+            last = overlays[[1, 1]]
             made = pin(made, self._keyframes.both(Pair(key, key)), canvas, last, alignment, 0.0)
         both = self._keyframes.both(Pair(key, before.first))
         return self.protected(_keep_still(made, both, canvas, alignment.flows), key)
@@ -49,7 +49,8 @@ class Finisher:
         [plane] = upload(mask, self._keyframes.device)
         return mask.layout.to_rgb(plane)[:, :1].clamp(0, 1)
 
-    def _find(self, pair: Pair) -> Overlays | None:
+    def _find(self, pair: Pair) -> Tensor | None:
+        """Each keyframe's overlays and protected regions, if there are any."""
         keyframes, flows = self._keyframes, self._shots.flows(pair)
         canvas, masks = keyframes.canvas, None
         assert flows is not None
@@ -64,7 +65,7 @@ class Finisher:
         if first is not None and second is not None:
             given = torch.cat([first, second]) > 0.99
             masks = given if masks is None else masks | given
-        return None if masks is None else with_surround(masks, round(max(abs(x), abs(y))))
+        return masks
 
 
 def _brightness(canvas: Canvas) -> int:

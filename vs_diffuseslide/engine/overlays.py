@@ -1,7 +1,6 @@
 """Text, logos and game displays: what stays fixed to the frame while the picture moves."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import pairwise
 
 import torch
@@ -20,14 +19,6 @@ _STEADY = 2.5 / 255
 _EDGE = 0.12
 _FRINGE = 2
 """Pixels round an overlay that anti-aliasing and resampling mix with it."""
-
-
-@dataclass(frozen=True)
-class Overlays:
-    masks: Tensor
-    """The overlay in the first keyframe, and in the second."""
-    near: Tensor
-    """Where motion could carry a part of either."""
 
 
 def find_overlays(lumas: Mapping[int, Tensor], pair: Pair, pan: tuple[int, int]) -> Tensor | None:
@@ -62,35 +53,34 @@ def find_overlays(lumas: Mapping[int, Tensor], pair: Pair, pan: tuple[int, int])
     return both if (both := torch.cat(masks)).any() else None
 
 
-def with_surround(masks: Tensor, travel: int) -> Overlays:
-    """`travel` is how many pixels the picture moves between the keyframes."""
-    return Overlays(masks, grow(masks[:1] | masks[1:], travel + 4 * _FRINGE))
-
-
 def pin(
     made: Planes,
     keyframes: Planes,
     canvas: Canvas,
-    overlays: Overlays,
+    masks: Tensor,
     alignment: Alignment,
     t: float,
 ) -> Planes:
     """Keep the first keyframe's overlay in place, and read nothing of either along the motion."""
-    wide = grow(overlays.masks, _FRINGE)
+    wide = grow(masks, _FRINGE)
     pinned = []
     for plane, keys in zip(made, keyframes, strict=True):
         size = size_of(plane)
-        core, dirty = to_size(overlays.masks, size), to_size(wide, size)
+        core, dirty = to_size(masks, size), to_size(wide, size)
         positions = canvas.positions(alignment.flows, size)
         share = canvas.spread(alignment.mix.sigmoid(), size).clamp(0.01, 0.99)
-        weights = torch.cat([1 - share, share]) * (sample(dirty.float(), positions) == 0)
+        clean = sample(dirty.float(), positions) == 0
+        weights = torch.cat([1 - share, share]) * clean
         # Where both would be read under an overlay, the picture is taken from right here.
         here = ~dirty * keys.new_tensor([1 - t, t]).view(2, 1, 1, 1) * 1e-4
         here[0] += 1e-9
         total = (sample(keys, positions, "bicubic") * weights + keys * here).sum(0, keepdim=True)
         picture = total / (weights + here).sum(0, keepdim=True)
         fixed = keys[:1].lerp(keys[1:], t * (dirty[1:] & ~(core[:1] ^ core[1:])))
-        rim = to_size(grow(overlays.masks[:1], 1), size)
-        around = torch.where(to_size(overlays.near, size), picture, plane)
+        rim = to_size(grow(masks[:1], 1), size)
+        # The model's own picture stands, except where it may have read an overlay.
+        around = torch.where(
+            grow((dirty | ~clean).any(0, keepdim=True), 2 * _FRINGE), picture, plane
+        )
         pinned.append(torch.where(rim, fixed, around))
     return pinned
