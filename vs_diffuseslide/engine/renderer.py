@@ -122,7 +122,7 @@ class Renderer:
         if spot.origin == "new":
             made, alignment = self._refiner.render(n, spot)
             made = finisher.between(made, spot, alignment) if self._finish else made
-            return made, confidence(self._keyframes.pictures(spot.pair), alignment, float(spot.t))
+            return made, confidence(self._keyframes.pictures(spot.pair), alignment)
         if spot.origin == "blended":
             return finisher.protected(self._drafts.blend(spot), spot.pair.first), 1.0
         if spot.origin == "extended":
@@ -135,9 +135,9 @@ class Renderer:
         before = self._shots.pair_at(spot.pair.first - 1)
         flows = self._shots.flows(before)
         assert flows is not None
-        back = flows[1].vectors
-        alignment = Alignment(torch.cat([back, torch.zeros_like(back)]), back[:, :1])
-        return confidence(self._keyframes.pictures(before), alignment, 0.5)
+        back, nothing = flows[1].vectors, torch.zeros_like(flows[1].vectors)
+        alignment = Alignment(torch.cat([back, nothing]), nothing[:, :1])
+        return confidence(self._keyframes.pictures(before), alignment)
 
 
 def _check(timeline: Timeline, options: Options, factor: int) -> None:

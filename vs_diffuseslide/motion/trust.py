@@ -6,7 +6,7 @@ from torch import Tensor
 from .paths import Alignment, Paths
 from .warp import box_blur, fit, halve, resize, size_of, warp
 
-_HALF_CONFIDENCE = 0.06
+_HALF_CONFIDENCE = 0.05
 """The disagreement, as a share of the full range, that halves confidence."""
 
 
@@ -31,9 +31,10 @@ def _ramp(x: Tensor, zero: float, one: float) -> Tensor:
     return ((x - zero) / (one - zero)).clamp_(0, 1)
 
 
-def confidence(pictures: Tensor, alignment: Alignment, t: float) -> float:
-    """From 1 down to 0, the more the two keyframes disagree once they are aligned."""
+def confidence(pictures: Tensor, alignment: Alignment) -> float:
+    """From 1 down to 0, the more the aligned keyframes disagree where both of them are used."""
     half = halve(pictures[:, :1])
     first, second = warp(half, resize(alignment.flows * 2, size_of(half)))
-    miss = torch.dist(first, second) * (4 * t * (1 - t) / first.numel()) ** 0.5
+    share = resize(alignment.mix.sigmoid(), size_of(half))
+    miss = (4 * share * (1 - share) * (first - second) ** 2).mean().sqrt()
     return 0.5 ** (float(miss) / _HALF_CONFIDENCE)
