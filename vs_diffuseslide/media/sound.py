@@ -31,9 +31,9 @@ class EncodedTrack:
         self._layout = f"{self._channels}c" if usual else layout.name
         stream: Any = out.add_stream(name, self._rate, layout=self._layout)
         if name in ("aac", "libopus"):
-            stream.bit_rate = _BITS_PER_CHANNEL * self._channels
+            stream.codec_context.bit_rate = _BITS_PER_CHANNEL * self._channels
         if name == "flac":
-            stream.format = "s32"
+            stream.codec_context.format = "s32"
         self.stream = stream
         self._form: tuple[str, str, int] | None = None
         self._resampler: Any = None
