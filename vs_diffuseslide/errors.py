@@ -15,3 +15,8 @@ def require_choice(name: str, value: object, choices: Collection[str]) -> None:
 def check_frame_size(width: int, height: int) -> None:
     if width * height > 8192 * 8192:
         raise Refusal(f"{width}x{height} is above the limit of 8192x8192 pixels")
+
+
+def cause_of(error: Exception) -> str:
+    """VapourSynth's errors may carry a whole traceback, which ends with the cause."""
+    return str(error).strip().splitlines()[-1]

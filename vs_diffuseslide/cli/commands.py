@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from ..engine.loading import Model
 from ..engine.renderer import Renderer
-from ..errors import Refusal
+from ..errors import Refusal, cause_of
 from ..evaluation.checkpoint import check_checkpoint
 from ..filters.graph import Inputs, build
 from ..filters.keywords import check_clip
@@ -36,7 +36,7 @@ def run(job: Job) -> None:
     try:
         command(job, Model(job.options))
     except vs.Error as error:
-        raise Refusal(f"{job.source}: {str(error).strip().splitlines()[-1]}") from None
+        raise Refusal(f"{job.source}: {cause_of(error)}") from None
 
 
 def _cuts(job: Job, model: Model) -> None:

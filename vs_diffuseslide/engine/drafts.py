@@ -47,7 +47,7 @@ class Drafts:
     def given(self, n: int, spot: Spot) -> Planes:
         """The user's draft of output frame `n`. If it has no alpha, that is made here."""
         planes = upload(self._keyframes.chunk.drafts[n], self._keyframes.device)
-        count = len(self._keyframes.both(spot.pair))
+        count = min(len(self._keyframes[key].planes) for key in spot.pair)
         return planes[:count] if len(planes) >= count else planes + self.make(spot)[0][-1:]
 
     def arrival_at(self, given: Planes, pair: Pair) -> Arrival:

@@ -23,7 +23,7 @@ class Finisher:
     def between(self, made: Planes, spot: Spot, alignment: Alignment) -> Planes:
         """Finish a frame that lies between two keyframes."""
         canvas, both = self._keyframes.canvas, self._keyframes.both(spot.pair)
-        if (overlays := self._overlays.get(spot.pair, lambda: self._find(spot.pair))) is not None:
+        if (overlays := self._overlays_of(spot.pair)) is not None:
             made = pin(made, both, canvas, overlays, alignment, float(spot.t))
         return self.protected(_keep_still(made, both, canvas, alignment.flows), spot.pair.first)
 
@@ -31,7 +31,7 @@ class Finisher:
         """Finish a frame that carries on past the end of its shot, from the pair before."""
         key, canvas = spot.pair.first, self._keyframes.canvas
         before = self._shots.pair_at(key - 1)
-        if (overlays := self._overlays.get(before, lambda: self._find(before))) is not None:
+        if (overlays := self._overlays_of(before)) is not None:
             last = overlays[[1, 1]]
             made = pin(made, self._keyframes.both(Pair(key, key)), canvas, last, alignment, 0.0)
         both = self._keyframes.both(Pair(key, before.first))
@@ -48,6 +48,9 @@ class Finisher:
             return None
         [plane] = upload(mask, self._keyframes.device)
         return mask.layout.to_rgb(plane)[:, :1].clamp(0, 1)
+
+    def _overlays_of(self, pair: Pair) -> Tensor | None:
+        return self._overlays.get(pair, lambda: self._find(pair))
 
     def _find(self, pair: Pair) -> Tensor | None:
         """Each keyframe's overlays and protected regions, if there are any."""

@@ -9,7 +9,7 @@ import vapoursynth as vs
 from tqdm import tqdm
 
 from ..engine.loading import Model
-from ..errors import Refusal
+from ..errors import Refusal, cause_of
 from ..media.codecs import IMAGES, STDOUT
 from .assemble import assemble, order_of, try_output
 from .cluster import render_on_cluster
@@ -29,7 +29,7 @@ def run_job(job: Job, model: Model) -> None:
     except av.FFmpegError as error:
         raise Refusal(f"{job.destination} could not be written: {error.strerror}") from None
     except vs.Error as error:
-        raise Refusal(f"{job.source}: {str(error).strip().splitlines()[-1]}") from None
+        raise Refusal(f"{job.source}: {cause_of(error)}") from None
     rate = f"{float(work.timeline.rate):.6g} fps" if work.timeline.rate else "a variable rate"
     cuts = f", {summary.cuts} cut{'s' * (summary.cuts != 1)}" * bool(summary.cuts)
     wrote = f"Wrote {job.destination}: {len(work.frames)} frames at {rate}, {work.encoding.codec}"

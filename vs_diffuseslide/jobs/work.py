@@ -13,6 +13,7 @@ from ..filters import timelines
 from ..filters.animation import fit_picture, plan_animation
 from ..filters.graph import build
 from ..filters.keywords import check_clip, inputs_of
+from ..media.codecs import STDOUT
 from ..media.encoding import Encoding
 from ..media.reading import Reading
 from ..media.source import open_video
@@ -31,10 +32,8 @@ class Work:
         if job.command == "animate":
             still = fit_picture(job.source, job.options)
             # Few players open H.264 with full-size chroma.
-            if job.suffix in (".mp4", ".m4v", ".webm", "-") or job.request.codec in (
-                "h264",
-                "hevc",
-            ):
+            for_players = job.suffix in (".mp4", ".m4v", ".webm", STDOUT)
+            if for_players or job.request.codec in ("h264", "hevc"):
                 still = still.resize.Bicubic(format=vs.YUV420P8, matrix=1, range=0)
             self.video = Video(clip=still, width=still.width, height=still.height, timestamps=[])
             planned = plan_animation(still, job.factor, job.fps, job.loop, job.options, model)

@@ -12,7 +12,7 @@ from av.container import OutputContainer
 from ..errors import Refusal
 from ..filters.frames import props_of
 from ..timeline import Repaired, Timeline
-from .codecs import CODECS, MASTERING, Request, Traits, choose, keeps_pixel_shape
+from .codecs import CODECS, MASTERING, STDOUT, Request, Traits, choose, keeps_pixel_shape
 from .hdr import has_hdr10, hdr10_options
 from .planes import format_of, pixels_of, see_through, to_av
 from .video import Video
@@ -121,7 +121,7 @@ def _tick(timeline: Timeline, suffix: str) -> Fraction:
         tick = Fraction(1, 90_000 * ceil(1 / (90_000 * shortest)))
     if suffix in (".mkv", ".webm") and shortest < Fraction(1, 1000):
         raise Refusal(f"a {suffix} file cannot hold more than 1000 frames a second: use .mp4")
-    if suffix == "-":
+    if suffix == STDOUT:
         if not timeline.rate:
             raise Refusal("Y4M cannot hold a variable rate: give --fps")
         return shortest

@@ -12,7 +12,7 @@ from typing import Any
 import av
 import vapoursynth as vs
 
-from ..errors import Refusal
+from ..errors import Refusal, cause_of
 from ..timeline.rates import parse_fps
 from . import fields
 from .decoder import Filters, Seekable, clip_from, decode
@@ -42,7 +42,7 @@ def open_video(path: Path, reading: Reading | None = None) -> Video:
     try:
         return _open_file(path, found, reading)
     except (vs.Error, av.FFmpegError) as error:
-        raise Refusal(f"{path} cannot be decoded: {str(error).strip().splitlines()[-1]}") from None
+        raise Refusal(f"{path} cannot be decoded: {cause_of(error)}") from None
 
 
 def _open_file(path: Path, found: Probe, reading: Reading) -> Video:
