@@ -1,6 +1,6 @@
 """Run a command again and again, killing it at a random moment, and print how it ended each time.
 
-Usage: killer.py KILLS ARGUMENT... It forks after importing torch, which is most of a run's time.
+Usage: killer.py KILLS ARGUMENT... It forks after loading torch and the kernels, which is most of a run's time.
 """
 
 import os
@@ -9,9 +9,17 @@ import signal
 import sys
 import time
 
-import torch  # noqa: F401
+import numpy as np
 
-import vs_diffuseslide.engine.renderer  # noqa: F401
+from vs_diffuseslide.engine.keyframes import Chunk, Keyframe, Layout
+from vs_diffuseslide.engine.renderer import Options, Renderer, Timeline
+
+os.environ["NUMBA_THREADING_LAYER"] = "workqueue"  # The one that survives a fork.
+ramp = np.arange(64 * 64).reshape(64, 64) // 32
+pair = Chunk(
+    {n: Keyframe([(ramp + n * (ramp > 60)).astype(np.uint8)], Layout("grey", 8)) for n in range(2)}
+)
+Renderer(Timeline.plan(2, None, factor=2), Options()).render(1, pair)
 
 
 def start(ready):

@@ -1,5 +1,6 @@
 """Kinds of file that need more than a plain decode and copy, and each kind of output."""
 
+import io
 import subprocess
 from fractions import Fraction
 from random import Random
@@ -11,6 +12,7 @@ from helpers import TEXTURE, decoded, ffmpeg, ffprobe, luma, offset_of, psnr, sa
 
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.jobs import render
+from vs_diffuseslide.media.encoding import last_packets
 from vs_diffuseslide.media.times import frame_times
 
 MOVING = "-f lavfi -i testsrc2=s=128x96:r=24:d=0.25"
@@ -357,3 +359,14 @@ def test_sound_that_changes_layout_or_is_damaged_keeps_its_length(tmp_path):
     path.write_bytes(whole[:at] + bytes(8) + whole[at + 8 :])
     _, sound = ffprobe(convert(path, "out.mov", "--codec", "prores", *REPEAT))["streams"]
     assert float(sound["duration"]) == pytest.approx(1.024, abs=0.04)
+
+
+@pytest.mark.parametrize("frames", [1, 2])
+def test_an_hevc_segment_too_short_to_reorder_has_sound_times(frames):
+    with av.open(io.BytesIO(), "w", "nut") as out:
+        stream = out.add_stream("libx265", 24, width=64, height=64)
+        for n in range(frames):
+            frame = av.VideoFrame(64, 64, "yuv420p")
+            frame.pts = n
+            assert not stream.encode(frame)
+        assert [packet.dts for packet in last_packets(stream, frames)] == list(range(frames))

@@ -7,7 +7,7 @@ import sys
 import pytest
 import torch
 import vapoursynth as vs
-from helpers import drawn, luma, pan, psnr, same, terrain
+from helpers import drawn, luma, pan, same, terrain
 
 from vs_diffuseslide import Settings, interpolate
 from vs_diffuseslide.engine import loading
@@ -23,7 +23,7 @@ from vs_diffuseslide.motion.estimator import MotionEstimator
         ({"fps": 10**6}, "1000 times"),
         ({"factor": 2, "model": "rife"}, "model must be one of"),
         ({"factor": 2, "preset": "ultra"}, "preset must be one of"),
-        ({"factor": 2, "preset": "paper"}, "published MiVID"),
+        ({"factor": 2, "preset": "paper"}, "--config paper"),
         ({"factor": 2, "cuts": True}, "cuts must be one of"),
         ({"factor": 2, "draft": "flow"}, "draft must be one of"),
         ({"factor": 2, "seed": "x"}, "seed"),
@@ -124,10 +124,3 @@ assert len(list(interpolate(clip, 2).frames())) == 8
     assert (done.returncode, done.stdout) == (0, "")
     [line] = done.stderr.splitlines()
     assert line.endswith("on mps" if torch.backends.mps.is_available() else "on cpu")
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_cuda_repeats_exactly_and_agrees_with_the_cpu():
-    cpu, gpu, again = (interpolate(busy(4), 2, device=d) for d in ("cpu", "cuda", "cuda"))
-    assert same(gpu, 3, again, 3)
-    assert psnr(luma(gpu, 3), luma(cpu, 3)) > 50

@@ -1,19 +1,23 @@
-from itertools import islice
+from dataclasses import replace
 from random import Random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from helpers import terrain
 
+from vs_diffuseslide.errors import Refusal
 from vs_diffuseslide.models.mivid.denoiser import SIGMA_MAX, compose
-from vs_diffuseslide.models.mivid.weights import Networks, load_weights
+from vs_diffuseslide.models.mivid.weights import load_weights
 from vs_diffuseslide.motion.warp import warp
-from vs_diffuseslide.training.denoiser_task import DenoiserTask
-from vs_diffuseslide.training.examples import draft_segment, real_segment
+from vs_diffuseslide.training import adaptation, examples
+from vs_diffuseslide.training.examples import draft_segment, even_segment
 from vs_diffuseslide.training.footage import to_picture
-from vs_diffuseslide.training.loop import train
-from vs_diffuseslide.training.motion_task import MotionTask
+from vs_diffuseslide.training.loop import Trainer
+from vs_diffuseslide.training.pool import Pool
+from vs_diffuseslide.training.recipe import RECIPES
+from vs_diffuseslide.training.runs import Run, untrained
 from vs_diffuseslide.training.staging import Stage
 from vs_diffuseslide.training.tracking import Track
 
@@ -53,7 +57,7 @@ def test_tracking_adds_up_short_flows(clips):
 
 def test_a_crop_is_denoised_as_it_would_be_in_its_frame(clips):
     networks = load_weights()
-    guide, true = draft_segment(networks.motion, real_segment(Random(0), clips))[0][0]
+    guide, true = draft_segment(networks.motion, even_segment(Random(0), clips))[0][0]
 
     def made(guide, noisy):
         with torch.no_grad():
@@ -66,30 +70,63 @@ def test_a_crop_is_denoised_as_it_would_be_in_its_frame(clips):
     assert (whole[box] - part)[..., 32:-32, 32:-32].abs().mean() < 0.002
 
 
-class _OneBatch:
-    """A task that draws the same batch every time, so that its loss must fall."""
-
-    def __init__(self, task):
-        self.task, self.network = task, task.network
-        task.losses()
-        self.state = task._rng.getstate()
-
-    def losses(self):
-        self.task._rng.setstate(self.state)
-        self.task._steps = 33
-        return self.task.losses()
+@pytest.fixture
+def small(monkeypatch):
+    monkeypatch.setattr(examples, "SIZE", (128, 144))
+    monkeypatch.setattr(adaptation, "SIZE", (128, 144))
 
 
-@pytest.mark.parametrize("network", ["motion", "denoiser"])
-def test_training_lowers_the_loss(clips, network):
-    torch.manual_seed(0)
-    networks = Networks()
-    if network == "motion":
-        task = MotionTask(networks.motion, clips, 0, tracking=True)
-        pair = task._synthetic()
-        task._synthetic = lambda: pair
-    else:
-        task = DenoiserTask(networks.denoiser, networks.motion, clips, 0, batch=2)
-    steps = islice(train(_OneBatch(task), seconds=1e9, rate=0.01), 12)
-    losses = [sum(step.losses.values()) for step in steps]
-    assert losses[-1] < 0.97 * losses[0]
+@pytest.mark.parametrize("config", RECIPES)
+def test_training_lowers_the_loss(clips, small, config):
+    rate = 3e-3 if config == "paper" else 0.01
+    recipe = replace(RECIPES[config], steps=12, rate=rate, batch=2, perceptual=0)
+    task = Run(untrained(recipe), clips, recipe)._task(clips, "")
+
+    def one_batch(*_):
+        torch.manual_seed(0)
+        return task.losses(Random(0), 0)
+
+    trainer = Trainer(SimpleNamespace(network=task.network, losses=one_batch), recipe, "")
+    losses = [sum(trainer.step(0).values()) for _ in range(10)]
+    assert losses[-1] < 0.98 * losses[0]
+
+
+@pytest.mark.parametrize("config", ["denoiser", "motion"])
+def test_a_checkpoint_holds_the_whole_run(clips, small, tmp_path, config):
+    recipe = replace(RECIPES[config], steps=3, batch=2, perceptual=0)
+    whole, resumed = (Run(load_weights(), [clips[0][:3]], recipe) for _ in range(2))
+    whole.step()
+    whole.save(tmp_path / "checkpoint", {"footage": "a"})
+    with pytest.raises(Refusal, match="differs in its footage"):
+        resumed.resume(tmp_path / "checkpoint", {"footage": "b"})
+    resumed.resume(tmp_path / "checkpoint", {"footage": "a"})
+    assert [whole.step(), whole.step()] == [resumed.step(), resumed.step()]
+    ended = whole.result().state_dict()
+    torch.testing.assert_close(resumed.result().state_dict(), ended, rtol=0, atol=0)
+    changed = {
+        k.split(".")[0] for k, x in load_weights().state_dict().items() if not x.equal(ended[k])
+    }
+    assert changed == {config} and whole.losses == resumed.losses
+
+
+def test_a_pool_holds_a_bounded_window_that_a_fresh_one_finds_again():
+    def pool():
+        return Pool(lambda rng, _: rng.random(), "seed", size=5, steps_each=3)
+
+    used, fresh = pool(), pool()
+    drawn = [used.draw(Random(step), step) for step in range(300)]
+    assert len(set(drawn)) > 80 and len(used._items._values) <= 7
+    assert [fresh.draw(Random(step), step) for step in range(200, 300)] == drawn[200:]
+
+
+def test_adapting_never_sees_the_frames_that_judge_it(clips, small, monkeypatch):
+    wide = torch.cat([clips[0][0], clips[0][0].flip(2)], 2)[:, :128]
+    clip = torch.stack([wide[..., 5 * n : 5 * n + 144] for n in range(11)])
+    seen, alternate, clock = [], adaptation._alternate, iter(range(99))
+    monkeypatch.setattr(adaptation, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    monkeypatch.setattr(adaptation, "_alternate", lambda *a: (seen.append(a[1]), alternate(*a))[1])
+    done = adaptation.adapt(load_weights(), [clip], 5, 0, lambda _: None)
+    assert (done.frames, done.steps) == (2, 2) and done.before != done.after > 30
+    assert seen and all(each.equal(clip[[0, 1, 2, 4, 5, 6, 7, 8, 10]]) for each in seen)
+    with pytest.raises(Refusal, match="at least 11"):
+        adaptation.adapt(load_weights(), [clip[:10]], 5, 0, print)

@@ -1,6 +1,7 @@
 """The one kind of error that users are meant to read."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 
 class Refusal(ValueError):
@@ -15,6 +16,17 @@ def require_choice(name: str, value: object, choices: Collection[str]) -> None:
 def check_frame_size(width: int, height: int) -> None:
     if width * height > 8192 * 8192:
         raise Refusal(f"{width}x{height} is above the limit of 8192x8192 pixels")
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Round the imports of packages that only an extra installs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise Refusal(
+            f'{error.name} is not installed: in the project\'s folder, run pip install ".[{extra}]"'
+        ) from None
 
 
 def cause_of(error: Exception) -> str:

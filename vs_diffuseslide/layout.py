@@ -24,6 +24,11 @@ class Layout:
         return 1 if self.family == "grey" else 3
 
     @property
+    def brightest(self) -> int:
+        """The plane that comes closest to luma."""
+        return 1 if self.family == "rgb" else 0
+
+    @property
     def peak(self) -> float:
         return 1.0 if self.bits is None else 2.0**self.bits - 1
 
@@ -33,11 +38,14 @@ class Layout:
         return 0.0 if self.bits is None else 2 ** (self.bits - 1) / self.peak
 
     def to_unit(self, samples: Tensor) -> Tensor:
-        return samples.float().nan_to_num(0, 1, 0) if self.bits is None else samples / self.peak
+        unit = samples.float()
+        return unit.nan_to_num(0, 1, 0) if self.bits is None else unit.div_(self.peak)
 
     def to_samples(self, unit: Tensor) -> Tensor:
-        """Still float32, but rounded to the values that the format can hold."""
-        return unit if self.bits is None else (unit * self.peak).round_().clamp_(0, self.peak)
+        if self.bits is None:
+            return unit
+        whole = (unit * self.peak).round_().clamp_(0, self.peak)
+        return whole.to(torch.uint8 if self.bits == 8 else torch.uint16)
 
     def to_rgb(self, colours: Tensor) -> Tensor:
         """The colour planes, stacked at one size, as RGB with black at 0 and white at 1."""
@@ -67,11 +75,12 @@ class Layout:
         return 16 * step, 235 * step, 224 * step
 
     def opponent(self, colours: Tensor) -> Tensor:
-        """Luma and two centred chroma channels, from the colour planes stacked at one size."""
+        """Luma and two centred chroma channels, from stacked colour planes, which it may reuse."""
         if self.family == "grey":
             return torch.cat([colours, torch.zeros_like(colours).expand(-1, 2, -1, -1)], 1)
         if self.family == "yuv":
-            return torch.cat([colours[:, :1], colours[:, 1:] - self.neutral], 1)
+            colours[:, 1:] -= self.neutral
+            return colours
         return self._separate(colours)
 
     def _separate(self, rgb: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """The `vs-diffuseslide` command. Heavy libraries load only once the arguments are known good."""
 
+import logging
 import signal
 import sys
 from argparse import Namespace
@@ -17,16 +18,17 @@ from ..media.reading import Reading
 from ..media.sequences import files_of
 from ..timeline.rates import parse_fps, parse_positive
 from .arguments import make_parser
+from .learning import COMMANDS
+from .messages import AboveTheBar
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     # A polite kill unwinds like Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    logging.getLogger("vs_diffuseslide").handlers = [AboveTheBar()]
     try:
-        job = _job(make_parser().parse_args(argv))
-        from .commands import run
-
-        run(job)
+        args = make_parser().parse_args(argv)
+        COMMANDS.get(args.command, _convert)(args)
     except (Refusal, OSError) as error:
         print("vs-diffuseslide:", *str(error).splitlines(), file=sys.stderr)
         return 1
@@ -34,6 +36,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("vs-diffuseslide: interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+def _convert(args: Namespace) -> None:
+    job = _job(args)
+    from .commands import run
+
+    run(job)
 
 
 def _job(args: Namespace) -> Job:

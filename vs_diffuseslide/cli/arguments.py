@@ -11,6 +11,7 @@ from ..media.codecs import NAMES
 from ..media.reading import SCANS
 from ..models.catalogue import BACKBONES
 from . import values
+from .learning import DEVICE, add_commands
 
 _VIDEO = "a video, a folder of them, or numbered pictures such as in/%%04d.png"
 _LIST = "frame numbers and ranges such as 120,300-303, or a file of them"
@@ -58,12 +59,13 @@ def make_parser() -> argparse.ArgumentParser:
     command.add_argument("--overwrite", action="store_true", help="replace OUT if it exists")
     _add_reading(command)
     command.add_argument("--sensitivity", type=float, default=1.0, help="above 1 finds more")
-    command.add_argument("--device", help="such as cpu or cuda:1; default: the best one present")
+    command.add_argument("--device", help=DEVICE)
 
     command = add(
         "check", "test a pretrained model end to end", "a video that opens on a moving shot"
     )
     _add_model(command, list(BACKBONES))
+    add_commands(add)
     return parser
 
 
@@ -117,7 +119,7 @@ def _add_model(command: argparse.ArgumentParser, models: Sequence[str]) -> None:
         "--draft", help="the first guess: motion, linear or a video at the new rate"
     )
     command.add_argument("--prompt", help="what the picture shows, for i2vgen")
-    command.add_argument("--device", help="such as cpu or cuda:1; default: the best one present")
+    command.add_argument("--device", help=DEVICE)
     command.add_argument("--seed", type=int, help="keys the sampler's noise; default: 0")
     about = "override the preset, as in steps=4,curves=false"
     command.add_argument("--settings", type=values.settings, help=about)

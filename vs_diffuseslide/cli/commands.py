@@ -1,6 +1,5 @@
 """What each command does with its arguments."""
 
-import logging
 import sys
 
 import vapoursynth as vs
@@ -23,13 +22,7 @@ from ..media.source import open_video
 from ..timeline import Timeline
 
 
-class _AboveTheBar(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(record.getMessage(), file=sys.stderr)
-
-
 def run(job: Job) -> None:
-    logging.getLogger("vs_diffuseslide").handlers = [_AboveTheBar()]
     vs.core.max_cache_size = 512
     many = job.source.is_dir() and job.command != "animate"
     command = {"cuts": _cuts, "check": _check}.get(job.command, run_folder if many else run_job)

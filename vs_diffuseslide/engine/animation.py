@@ -4,12 +4,12 @@ from functools import cached_property
 
 from torch import Tensor
 
+from ..memo import Memo
 from ..models.backbone import Backbone, Condition
 from ..motion.canvas import Canvas
 from ..motion.warp import size_of
 from ..sampling import Sweep, diffuse_slide, keyed_noise, plan_sweeps
-from .keyframes import Keyframe, Samples, download, upload
-from .memo import Memo
+from .keyframes import Keyframe, Samples, upload
 from .runner import Runner
 from .runs import MOTION_BUCKET, require_finite
 from .settings import Options
@@ -71,4 +71,4 @@ class Animation:
             layout.from_rgb(rgb[index][None]).split(1, 1), self._picture.planes, strict=True
         )
         planes = [self._canvas.spread(made, (len(like), len(like[0]))) for made, like in colours]
-        return download(planes, layout)
+        return [layout.to_samples(plane)[0, 0].cpu().numpy() for plane in planes]

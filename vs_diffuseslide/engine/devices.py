@@ -1,6 +1,9 @@
-"""Choosing where to run, through torch's own interface to accelerators."""
+"""Choosing where to run, through torch's own interface, and moving frames there and back."""
+
+from collections.abc import Sequence
 
 import torch
+from torch import Tensor
 
 from ..errors import Refusal
 
@@ -24,3 +27,22 @@ def choose_device(name: str | None) -> torch.device:
     if (device.index or 0) >= (count := torch.accelerator.device_count()):
         raise Refusal(f"device {name} is absent: there are {count}, numbered from 0")
     return device
+
+
+def send(x: Tensor, device: torch.device) -> Tensor:
+    """From pinned memory, CUDA copies it without making the host wait."""
+    return x.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else x.to(device)
+
+
+class Download:
+    """Tensors on their way to the host. Another thread may wait for them, while this one works."""
+
+    def __init__(self, tensors: Sequence[Tensor], device: torch.device) -> None:
+        early = device.type == "cuda"
+        self._tensors = [x.to("cpu", non_blocking=early) for x in tensors]
+        self._arrival = torch.accelerator.current_stream(device).record_event() if early else None
+
+    def wait(self) -> list[Tensor]:
+        if self._arrival:
+            self._arrival.synchronize()
+        return self._tensors

@@ -23,14 +23,16 @@ class Drafts:
         keyframes = self._keyframes
         alignment = align(self.arrival(spot, follow), float(spot.t))
         both, share = keyframes.both(spot.pair), alignment.mix.sigmoid()
-        mixed = keyframes.canvas.mix(both, alignment.flows, share, "bicubic")
+        mixed = keyframes.canvas.mix(both, alignment.flows, share)
         return self.made_safe(mixed, spot, alignment), alignment
 
     def made_safe(self, made: Planes, spot: Spot, alignment: Alignment) -> Planes:
         """Where motion was lost, a cross-fade draws less attention than a torn picture."""
         pictures, paths = self._keyframes.pictures(spot.pair), self._paths(spot.pair, False)
         doubt = trust.doubt(pictures, paths, alignment)
-        return self._towards(made, self.blend(spot), doubt) if doubt.any() else made
+        # A GPU would lose more by stopping to answer than by blending in nothing.
+        needless = doubt.is_cpu and not doubt.any()
+        return made if needless else self._towards(made, self.blend(spot), doubt)
 
     def blend(self, spot: Spot) -> Planes:
         return [x[:1].lerp(x[1:], float(spot.t)) for x in self._keyframes.both(spot.pair)]
@@ -42,7 +44,7 @@ class Drafts:
         alignment = extend(lead_in[0], float(spot.t) / lead_in[1])
         twice = self._keyframes.both(Pair(spot.pair.first, spot.pair.first))
         share = alignment.mix.sigmoid()
-        return self._keyframes.canvas.mix(twice, alignment.flows, share, "bicubic"), alignment
+        return self._keyframes.canvas.mix(twice, alignment.flows, share), alignment
 
     def given(self, n: int, spot: Spot) -> Planes:
         """The user's draft of output frame `n`. If it has no alpha, that is made here."""

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ..layout import Layout, Planes
+from ..memo import Memo
 from ..motion.canvas import Canvas
-from ..motion.estimator import Features, Flow, MotionEstimator
-from .memo import Memo
+from ..motion.estimator import Features, Flow, MotionEstimator, Search
+from ..motion.layers import half_precision
+from .devices import send
 from .settings import Plan
 
 type Samples = NDArray[np.generic]
@@ -46,12 +48,8 @@ class Pair(NamedTuple):
 
 
 def upload(keyframe: Keyframe, device: torch.device) -> Planes:
-    samples = (torch.from_numpy(np.array(plane)) for plane in keyframe.planes)
-    return [keyframe.layout.to_unit(plane.to(device))[None, None] for plane in samples]
-
-
-def download(planes: Planes, layout: Layout) -> list[Samples]:
-    return [layout.to_samples(plane)[0, 0].cpu().numpy() for plane in planes]
+    samples = (send(torch.from_numpy(np.array(plane)), device) for plane in keyframe.planes)
+    return [keyframe.layout.to_unit(plane)[None, None] for plane in samples]
 
 
 class Keyframes:
@@ -62,10 +60,13 @@ class Keyframes:
         self.chunk = Chunk({})
         """That of the frame being rendered."""
         self._estimator, self._plan = estimator, plan
+        self._search = Search(plan.matched, plan.rounds, plan.passes)
         self._spare = torch.empty(0, device=device)
         self._planes = Memo[int, Planes](7)
         self._pictures = Memo[int, Tensor](6)
         self._features = Memo[int, Features](6)
+        self._paired_planes = Memo[Pair, Planes](2)
+        self._paired_pictures = Memo[Pair, Tensor](2)
 
     def __getitem__(self, key: int) -> Keyframe:
         return self.chunk.keyframes[key]
@@ -74,20 +75,22 @@ class Keyframes:
     def canvas(self) -> Canvas:
         keyframe = next(iter(self.chunk.keyframes.values()))
         height, width = keyframe.planes[0].shape
-        return Canvas(keyframe.layout, (height, width))
+        return Canvas(keyframe.layout, (height, width), self._plan.pixels)
 
     def planes(self, key: int) -> Planes:
         return self._planes.get(key, lambda: upload(self[key], self.device))
 
     def both(self, pair: Pair) -> Planes:
         """As batches of two. Alpha counts only if both have it."""
-        return [torch.cat(plane) for plane in zip(*map(self.planes, pair), strict=False)]
+        return self._paired_planes.get(
+            pair, lambda: list(map(torch.cat, zip(*map(self.planes, pair), strict=False)))
+        )
 
     def picture(self, key: int) -> Tensor:
         return self._pictures.get(key, lambda: self.canvas.picture(self.planes(key)))
 
     def pictures(self, pair: Pair) -> Tensor:
-        return torch.cat([self.picture(key) for key in pair])
+        return self._paired_pictures.get(pair, lambda: torch.cat([*map(self.picture, pair)]))
 
     def identical(self, pair: Pair) -> bool:
         return all(map(np.array_equal, self[pair.first].planes, self[pair.second].planes))
@@ -96,7 +99,9 @@ class Keyframes:
         return self._features.get(key, lambda: self.describe(self.picture(key)))
 
     def describe(self, picture: Tensor) -> Features:
-        return self._estimator.features(picture)
+        with half_precision(self.device):
+            return self._estimator.features(picture, self._search)
 
     def measure(self, first: Features, second: Features) -> tuple[Flow, Flow]:
-        return self._estimator(first, second, self._plan.rounds, self._plan.passes, self._spare)
+        with half_precision(self.device):
+            return self._estimator(first, second, self._search, self._spare)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..layout import Planes
+from ..memo import Memo
 from ..motion.canvas import Canvas
 from ..motion.paths import Alignment
 from ..timeline import Moment
@@ -15,7 +16,6 @@ from ..timeline.chunks import ChunkGrid
 from . import carry
 from .drafts import Drafts
 from .keyframes import Keyframes
-from .memo import Memo
 from .runs import Run, RunSampler
 from .shots import Shots, Spot
 

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 
 from ..layout import Planes
+from ..memo import Memo
 from ..models.mivid.guide import guides, join
 from ..models.mivid.model import Condition, Mivid, decode, encode
 from ..motion.paths import Alignment, align
 from ..sampling import diffuse_slide, plan_sweeps, plan_windows
 from .drafts import Drafts
 from .keyframes import Keyframes
-from .memo import Memo
 from .settings import Options
 from .shots import Shots, Spot
 
@@ -75,9 +75,14 @@ class MaskedRefiner:
         ]
         guided = guides(self._keyframes.pictures(pair), arrivals)
         alignments = [Alignment(guide.flows[0, :, 0], guide.mix) for guide in guided]
-        drafts = [
-            given or canvas.mix(both, a.flows, a.mix.sigmoid(), "bilinear") for a in alignments
-        ]
+        sweeps = plan_sweeps(
+            self._model.sigmas(plan.steps), plan.reinjection_steps, plan.reinjections
+        )
+        if len(sweeps) == len(spots) == 1:
+            # One sweep's result depends on neither the draft's pixels nor the noise.
+            [refined] = self._model.make(Condition(canvas, both, slice(1, 2), guided[0]))
+            return [(refined, alignments[0])]
+        drafts = [given or canvas.mix(both, a.flows, a.mix.sigmoid()) for a in alignments]
         first, second = encode(both).split(1)
         frames = torch.cat([first, *map(encode, drafts), second])
 
@@ -97,7 +102,7 @@ class MaskedRefiner:
             frames,
             denoise,
             windows,
-            plan_sweeps(self._model.sigmas(plan.steps), plan.reinjection_steps, plan.reinjections),
+            sweeps,
             seed=self._seed,
             names=[pair.first, *(pair.first + spot.t for spot in spots), pair.second],
             visible=(0, len(frames) - 1),

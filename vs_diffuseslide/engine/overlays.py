@@ -1,18 +1,17 @@
 """Text, logos and game displays: what stays fixed to the frame while the picture moves."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from functools import cache
 from itertools import pairwise
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from ..layout import Planes
 from ..motion.canvas import Canvas
 from ..motion.paths import Alignment
-from ..motion.warp import box_blur, sample, size_of
-from .keyframes import Pair
-from .masks import grow, to_size
+from ..motion.warp import Size, box_blur, halve, per_keyframe, sample, size_of, warp
+from .masks import grow, is_set, to_size
 
 _STEADY = 2.5 / 255
 """The coding noise that a fixed pixel may have."""
@@ -21,66 +20,90 @@ _FRINGE = 2
 """Pixels round an overlay that anti-aliasing and resampling mix with it."""
 
 
-def find_overlays(lumas: Mapping[int, Tensor], pair: Pair, pan: tuple[int, int]) -> Tensor | None:
-    """Each keyframe's mask, given the frames around them and the picture's main motion.
+def _above(x: Tensor, limit: float) -> Tensor:
+    return x > limit
 
+
+def steady_pixels(first: Tensor, second: Tensor) -> Tensor:
+    return _above((first - second).abs_().neg_(), -_STEADY)
+
+
+def find_overlays(
+    lumas: Sequence[Tensor], steady: Sequence[Tensor], at: int, pan: tuple[int, int]
+) -> Tensor | None:
+    """Each keyframe's mask, given the picture's main motion.
+
+    `steady` has the steady pixels from each frame round about to the next, with this pair's `at`.
     An overlay has strong edges that stay put for three frames, though the motion says that they
     should not. The frames may lie to one side, so a subtitle is found as it comes or goes.
     """
-    keys = sorted(lumas)
-    steady = [(lumas[a] - lumas[b]).abs_() < _STEADY for a, b in pairwise(keys)]
+    runs = [first & second for first, second in pairwise(steady)]
+    # While the camera is at rest, everything is fixed.
+    telling = [bool(run.count_nonzero() < 0.7 * run.numel()) for run in runs]
     masks = []
-    for own, other, sign in ((*pair, 1), (*pair[::-1], -1)):
-        fixed = torch.zeros_like(lumas[own], dtype=torch.bool)
-        for i in range(max(keys.index(own) - 2, 0), min(keys.index(own) + 1, len(keys) - 2)):
-            run = steady[i] & steady[i + 1]
-            # While the camera is at rest, everything is fixed.
-            if run.count_nonzero() < 0.7 * run.numel():
-                fixed |= run
-        edges = fixed & ((lumas[own] - box_blur(lumas[own], 2)).abs_() > _EDGE)
-        # What leaves the frame is compared with NaN, and so is no evidence.
-        x, y = sign * pan[0], sign * pan[1]
-        moved = F.pad(lumas[other], (-x, x, -y, y), value=torch.nan)
-        seeds = edges & ((lumas[own] - moved).abs_() > 2 * _EDGE)
-        if seeds.any():
-            seeds &= box_blur(seeds.float(), 3) > 0.12
-        if seeds.any():
+    for key, (own, other), sign in ((at, lumas, 1), (at + 1, lumas[::-1], -1)):
+        fixed = torch.zeros_like(own, dtype=torch.bool)
+        for i in range(max(key - 2, 0), min(key + 1, len(runs))):
+            if telling[i]:
+                fixed |= runs[i]
+        edges = fixed & _above(box_blur(own, 2).sub_(own).abs_(), _EDGE)
+        # What leaves the frame is no evidence.
+        (height, width), x, y = size_of(own), sign * pan[0], sign * pan[1]
+        here = ..., slice(max(-y, 0), height - max(y, 0)), slice(max(-x, 0), width - max(x, 0))
+        there = ..., slice(max(y, 0), height + min(y, 0)), slice(max(x, 0), width + min(x, 0))
+        seeds = torch.zeros_like(edges)
+        seeds[here] = edges[here] & _above((own[here] - other[there]).abs_(), 2 * _EDGE)
+        if is_set(seeds):
+            seeds &= _above(box_blur(seeds.view(torch.uint8).float(), 3), 0.12)
+        if is_set(seeds):
             # Edges that motion happens to explain belong too, if they are joined to the rest.
             for _ in range(3):
                 seeds = grow(seeds, 8) & edges
             seeds = grow(seeds, 4) & fixed
         masks.append(seeds)
-    return both if (both := torch.cat(masks)).any() else None
+    return both if is_set(both := torch.cat(masks)) else None
 
 
-def pin(
-    made: Planes,
-    keyframes: Planes,
-    canvas: Canvas,
-    masks: Tensor,
-    alignment: Alignment,
-    t: float,
-) -> Planes:
-    """Keep the first keyframe's overlay in place, and read nothing of either along the motion."""
-    wide = grow(masks, _FRINGE)
-    pinned = []
-    for plane, keys in zip(made, keyframes, strict=True):
-        size = size_of(plane)
-        core, dirty = to_size(masks, size), to_size(wide, size)
-        positions = canvas.positions(alignment.flows, size)
-        share = canvas.spread(alignment.mix.sigmoid(), size).clamp(0.01, 0.99)
-        clean = sample(dirty.float(), positions) == 0
-        weights = torch.cat([1 - share, share]) * clean
-        # Where both would be read under an overlay, the picture is taken from right here.
-        here = ~dirty * keys.new_tensor([1 - t, t]).view(2, 1, 1, 1) * 1e-4
-        here[0] += 1e-9
-        total = (sample(keys, positions, "bicubic") * weights + keys * here).sum(0, keepdim=True)
-        picture = total / (weights + here).sum(0, keepdim=True)
-        fixed = keys[:1].lerp(keys[1:], t * (dirty[1:] & ~(core[:1] ^ core[1:])))
-        rim = to_size(grow(masks[:1], 1), size)
-        # The model's own picture stands, except where it may have read an overlay.
-        around = torch.where(
-            grow((dirty | ~clean).any(0, keepdim=True), 2 * _FRINGE), picture, plane
-        )
-        pinned.append(torch.where(rim, fixed, around))
-    return pinned
+class Overlays:
+    def __init__(self, masks: Tensor, canvas: Canvas) -> None:
+        """`masks` are those of a pair of keyframes."""
+        self.masks, self._canvas = masks, canvas
+        wide = grow(masks, _FRINGE)
+        self._zones = torch.cat([masks, grow(masks, 1), wide, grow(wide, 2 * _FRINGE)], 1)
+        self._cells = box_blur(halve(halve(canvas.shrink(self._zones[:, 3:].float()))), 1)
+        self._sized = cache(lambda size: to_size(self._zones, size)[:, 2:].float())
+
+    def pin(self, made: Planes, keyframes: Planes, alignment: Alignment, t: float) -> Planes:
+        """Keep the first keyframe's overlay in place, and read nothing of either along the motion."""
+        canvas, pinned = self._canvas, []
+        touched = box_blur((warp(self._cells, alignment.flows) + self._cells).sum(0, True), 1)
+
+        @cache
+        def fields(size: Size) -> tuple[Tensor | slice, list[Tensor]]:
+            """The few pixels that matter, if picking them out pays, and what holds at each."""
+            reach = canvas.spread(touched, size).flatten()
+            pixels = reach.nonzero()[:, 0] if reach.is_cpu else slice(None)
+            whole = (
+                to_size(self._zones, size),
+                canvas.positions(alignment.flows, size),
+                canvas.spread(alignment.mix.sigmoid(), size),
+            )
+            return pixels, [x.flatten(2)[:, :, None, pixels] for x in whole]
+
+        for plane, keys in zip(made, keyframes, strict=True):
+            pixels, (zones, positions, share) = fields(size_of(plane))
+            core, rim, dirty, near = zones.split(1, 1)
+            under, close = (sample(self._sized(size_of(plane)), positions) > 0).split(1, 1)
+            own, unmoved = (x.flatten(2)[:, :, None, pixels] for x in (plane, keys))
+            weights = torch.cat([1 - share, share]).clamp(0.01, 0.99) * ~under
+            # Where both would be read under an overlay, the picture is taken from right here.
+            here = ~dirty * per_keyframe(1 - t, t, keys) * 1e-4
+            here[0] += 1e-9
+            total = (sample(keys, positions, "bicubic") * weights + unmoved * here).sum(0, True)
+            picture = total / (weights + here).sum(0, True)
+            fixed = unmoved[:1].lerp(unmoved[1:], t * (dirty[1:] & ~(core[:1] ^ core[1:])))
+            # The model's own picture stands, except where it may have read an overlay.
+            around = torch.where((near | close).any(0, True), picture, own)
+            pinned.append(result := plane.clone(memory_format=torch.contiguous_format))
+            result.view(-1)[pixels] = torch.where(rim[:1], fixed, around).flatten()
+        return pinned

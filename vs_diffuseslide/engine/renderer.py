@@ -1,9 +1,9 @@
 """One output frame at a time: held, or drafted, sampled and finished."""
 
-import logging
 from dataclasses import dataclass, replace
 
 import torch
+from torch import Tensor
 
 from ..errors import Refusal
 from ..layout import Planes
@@ -13,30 +13,30 @@ from ..motion.trust import confidence
 from ..timeline import FrameSet, Timeline
 from ..timeline.chunks import MAX_FACTOR, ChunkGrid, sampling_factor
 from .animation import Animation
+from .devices import Download
 from .drafts import Drafts
 from .finish import Finisher
-from .keyframes import Chunk, Keyframes, Samples, download
+from .keyframes import Chunk, Keyframes, Samples
 from .latent import LatentRefiner
 from .loading import Model
 from .masked import MaskedRefiner
 from .runner import Runner
 from .runs import RunSampler
+from .segments import SegmentRefiner, segment_grid
 from .settings import Options
 from .shots import Origin, Shots, Spot, reach
-
-log = logging.getLogger("vs_diffuseslide")
 
 
 @dataclass(frozen=True)
 class Rendered:
     key: int
     """The keyframe at or before this frame."""
-    planes: list[Samples] | None
-    """None if it is that keyframe, unchanged."""
     origin: Origin
-    confidence: float
     starts_shot: bool
     ends_shot: bool
+    confidence: float = 1
+    planes: list[Samples] | None = None
+    """None if it is that keyframe, unchanged."""
 
 
 class Renderer:
@@ -68,15 +68,25 @@ class Renderer:
             sampler = RunSampler(backbone, options.plan_at(factor), factor, options.seed, runner)
             self._grid = ChunkGrid.plan(factor, sampler.window or backbone.frames)
             self._factor = factor
+        elif model.published:
+            self._grid = segment_grid(factor)
         self._shots = shots = Shots(timeline, options, keyframes, len(self.keys(0)) + in_flight)
         self._drafts, self._finisher = Drafts(keyframes, shots, False), Finisher(keyframes, shots)
         known = animation.latents if animation else None
-        self._refiner = (
-            LatentRefiner(sampler, self._grid, keyframes, shots, known)
-            if sampler
-            else MaskedRefiner(Mivid(networks.denoiser), keyframes, shots, options, runner.check)
-        )
-        log.warning("vs-diffuseslide: %s, %s, on %s", options.model, options.preset, runner.device)
+        self._refiner: LatentRefiner | SegmentRefiner | MaskedRefiner
+        shared = keyframes, shots, options, runner.check
+        if sampler:
+            self._refiner = LatentRefiner(sampler, self._grid, keyframes, shots, known)
+        elif model.published:
+            self._refiner = SegmentRefiner(model.published, factor, *shared)
+        else:
+            self._refiner = MaskedRefiner(Mivid(networks.denoiser), *shared)
+        model.announce()
+
+    @property
+    def stride(self) -> int:
+        """How far `keys` move at a time."""
+        return self._grid.size
 
     def keys(self, n: int) -> range:
         """The keyframes that output frame `n` needs, always as many. Some may not exist."""
@@ -89,16 +99,19 @@ class Renderer:
         return range(keys[0] * self._factor, keys[-1] * self._factor) or range(n, n + 1)
 
     def render(self, n: int, chunk: Chunk) -> Rendered:
-        def work() -> Rendered:
+        def work() -> tuple[Rendered, Download]:
             self._keyframes.chunk = chunk
             try:
                 return self._render(n)
             finally:
                 self._keyframes.chunk = Chunk({})
 
-        return self.runner.run(work)
+        rendered, download = self.runner.run(work)
+        sure, *planes = download.wait()
+        return replace(rendered, planes=[x.numpy() for x in planes] or None, confidence=float(sure))
 
-    def _render(self, n: int) -> Rendered:
+    def _render(self, n: int) -> tuple[Rendered, Download]:
+        """The frame's confidence and planes follow in the download."""
         timeline, keyframes = self.timeline, self._keyframes
         moment = self._shots.moment(n)
         key, spot = moment.key, self._shots.resolve(moment)
@@ -106,31 +119,30 @@ class Renderer:
         before = timeline.moment(n - 1).key if n else -1
         after = timeline.moment(n + 1).key if n + 1 < timeline.length else key + 1
         cut_after = self._shots.cut_after
+        samples = [keyframes[key].layout.to_samples(plane)[0, 0] for plane in made or ()]
         return Rendered(
             key,
-            None if made is None else download(made, keyframes[key].layout),
             "held" if spot.origin == "source" and not timeline.is_source(n) else spot.origin,
-            sure,
             starts_shot=before < key and (keyframes[key].starts_shot or cut_after(key - 1)),
             ends_shot=key < after
             and (keyframes[key].ends_shot or any(map(cut_after, range(key, after)[:2]))),
-        )
+        ), Download([sure, *samples], keyframes.device)
 
-    def _make(self, n: int, spot: Spot) -> tuple[Planes | None, float]:
+    def _make(self, n: int, spot: Spot) -> tuple[Planes | None, Tensor]:
         """The frame, unless it is a keyframe's copy, and the confidence in it."""
-        finisher = self._finisher
+        finisher, certain = self._finisher, torch.ones(())
         if spot.origin == "new":
             made, alignment = self._refiner.render(n, spot)
             made = finisher.between(made, spot, alignment) if self._finish else made
             return made, confidence(self._keyframes.pictures(spot.pair), alignment)
         if spot.origin == "blended":
-            return finisher.protected(self._drafts.blend(spot), spot.pair.first), 1.0
+            return finisher.protected(self._drafts.blend(spot), spot.pair.first), certain
         if spot.origin == "extended":
             made, alignment = self._drafts.extension(spot)
             return finisher.beyond(made, spot, alignment), self._confidence_before(spot)
-        return self._refiner.render(n, spot)[0] if self._refiner.repaints else None, 1.0
+        return self._refiner.render(n, spot)[0] if self._refiner.repaints else None, certain
 
-    def _confidence_before(self, spot: Spot) -> float:
+    def _confidence_before(self, spot: Spot) -> Tensor:
         """An extension has no second keyframe to be checked against, but the motion it uses has."""
         before = self._shots.pair_at(spot.pair.first - 1)
         flows = self._shots.flows(before)

@@ -94,10 +94,12 @@ class Plan:
     curves: bool = True
     finish: bool = True
     draft: str = "motion"
-    rounds: int = 4
-    """Of the motion search."""
+    pixels: int = 960 * 540
+    """The most that the bundled networks work at."""
+    matched: int = 250_000
+    rounds: int = 3
     passes: int = 2
-    """Of polishing its result."""
+    """Those three are the motion search's."""
     cut_sensitivity: float = 1
     most_repeats: int = 4
     longest_gap: float | None = None
@@ -123,9 +125,12 @@ def _paper(model: str, steps: int, reinjection_steps: int) -> Plan:
 
 
 _PLANS = {
-    ("mivid", "fast"): Plan(steps=0, window=3, stride=1, rounds=3),
+    ("mivid", "fast"): Plan(
+        steps=0, window=3, stride=1, pixels=640 * 360, matched=100_000, passes=1
+    ),
     ("mivid", "standard"): Plan(steps=1, window=3, stride=1),
     ("mivid", "best"): Plan(steps=1, window=3, stride=1, rounds=8, passes=3),
+    ("mivid", "paper"): Plan(steps=0, stride=1),
     ("svd", "fast"): Plan(steps=6, stride=12),
     ("svd", "standard"): Plan(steps=7, reinjection_steps=2, reinjections=2, stride=12),
     ("svd", "best"): Plan(steps=8, reinjection_steps=3, reinjections=2, stride=8, guidance=2),
@@ -135,6 +140,8 @@ _PLANS = {
     ("i2vgen", "best"): Plan(steps=15, reinjection_steps=3, reinjections=2, stride=12, guidance=4),
     ("i2vgen", "paper"): _paper("i2vgen", steps=15, reinjection_steps=4),
 }
+PUBLISHED_STEPS = {"fast": 4, "standard": 8, "best": 20, "paper": 1000}
+"""Of DDPM, for weights trained with --config paper."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,8 +177,8 @@ class Options:
             raise Refusal(f"weights must be a path, not {self.weights!r}")
         if not isinstance(self.settings, Settings | None):
             raise Refusal(f"settings must be a vs_diffuseslide.Settings, not {self.settings!r}")
-        if (self.model, self.preset) not in _PLANS:
-            raise Refusal("preset paper needs the published MiVID network, which is not built in")
+        if (self.model, self.preset, self.weights) == ("mivid", "paper", None):
+            raise Refusal("with mivid, preset paper needs weights trained with --config paper")
         if not isinstance(self.prompt, str):
             raise Refusal(f"prompt must be text, not {self.prompt!r}")
         if self.prompt and self.model != "i2vgen":

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
+from ..memo import Memo
 from ..motion import cuts, repeats
 from ..motion.estimator import Flow
 from ..motion.paths import Paths, trace_paths
 from ..timeline import FrameSet, Moment, Repaired, Timeline
 from .keyframes import Keyframes, Pair
-from .memo import Memo
 from .settings import Options
 
 type Origin = Literal["source", "new", "held", "blended", "extended"]

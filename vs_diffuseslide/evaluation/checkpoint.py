@@ -24,7 +24,7 @@ from ..models.catalogue import BACKBONES
 from ..models.checkpoint import find_checkpoint
 from ..sampling import keyed_noise
 from ..timeline import Timeline
-from .withheld import psnr
+from .scores import psnr
 
 _SEED = 0
 _FRAMES = 13

@@ -1,68 +1,63 @@
 """The withheld-frame test: keep every k-th frame, rebuild the rest, and compare."""
 
-from collections.abc import Callable, Sequence
-from math import log10
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from statistics import fmean
 
-import numpy as np
-import torch
 import vapoursynth as vs
-from torch import Tensor
 
-from ..training.perceptual import load_lpips
+from ..errors import Refusal
+from .scores import METRICS, Judge, Scores
 
 type Method = Callable[[vs.VideoNode, int], vs.VideoNode]
 """Raises a clip's rate by a whole factor, and keeps its format."""
-type Pairs = list[tuple[vs.VideoFrame, vs.VideoFrame]]
-"""Each withheld frame as it was rebuilt, and as it really is."""
-type Scores = dict[str, float]
 
-FRAMES = 25
-_CENTRE = (448, 256)
+_LEAST_SIDE = 32
 
 
-def psnr(made: vs.VideoFrame, true: vs.VideoFrame) -> float:
-    """Of the first plane of an integer format. Identical frames score 100."""
-    error = np.square(np.asarray(made[0], np.float64) - np.asarray(true[0])).mean()
-    return -10 * log10(max(error / (2**true.format.bits_per_sample - 1) ** 2, 1e-10))
+@dataclass(frozen=True)
+class Trial:
+    frame: int
+    made: vs.VideoFrame
+    true: vs.VideoFrame
 
 
-def withhold(clip: vs.VideoNode, method: Method, k: int) -> Pairs:
-    true = clip[: (min(FRAMES, clip.num_frames) - 1) // k * k + 1]
-    made = method(true[::k], k)
-    return [(made.get_frame(n), true.get_frame(n)) for n in range(true.num_frames) if n % k]
+@dataclass(frozen=True)
+class Protocol:
+    factor: int
+    frames: range = range(25)
+    centre: bool = False
+    """As in the MiVID paper: each pair of kept frames stands alone, and only its centre counts."""
+
+    @property
+    def name(self) -> str:
+        return f"centre of {self.factor + 1}" if self.centre else f"{self.factor}x"
+
+    def trials(self, clip: vs.VideoNode, method: Method) -> Iterator[Trial]:
+        k, first = self.factor, self.frames.start
+        keys = range(first, min(self.frames.stop, clip.num_frames), k)
+        if len(keys) < 2:
+            raise Refusal(f"it has {clip.num_frames} frames, and the test needs {first + k + 1}")
+        if min(clip.width, clip.height) < _LEAST_SIDE:
+            raise Refusal(f"the test needs frames of at least {_LEAST_SIDE}x{_LEAST_SIDE}")
+        if self.centre:
+            for key in keys[:-1]:
+                made = method(clip[key] + clip[key + k], 2)
+                yield Trial(key + k // 2, made.get_frame(1), clip.get_frame(key + k // 2))
+            return
+        made = method(clip[first : keys[-1] + 1 : k], k)
+        for n in (n for n in range(first, keys[-1]) if n not in keys):
+            yield Trial(n, made.get_frame(n - first), clip.get_frame(n))
 
 
-def mean(scores: Sequence[Scores]) -> Scores:
-    return {name: fmean(score[name] for score in scores) for name in scores[0]}
+def judged(
+    judge: Judge, protocol: Protocol, clip: vs.VideoNode, method: Method
+) -> Iterator[tuple[Trial, Scores]]:
+    """The slow metrics are taken on every fourth withheld frame, or on every centre one."""
+    for index, trial in enumerate(protocol.trials(clip, method)):
+        yield trial, judge.score(trial.made, trial.true, protocol.centre or index % 4 == 0)
 
 
-class Judge:
-    """PSNR on every withheld frame; LPIPS and HaarPSI on the centre of every fourth.
-
-    LPIPS is also a training loss. HaarPSI is not, and so checks it.
-    """
-
-    def __init__(self) -> None:
-        self._lpips = load_lpips()
-
-    def score(self, pairs: Pairs) -> Scores:
-        import piq
-
-        looks = []
-        with torch.inference_mode():
-            for pair in pairs[::4]:
-                a, b = map(_centre, pair)
-                lpips = self._lpips(a, b, normalize=True)
-                looks.append({"lpips": float(lpips), "haarpsi": float(piq.haarpsi(a, b))})
-        return {"psnr": fmean(psnr(*pair) for pair in pairs), **mean(looks)}
-
-
-def _centre(frame: vs.VideoFrame) -> Tensor:
-    blank = vs.core.std.BlankClip(None, frame.width, frame.height, frame.format.id, length=1)
-    clip = blank.std.ModifyFrame(blank, lambda n, f: frame)
-    rgb = clip.resize.Bicubic(format=vs.RGB24, matrix_in=1)
-    width, height = min(_CENTRE[0], rgb.width), min(_CENTRE[1], rgb.height)
-    crop = rgb.std.CropAbs(width, height, (rgb.width - width) // 2, (rgb.height - height) // 2)
-    planes = crop.get_frame(0)
-    return torch.from_numpy(np.stack([np.asarray(planes[p]) for p in range(3)]))[None] / 255
+def mean(scores: Iterable[Scores]) -> Scores:
+    every = list(scores)
+    return {name: fmean(each[name] for each in every if name in each) for name in METRICS}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import lru_cache
 
 import vapoursynth as vs
 
@@ -24,14 +25,15 @@ class Inputs:
 def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:
     clip, timeline = inputs.clip, renderer.timeline
     span, drafts = len(renderer.keys(0)), len(renderer.drafts(0)) if inputs.draft else 0
+    keys_of = lru_cache(64)(renderer.keys)
 
     def source_frame(n: int, i: int) -> int:
-        key = renderer.keys(n)[i]
+        key = keys_of(n)[i]
         nearest = key if timeline.frame(key) is not None else min(max(key, 0), timeline.keys - 1)
         return timeline.frame(nearest) or 0
 
     def render(n: int, f: list[vs.VideoFrame]) -> vs.VideoFrame:
-        keys = {key: i for i, key in enumerate(renderer.keys(n)) if timeline.frame(key) is not None}
+        keys = {key: i for i, key in enumerate(keys_of(n)) if timeline.frame(key) is not None}
         frames = {key: f[i] for key, i in keys.items()}
         keyframes = {key: to_keyframe(frame) for key, frame in frames.items()}
         if inputs.protect:
@@ -41,13 +43,13 @@ def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:
         rendered = renderer.render(n, Chunk(keyframes, {m: to_keyframe(g) for m, g in given}))
         return to_frame(frames[rendered.key], rendered, _duration(timeline, n, frames))
 
-    taps = _taps(clip, timeline, span, source_frame)
+    taps = _taps(clip, renderer, span, source_frame)
     if inputs.draft:
         taps += _taps(
-            inputs.draft, timeline, drafts, lambda n, i: renderer.drafts(n)[i] % timeline.length
+            inputs.draft, renderer, drafts, lambda n, i: renderer.drafts(n)[i] % timeline.length
         )
     if inputs.protect:
-        taps += _taps(inputs.protect, timeline, span, source_frame)
+        taps += _taps(inputs.protect, renderer, span, source_frame)
     made = _blank(clip, timeline).std.ModifyFrame(taps, render)
     return _patched(clip, made, timeline) if isinstance(timeline, Repaired) else made
 
@@ -60,13 +62,14 @@ def _blank(like: vs.VideoNode, timeline: Timeline) -> vs.VideoNode:
 
 
 def _taps(
-    clip: vs.VideoNode, timeline: Timeline, count: int, frame: Callable[[int, int], int]
+    clip: vs.VideoNode, renderer: Renderer, count: int, frame: Callable[[int, int], int]
 ) -> list[vs.VideoNode]:
     """Clips whose frame n is `frame(n, i)` of this one. Fetching in a callback could deadlock."""
-    # Every output frame asks for a whole chunk, which must not be decoded anew each time.
+    # Every output frame asks for a whole chunk, which must not be decoded anew each time. Taps
+    # run in any order, so the next chunk's new frames need room beside those it shares.
     cached = clip.std.CopyFrameProps(clip)
-    cached.std.SetVideoCache(mode=1, fixedsize=1, maxsize=count + 4)
-    blank, last = _blank(clip, timeline), clip.num_frames - 1
+    cached.std.SetVideoCache(mode=1, fixedsize=1, maxsize=count + renderer.stride + 4)
+    blank, last = _blank(clip, renderer.timeline), clip.num_frames - 1
 
     def tap(i: int) -> vs.VideoNode:
         return blank.std.FrameEval(lambda n: cached[min(frame(n, i), last)], clip_src=cached)

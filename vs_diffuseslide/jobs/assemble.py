@@ -9,6 +9,7 @@ import av
 
 from ..media.codecs import IMAGES
 from ..media.destination import writing
+from ..media.encoding import last_packets
 from ..media.probe import open_input
 from ..media.sequences import Pattern
 from ..media.writer import open_writer
@@ -88,6 +89,6 @@ def _make_match(work: Work, segment: Segment, header: bytes | None) -> None:
                 frame.pict_type = av.video.frame.PictureType.NONE
                 stamped = work.encoding.stamped(frame, time(n) - time(segment.frames.start))
                 out.mux(stream.encode(stamped))
-            out.mux(stream.encode(None))
+            out.mux(last_packets(stream, len(segment.frames)))
     with writing(segment.path, True) as partial:
         partial.write_bytes(again.getbuffer())

@@ -8,13 +8,9 @@ from pathlib import Path
 from ..engine.loading import Model
 from ..errors import Refusal
 from ..media.codecs import CONTAINERS, IMAGES
+from ..media.listing import videos_in
 from .job import Job
 from .run import run_job
-
-_VIDEOS = (
-    ".3gp", ".avi", ".dv", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg",
-    ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".y4m",
-)  # fmt: skip
 
 
 def run_folder(job: Job, model: Model) -> None:
@@ -44,13 +40,7 @@ def _jobs(job: Job) -> list[Job]:
     if source.is_relative_to(out) or out.is_file():
         raise Refusal(f"{job.destination} must be a folder, and not {job.source} or one above it")
 
-    def wanted(path: Path) -> bool:
-        names = path.relative_to(job.source).parts
-        hidden = any(name.startswith(".") or name.endswith(".parts") for name in names)
-        video = path.suffix.lower() in _VIDEOS and path.is_file()
-        return video and not hidden and not path.resolve().is_relative_to(out)
-
-    paths = sorted(filter(wanted, job.source.rglob("*")))
+    paths = [path for path in videos_in(job.source) if not path.resolve().is_relative_to(out)]
     if not paths:
         raise Refusal(
             f"{job.source} has no videos. Name numbered pictures like {job.source / '%04d.png'}"

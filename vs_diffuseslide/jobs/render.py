@@ -16,6 +16,7 @@ from av.container import OutputContainer
 from ..engine.runner import Runner
 from ..media.codecs import CODECS
 from ..media.destination import keep
+from ..media.encoding import last_packets
 from .parts import Parts
 from .summary import Summary
 from .work import AHEAD, Work
@@ -66,7 +67,7 @@ def _encode(
         stop = n + 1
         if stop == last or time.monotonic() > deadline:
             break
-    out.mux(stream.encode(None))
+    out.mux(last_packets(stream, stop - start))
     return stop, summary
 
 

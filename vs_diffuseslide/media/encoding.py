@@ -109,6 +109,15 @@ class Encoding:
         return frame
 
 
+def last_packets(stream: Any, frames: int) -> list[Any]:  # noqa: ANN401
+    """What an encoder still holds, after it was given `frames` in all."""
+    packets = stream.encode(None)
+    if frames < 3:  # x265 then leaves decoding times unset. So few frames are never reordered.
+        for packet in packets:
+            packet.dts = packet.pts
+    return packets
+
+
 def _tick(timeline: Timeline, suffix: str) -> Fraction:
     """A time base that holds a constant rate exactly, and is fine enough for the start offset."""
     if timeline.rate:

@@ -8,7 +8,7 @@ from typing import Self
 from ..errors import Refusal
 
 _NUMBER = re.compile(r"%(0[1-9])?d")
-_PICTURES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".dpx", ".exr", ".bmp", ".tga", ".webp")
+PICTURES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".dpx", ".exr", ".bmp", ".tga", ".webp")
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Pattern:
     def of(cls, path: Path) -> Self | None:
         """None for a plain name, which any existing file has."""
         found = _NUMBER.search(path.name)
-        if not found or path.suffix.lower() not in _PICTURES or path.is_file():
+        if not found or path.suffix.lower() not in PICTURES or path.is_file():
             return None
         return cls(
             path.parent, path.name[: found.start()], int(found[1] or 1), path.name[found.end() :]

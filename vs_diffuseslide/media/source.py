@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache, partial
+from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
@@ -32,25 +33,31 @@ _NOTICES = {
 }
 
 
-def open_video(path: Path, reading: Reading | None = None) -> Video:
+def open_video(path: Path, reading: Reading | None = None, index: Path | None = None) -> Video:
+    """`index` is a folder in which to keep what is found, for a file that is opened often."""
     reading = reading or Reading()
     if pattern := Pattern.of(path):
         return _open_pictures(pattern.files(), reading)
-    if path.is_file() and path.stat().st_size > 200e6:
+    if not index and path.is_file() and path.stat().st_size > 200e6:
         log.warning("%s: reading all of it first, to find every frame", path)
-    found = probe(path, reading.track)
+    found = (_probe_once if index else probe)(path, reading.track)
     try:
-        return _open_file(path, found, reading)
+        return _open_file(path, found, reading, index)
     except (vs.Error, av.FFmpegError) as error:
         raise Refusal(f"{path} cannot be decoded: {cause_of(error)}") from None
 
 
-def _open_file(path: Path, found: Probe, reading: Reading) -> Video:
+_probe_once = lru_cache(4096)(probe)
+
+
+def _open_file(path: Path, found: Probe, reading: Reading, index: Path | None) -> Video:
+    name = blake2b(bytes(path.resolve()), digest_size=12).hexdigest()
     with _quiet_core():
         opened: Any = vs.core.bs.VideoSource(
             str(path.resolve()),
             track=found.track,
-            cachemode=0,
+            cachemode=4 if index else 0,
+            cachepath=str(index / name) if index else None,
             apply_rotation=False,
             exporttimestamps=True,
             cachesize=100,

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from .. import kernels
 from ..layout import Layout, Planes
 from .warp import Size, displace_, halve, per_axis, resize, sample, size_of
 
@@ -78,14 +79,17 @@ class Canvas:
         to_plane = per_axis(2 * columns / width / plane[1], 2 * rows / height / plane[0], flows)
         return displace_(self.spread(flows * to_plane, plane))
 
-    def mix(self, keyframes: Planes, flows: Tensor, share: Tensor, mode: str) -> Planes:
+    def mix(self, keyframes: Planes, flows: Tensor, share: Tensor) -> Planes:
         """Read two keyframes along a flow each, and mix in `share` of the second."""
+        if kernels.suit(*keyframes, flows, share):
+            mix = kernels.resampling.mix
+            return [mix(plane, flows, share, self.padded(size_of(plane))) for plane in keyframes]
         sizes = {size_of(plane) for plane in keyframes}
         fields = {size: (self.positions(flows, size), self.spread(share, size)) for size in sizes}
         mixed = []
         for plane in keyframes:
             positions, second = fields[size_of(plane)]
-            aligned = sample(plane, positions, mode)
+            aligned = sample(plane, positions, "bicubic")
             mixed.append(aligned[:1].lerp(aligned[1:], second))
         return mixed
 

@@ -67,7 +67,7 @@ def evidence(
     first: Features, second: Features, forward: Flow, backward: Flow
 ) -> tuple[Tensor, Tensor]:
     """The share of detail that motion follows, and the change it leaves, relative to contrast."""
-    picture = halve(torch.cat([first.half, second.half]))
+    picture = torch.cat([halve(first.half), halve(second.half)])
     size = fit(size_of(picture), 0, _CELLS, multiple=2)
     picture = resize(picture, size)
     flow = resize_flow(torch.cat([forward.vectors, backward.vectors]), size)

@@ -7,11 +7,23 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from . import polish
-from .matcher import Choice, Encoder, Matcher, opposite, similarities
+from .choice import Choice
+from .matcher import Encoder, Matcher, opposite, similarities
 from .warp import fit, halve, resize, resize_flow, size_of
 
-MATCH_PIXELS = 250_000
-"""Pictures are matched at this size at most, so the search spans the frame at any resolution."""
+
+@dataclass(frozen=True)
+class Search:
+    """How hard to look for motion."""
+
+    pixels: int = 250_000
+    """Pictures are matched at this size at most, so the search spans any frame."""
+    rounds: int = 3
+    passes: int = 2
+    """Of polishing. They are at the picture's size, except the first of several."""
+
+
+_USUAL = Search()
 
 
 @dataclass(frozen=True)
@@ -54,29 +66,30 @@ class MotionEstimator(nn.Module):
         self.hand_over = nn.Conv2d(64, polish.WIDTH, 1)
         self.polisher = polish.Polisher()
 
-    def features(self, picture: Tensor) -> Features:
-        small = resize(picture, fit(size_of(picture), 0, MATCH_PIXELS))
+    def features(self, picture: Tensor, search: Search = _USUAL) -> Features:
+        small = resize(picture, fit(size_of(picture), 0, search.pixels))
         return Features(halve(picture), *self.encoder(small))
 
     def trace(
         self,
         first: Features,
         second: Features,
-        rounds: int,
-        passes: int,
+        search: Search,
         spare: Tensor | None = None,
     ) -> Trace:
         volume = similarities(torch.cat([first.descriptors, second.descriptors]), spare)
-        coarse, hidden = self.matcher(volume, torch.cat([first.context, second.context]), rounds)
+        context = torch.cat([first.context, second.context])
+        coarse, hidden = self.matcher(volume, context, search.rounds)
         half = torch.cat([first.half, second.half])
         spread = half[:, :1].std((2, 3), keepdim=True)
         half = half / ((spread + opposite(spread)) * 2 + 0.1)
         flow, hidden, fine = coarse[-1].flow, self.hand_over(hidden), []
-        # The first pass runs at twice the matcher's resolution, the others at the picture's.
-        levels = [resize(half, (4 * flow.shape[2], 4 * flow.shape[3])), *[half] * (passes - 1)]
-        for level in levels:
+        matched = 4 * flow.shape[2], 4 * flow.shape[3]
+        for left in range(search.passes, 0, -1):
+            level = resize(half, matched) if left == search.passes > 1 else half
             size = level.shape[2] // 2, level.shape[3] // 2
-            hidden = F.interpolate(hidden, size, mode="nearest-exact")
+            if size != size_of(hidden):
+                hidden = F.interpolate(hidden, size, mode="nearest-exact")
             choice, belief, hidden = self.polisher(level, resize_flow(flow.detach(), size), hidden)
             flow = choice.flow
             fine.append(choice)
@@ -86,12 +99,11 @@ class MotionEstimator(nn.Module):
         self,
         first: Features,
         second: Features,
-        rounds: int = 4,
-        passes: int = 2,
+        search: Search = _USUAL,
         spare: Tensor | None = None,
     ) -> tuple[Flow, Flow]:
         """The flow from `first` to `second`, and the flow back."""
-        trace = self.trace(first, second, rounds, passes, spare)
+        trace = self.trace(first, second, search, spare)
         halves = zip(trace.fine[-1].flow.chunk(2), trace.belief.sigmoid().chunk(2), strict=True)
         forward, backward = (Flow(flow, belief[:, :1], belief[:, 1:]) for flow, belief in halves)
         return forward, backward

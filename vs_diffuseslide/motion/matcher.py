@@ -5,14 +5,26 @@ match anywhere in the frame. Then, for a few rounds, a network chooses among can
 steps, its neighbours' motion, that best match, the scene's dominant motion, and standing still.
 """
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .. import kernels
+from .choice import Choice, choose
 from .layers import Gather, Residual, Up, conv, down, head, planar, stack_channels
-from .warp import box_blur, compress, halve, length, neighbours, pixel_grid, size_of, warp
+from .warp import (
+    box_blur,
+    compress,
+    constant,
+    distances,
+    halve,
+    length,
+    neighbours,
+    pixel_grid,
+    resize,
+    size_of,
+    warp,
+)
 
 CELL = 8
 _DESCRIPTOR, _CONTEXT, _HIDDEN = 48, 32, 64
@@ -20,24 +32,11 @@ _DISTANCES = (1, 3, 8)
 _STEPS = [(x, y) for y in range(-2, 3) for x in range(-2, 3) if abs(x) + abs(y) < 4]
 _BORROWED = 8 * len(_DISTANCES) + 3
 _CANDIDATES = len(_STEPS) + _BORROWED
+_TIE = 0.02
 SHARPNESS = 20.0
 """Turns the cosine between two descriptors into a log-likelihood."""
 _FAR = 0.002 / SHARPNESS
 """What a match loses per squared cell of distance, so that the nearer of two equals wins."""
-
-
-@dataclass(frozen=True)
-class Choice:
-    """One round's flow, with the candidates and scores it came from, which training supervises."""
-
-    flow: Tensor
-    candidates: Tensor
-    logits: Tensor
-
-
-def choose(candidates: Tensor, logits: Tensor, correction: Tensor) -> Choice:
-    mean = (logits.softmax(1).unsqueeze(2) * candidates).sum(1)
-    return Choice(mean + correction, candidates, logits)
 
 
 def opposite(x: Tensor) -> Tensor:
@@ -101,22 +100,26 @@ def _best_matches(volume: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
     """
     x, y = grid[0].flatten(1)
     moments = torch.stack([torch.ones_like(x), x, y, x * x + y * y])
-    peak = volume.amax(2, keepdim=True)
-    rows = zip(volume.flatten(0, 1).split(128), peak.flatten(0, 1).split(128), strict=True)
-    with torch.autocast(volume.device.type, enabled=False):
-        sums = torch.cat([(v - (top - 0.02)).relu_() @ moments.T for v, top in rows])
+    if kernels.suit(volume):
+        peak, sums = kernels.matching.near_peaks(volume, moments, _TIE)
+    else:
+        peak = volume.amax(2, keepdim=True)
+        with torch.autocast(volume.device.type, enabled=False):
+            sums = (volume - (peak - _TIE)).relu_() @ moments.T
     sums = sums.view(len(volume), *size_of(grid), 4).permute(0, 3, 1, 2).contiguous()
     mass, mean = sums[:, :1], sums[:, 1:] / sums[:, :1]
     scatter = (mean[:, 2:] - mean[:, :2].square().sum(1, keepdim=True)).clamp_min(0)
-    clarity = [peak.view_as(mass) * 4 - 3, (mass / 0.02).log(), scatter.log1p() / 2]
+    clarity = [peak.view_as(mass) * 4 - 3, (mass / _TIE).log(), scatter.log1p() / 2]
     return mean[:, :2] - grid, torch.cat(clarity, 1)
 
 
 def look_up(volume: Tensor, candidates: Tensor) -> Tensor:
     """The cosine that each of (batch, candidates, 2, height, width) flows would give its cell."""
+    if kernels.suit(volume, candidates):
+        return kernels.matching.look_up(volume, candidates)
     batch, count, _, height, width = candidates.shape
     points = (candidates + pixel_grid(candidates)).permute(0, 3, 4, 1, 2)
-    unit = (points + 0.5) * points.new_tensor([2 / width, 2 / height]) - 1
+    unit = (points + 0.5) * constant((2 / width, 2 / height), points.device) - 1
     scores = F.grid_sample(
         volume.view(-1, 1, height, width), unit.reshape(-1, 1, count, 2), align_corners=False
     )
@@ -137,32 +140,31 @@ class Matcher(nn.Module):
     def forward(self, volume: Tensor, context: Tensor, rounds: int) -> tuple[list[Choice], Tensor]:
         """Every round's choice, and the last hidden state."""
         match, clarity = _best_matches(volume, pixel_grid(context))
-        doubt = length(disagreement(match)).log1p()
+        loop = disagreement(match)
+        doubt = length(loop).log1p()
         hidden = self.start(stack_channels(context, clarity, doubt, compress(match) / 2))
         trust = planar(self.first_trust(hidden)) - doubt
-        steps = match.new_tensor(_STEPS)[None, :, :, None, None]
+        steps = constant(sum(_STEPS, ()), match.device).view(1, -1, 2, 1, 1)
         flow, choices = match, []
         for _ in range(rounds):
             dominant = _dominant(flow, trust.detach())
             others = torch.stack([match, dominant, torch.zeros_like(flow)], 1)
-            borrowed = torch.cat([neighbours(flow, _DISTANCES), others], 1)
-            candidates = torch.cat([flow[:, None] + steps, borrowed], 1)
-            scores = look_up(volume.detach(), candidates) - (clarity[:, :1] + 3) / 4
-            reach = length(borrowed - flow[:, None])[:, :, 0].add_(1).log_()
-            loop = disagreement(flow)
-            cues = (compress(loop), length(loop).log1p(), compress(flow) / 2, clarity)
-            hidden = self.read(hidden, scores * 4 + 1, reach, *cues)
+            candidates = torch.cat([flow[:, None] + steps, neighbours(flow, _DISTANCES), others], 1)
+            scores = look_up(volume.detach(), candidates).sub_((clarity[:, :1] + 3) / 4)
+            reach = distances(candidates, flow)[:, len(_STEPS) :]
+            cues = (compress(loop), doubt, compress(flow) / 2, clarity)
+            hidden = self.read(hidden, (scores * 4).add_(1), reach, *cues)
             hidden = self.near(self.up(self.far(hidden), hidden))
-            logits, correction, weight, new_trust = planar(self.decide(hidden)).split(
-                [_CANDIDATES, 2, 1, 1], 1
-            )
+            out = self.decide(hidden)
+            correction, weight, new_trust = planar(out[:, _CANDIDATES:]).split([2, 1, 1], 1)
             # A neighbour's motion counts for more the more that neighbour is trusted.
-            lent = neighbours(trust, _DISTANCES)[:, :, 0] - trust
-            logits = logits + F.pad(lent, (0, 0, 0, 0, len(_STEPS), 3))
-            logits = logits + scores * SHARPNESS * weight.sigmoid()
-            choices.append(choose(candidates, logits, correction * 0.25))
+            prior = scores * (SHARPNESS * weight.sigmoid())
+            prior[:, len(_STEPS) : -3] += neighbours(trust, _DISTANCES)[:, :, 0] - trust
+            choices.append(choose(candidates, out, prior, correction * 0.25))
             flow = choices[-1].flow.detach()
-            trust = new_trust - length(disagreement(flow)).log1p()
+            loop = disagreement(flow)
+            doubt = length(loop).log1p()
+            trust = new_trust - doubt
         return choices, hidden
 
 
@@ -170,5 +172,5 @@ def _dominant(flow: Tensor, trust: Tensor) -> Tensor:
     """The motion of the trusted cells round about, for cells with no evidence of their own."""
     weight = (2 * trust.clamp(-6, 3)).exp()
     sums = F.avg_pool2d(torch.cat([flow * weight, weight], 1), 4, ceil_mode=True)
-    sums = F.interpolate(box_blur(box_blur(sums, 1), 2), size_of(flow), mode="bilinear")
+    sums = resize(box_blur(box_blur(sums, 1), 2), size_of(flow))
     return sums[:, :2] / sums[:, 2:]

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from .. import kernels
 from .estimator import Flow
 from .polish import CELL
-from .warp import Size, box_blur, halve, length, pixel_grid, resize, size_of
+from .warp import Size, box_blur, halve, length, per_keyframe, pixel_grid, resize, size_of, warp
 
 _FIXED_POINT = 2.0**26
 
@@ -80,10 +81,11 @@ class Arrival:
     """How many cells arrived: 0 in a hole, above 1 where one thing passes over another."""
     weight: Tensor
     """The strength of their claim."""
+    paths: Paths | None = None
 
 
 def arrive(paths: Paths, t: float) -> Arrival:
-    share = paths.chord.new_tensor([t, 1 - t]).view(2, 1, 1, 1)
+    share = per_keyframe(t, 1 - t, paths.chord)
     curve = paths.bend * (t * (t - 1))
     travelled = paths.chord * share + curve
     # Where two things arrive, the one in front wins: what stays in sight, and what moves against
@@ -97,7 +99,7 @@ def arrive(paths: Paths, t: float) -> Arrival:
     home = -(chord * share + curve)
     away = home + chord
     to_first, to_second = torch.stack([home[0], away[1]]), torch.stack([away[0], home[1]])
-    return Arrival(to_first, to_second, -curve, visible, sure, sums[:, 7:], sums[:, 6:7])
+    return Arrival(to_first, to_second, -curve, visible, sure, sums[:, 7:], sums[:, 6:7], paths)
 
 
 def observed(to_first: Flow, to_second: Flow) -> Arrival:
@@ -113,6 +115,8 @@ def splat(values: Tensor, flow: Tensor) -> Tensor:
 
     The sums are integers, whose order cannot matter, so a GPU's atomic adds repeat exactly.
     """
+    if kernels.suit(values, flow):
+        return kernels.resampling.splat(values, flow)
     batch, channels, height, width = values.shape
     x, y = (flow + pixel_grid(flow)).unbind(1)
     # A margin of two cells collects whatever leaves the frame.
@@ -154,7 +158,7 @@ class Alignment:
 
 def align(arrival: Arrival, t: float) -> Alignment:
     """Settle the two keyframes' claims on each cell."""
-    nearness = arrival.weight.new_tensor([1 - t, t]).view(2, 1, 1, 1)
+    nearness = per_keyframe(1 - t, t, arrival.weight)
     claim = (arrival.weight + 1e-5) * nearness
     claim = claim / claim.sum(0, keepdim=True)
     to_first, to_second = (
@@ -164,6 +168,17 @@ def align(arrival: Arrival, t: float) -> Alignment:
     agrees = (-length(arrival.to_first - to_first) / (2 + length(to_first) / 2)).exp()
     seen = ((arrival.cover.clamp_max(1) * agrees + 0.03) * nearness).log()
     return Alignment(torch.cat([to_first, to_second]), seen[1:] - seen[:1])
+
+
+def found_there(arrival: Arrival, flows: Tensor) -> tuple[Tensor, Tensor]:
+    """Of the cell that each flow reads: how its own motion differs, and whether it stays in sight.
+
+    Where the motion differs, that keyframe shows something else, which hides what is wanted.
+    """
+    if arrival.paths is None:
+        return torch.zeros_like(flows), arrival.visible
+    there = warp(torch.cat([arrival.paths.chord, arrival.paths.visible], 1), flows)
+    return there[:, :2] - (flows.flip(0) - flows), there[:, 2:]
 
 
 def extend(backward: Flow, t: float) -> Alignment:

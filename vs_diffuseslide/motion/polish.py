@@ -4,19 +4,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .. import kernels
+from .choice import Choice, choose
 from .layers import Gather, Residual, head, planar
-from .matcher import Choice, choose, disagreement, opposite
+from .matcher import disagreement, opposite
 from .warp import (
     box_blur,
     compress,
+    distances,
     halve,
     inside,
     length,
     neighbours,
     reached,
-    resize_flow,
     sample,
-    size_of,
     warp,
 )
 
@@ -25,13 +26,9 @@ WIDTH = 32
 _CANDIDATES = 11
 
 
-def _lucas_kanade(luma: Tensor, flow: Tensor) -> Tensor:
-    """Two least-squares refits of the flow, over a small and a large window.
-
-    `luma` has twice the flow's resolution. Badly matched pixels get little weight.
-    """
-    dense = resize_flow(flow, size_of(luma))
-    moved = warp(opposite(luma), dense)
+def _normal_equations(luma: Tensor, moved: Tensor, flow: Tensor) -> Tensor:
+    if kernels.suit(luma, moved, flow):
+        return kernels.matching.normal_equations(luma, moved, flow)
     error = moved - luma
     padded = F.pad(moved + luma, (1, 1, 1, 1), mode="replicate")
     gx = (padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]) / 2
@@ -40,8 +37,16 @@ def _lucas_kanade(luma: Tensor, flow: Tensor) -> Tensor:
     wx, wy = weight * gx, weight * gy
     xx, xy, yy, ex, ey = (halve(p) for p in (wx * gx, wx * gy, wy * gy, wx * error, wy * error))
     u, v = flow.split(1, 1)
-    small = box_blur(torch.cat([xx, xy, yy, xx * u + xy * v - ex, xy * u + yy * v - ey], 1), 1)
-    fits = []
+    return torch.cat([xx, xy, yy, xx * u + xy * v - ex, xy * u + yy * v - ey], 1)
+
+
+def _lucas_kanade(luma: Tensor, flow: Tensor) -> Tensor:
+    """Two least-squares refits of the flow, over a small and a large window.
+
+    `luma` has twice the flow's resolution. Badly matched pixels get little weight.
+    """
+    small = box_blur(_normal_equations(luma, warp(opposite(luma), flow), flow), 1)
+    (u, v), fits = flow.split(1, 1), []
     for sums, damping in ((small, 0.1), (box_blur(small, 3), 0.01)):
         xx, xy, yy, bx, by = sums.split(1, 1)
         xx, yy, bx, by = xx + damping, yy + damping, bx + damping * u, by + damping * v
@@ -51,6 +56,8 @@ def _lucas_kanade(luma: Tensor, flow: Tensor) -> Tensor:
 
 def _mismatch(picture: Tensor, candidates: Tensor) -> Tensor:
     """How unlike each cell is to where each candidate sends it, on a log scale."""
+    if kernels.suit(picture, candidates):
+        return kernels.matching.mismatch(picture, candidates)
     batch, count, _, height, width = candidates.shape
     unit = reached(candidates)
     moved = sample(opposite(picture), unit.transpose(1, 2).flatten(2, 3))
@@ -74,19 +81,20 @@ class Polisher(nn.Module):
         """
         with torch.no_grad():
             picture = halve(half)
-            fits, borrowed = _lucas_kanade(half[:, :1], flow), neighbours(flow, (2,))
-            candidates = torch.cat([flow[:, None], fits, borrowed], 1)
+            fits = _lucas_kanade(half[:, :1], flow)
+            candidates = neighbours(flow, (2,), torch.cat([flow[:, None], fits], 1))
             mismatch = _mismatch(picture, candidates)
             cues = (
                 mismatch,
-                length(borrowed - flow[:, None])[:, :, 0].mul_(2).add_(1).log_(),
-                compress((fits - flow[:, None]).flatten(1, 2) * 4),
-                compress((picture - box_blur(picture, 1)) * 8),
-                compress(disagreement(flow) * 2),
+                distances(candidates, flow, 2)[:, 3:],
+                compress((fits - flow[:, None]).flatten(1, 2), 4),
+                compress(picture - box_blur(picture, 1), 8),
+                compress(disagreement(flow), 2),
                 compress(flow) / 2,
                 length(flow * 8).log1p() / 2,
                 inside(reached(flow)),
             )
         hidden = self.body(self.read(hidden, *cues))
-        logits, correction, belief = planar(self.decide(hidden)).split([_CANDIDATES, 2, 2], 1)
-        return choose(candidates, logits - mismatch, correction * 0.1), belief, hidden
+        out = self.decide(hidden)
+        correction, belief = planar(out[:, _CANDIDATES:]).split(2, 1)
+        return choose(candidates, out, -mismatch, correction * 0.1), belief, hidden

@@ -31,10 +31,10 @@ def _ramp(x: Tensor, zero: float, one: float) -> Tensor:
     return ((x - zero) / (one - zero)).clamp_(0, 1)
 
 
-def confidence(pictures: Tensor, alignment: Alignment) -> float:
+def confidence(pictures: Tensor, alignment: Alignment) -> Tensor:
     """From 1 down to 0, the more the aligned keyframes disagree where both of them are used."""
     half = halve(pictures[:, :1])
-    first, second = warp(half, resize(alignment.flows * 2, size_of(half)))
+    first, second = warp(half, alignment.flows)
     share = resize(alignment.mix.sigmoid(), size_of(half))
     miss = (4 * share * (1 - share) * (first - second) ** 2).mean().sqrt()
-    return 0.5 ** (float(miss) / _HALF_CONFIDENCE)
+    return 0.5 ** (miss / _HALF_CONFIDENCE)

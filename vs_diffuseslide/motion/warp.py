@@ -1,8 +1,12 @@
 """Resampling pictures and flows."""
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+
+from .. import kernels
 
 type Size = tuple[int, int]
 """Height and width."""
@@ -18,9 +22,21 @@ def pixel_grid(like: Tensor) -> Tensor:
     return torch.stack(torch.meshgrid(xs, ys, indexing="xy"))[None]
 
 
+@lru_cache(512)
+@torch.inference_mode(False)
+def constant(values: tuple[float, ...], device: torch.device) -> Tensor:
+    """Kept on the device, because a GPU has to catch up before it takes a copy."""
+    return torch.tensor(values, dtype=torch.float32, device=device)
+
+
+def per_keyframe(first: float, second: float, like: Tensor) -> Tensor:
+    """A pair of factors that broadcasts over a batch of two."""
+    return constant((first, second), like.device).view(2, 1, 1, 1)
+
+
 def per_axis(x: float, y: float, like: Tensor) -> Tensor:
     """A pair of factors that broadcasts over a flow."""
-    return torch.tensor([x, y], device=like.device).view(2, 1, 1)
+    return constant((x, y), like.device).view(2, 1, 1)
 
 
 def to_unit(points: Tensor, size: Size) -> Tensor:
@@ -50,24 +66,30 @@ def sample(source: Tensor, unit: Tensor, mode: str = "bilinear") -> Tensor:
 
 
 def warp(source: Tensor, flow: Tensor) -> Tensor:
-    """Read `source` where `flow` points."""
-    return sample(source, reached(flow))
+    """Read `source` where `flow` points. A flow of another size is resized to fit."""
+    if kernels.suit(source, flow) and flow.shape[-1] <= source.shape[-1]:
+        return kernels.resampling.warp(source, flow)
+    return sample(source, reached(resize_flow(flow, size_of(source))))
 
 
 def inside(unit: Tensor) -> Tensor:
     """1 where a unit position lies in the frame, else 0."""
-    return (unit.abs().amax(1, keepdim=True) <= 1).float()
+    return torch.maximum(*unit.abs().split(1, 1)).le_(1)
 
 
 def resize(x: Tensor, size: Size) -> Tensor:
     if size_of(x) == size:
         return x
+    if kernels.suit(x):
+        return kernels.resampling.resize(x, size)
     shrinking = size[0] < x.shape[-2] or size[1] < x.shape[-1]
     return F.interpolate(x, size, mode="bilinear", antialias=shrinking)
 
 
 def resize_flow(flow: Tensor, size: Size) -> Tensor:
     height, width = size_of(flow)
+    if (height, width) == size:
+        return flow
     return resize(flow * per_axis(size[1] / width, size[0] / height, flow), size)
 
 
@@ -81,6 +103,8 @@ def fit(size: Size, least: int, most: int, multiple: int = 16) -> Size:
 
 def box_blur(x: Tensor, radius: int) -> Tensor:
     """The mean over a square window, with the border repeated."""
+    if kernels.suit(x):
+        return kernels.resampling.box_blur(x, radius)
     height, width = size_of(x)
     padded = F.pad(x, (radius,) * 4, mode="replicate")
     rows = padded[..., :height, :] + padded[..., 1 : 1 + height, :]
@@ -93,24 +117,22 @@ def box_blur(x: Tensor, radius: int) -> Tensor:
 
 
 def halve(x: Tensor) -> Tensor:
-    """The mean of each 2x2 block. On a CPU this is several times faster than `avg_pool2d`."""
+    """The mean of each 2x2 block."""
+    if kernels.suit(x):
+        return kernels.resampling.halve(x)
     rows = x[..., ::2, :] + x[..., 1::2, :]
     return (rows[..., ::2] + rows[..., 1::2]).mul_(0.25)
 
 
-def neighbours(x: Tensor, distances: tuple[int, ...]) -> Tensor:
-    """The eight neighbours at each distance, as (batch, 8 * distances, channel, height, width)."""
-    height, width = size_of(x)
-    reach = max(distances)
-    padded = F.pad(x, (reach,) * 4, mode="replicate")
-    corners = [
-        (reach + dy, reach + dx)
-        for d in distances
-        for dy in (-d, 0, d)
-        for dx in (-d, 0, d)
-        if dy or dx
-    ]
-    return torch.stack([padded[..., y : y + height, x : x + width] for y, x in corners], 1)
+def neighbours(x: Tensor, distances: tuple[int, ...], first: Tensor | None = None) -> Tensor:
+    """The eight neighbours at each distance, after `first`, on a new second axis."""
+    steps = [(dx, dy) for d in distances for dy in (-d, 0, d) for dx in (-d, 0, d) if dy or dx]
+    if kernels.suit(x):
+        return kernels.cues.neighbours(x, first, sum(steps, ()))
+    (height, width), reach = size_of(x), max(distances)
+    padded = F.pad(x, (reach,) * 4, mode="replicate")[:, None]
+    moved = [padded[..., reach + dy :, reach + dx :][..., :height, :width] for dx, dy in steps]
+    return torch.cat(moved if first is None else [first, *moved], 1)
 
 
 def length(vectors: Tensor) -> Tensor:
@@ -119,6 +141,15 @@ def length(vectors: Tensor) -> Tensor:
     return (x * x).addcmul_(y, y).add_(1e-6).sqrt_()
 
 
-def compress(vectors: Tensor) -> Tensor:
+def compress(vectors: Tensor, gain: float = 1) -> Tensor:
     """Vectors with logarithmic components, so that a network reads any speed. No gradient."""
-    return vectors.detach().abs().add_(1).log_().copysign_(vectors.detach())
+    if kernels.suit(vectors):
+        return kernels.cues.compress(vectors, gain)
+    return vectors.detach().abs().mul_(gain).add_(1).log_().copysign_(vectors.detach())
+
+
+def distances(candidates: Tensor, flow: Tensor, gain: float = 1) -> Tensor:
+    """How far each of (batch, candidates, 2, height, width) is from a flow, on a log scale."""
+    if kernels.suit(candidates, flow):
+        return kernels.cues.distances(candidates, flow, gain)
+    return (length(candidates - flow[:, None])[:, :, 0] * gain).log1p()

@@ -1,22 +1,22 @@
 """Teaching the denoiser to rebuild masked frames."""
 
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
-from ..models.mivid.denoiser import SIGMA_MAX, Denoiser, Workings, compose, drafted_luma
+from ..models.mivid.denoiser import SIGMA_MAX, Workings, compose, drafted_luma
 from ..models.mivid.guide import Guide, join
-from ..motion.estimator import MotionEstimator
+from ..models.mivid.weights import Networks
 from ..motion.warp import box_blur, halve, resize, size_of
-from .examples import draft_segment, real_segment, synthetic_segment
-from .footage import SIZE, Clip
-from .perceptual import to_rgb
-from .staging import Stage
+from .examples import Segment, draft_segment
+from .footage import to_rgb
+from .losses import Perceptual, absolute, squared
+from .pool import Pool
+from .recipe import Recipe
 
 _CROP = 32
 """The side of a training crop, in cells of four pixels."""
@@ -34,29 +34,27 @@ class _Pair:
 class DenoiserTask:
     def __init__(
         self,
-        denoiser: Denoiser,
-        estimator: MotionEstimator,
-        clips: Sequence[Clip],
-        seed: int,
-        lpips: nn.Module | None = None,
-        lpips_weight: float = 0.0,
-        batch: int = 6,
+        networks: Networks,
+        segments: Callable[[Random, int], Segment],
+        recipe: Recipe,
+        seed: str,
+        perceptual: Perceptual | None,
     ) -> None:
-        self.network, self.estimator, self.clips, self.batch = denoiser, estimator, clips, batch
-        self.lpips, self.lpips_weight = lpips, lpips_weight
-        self._pool: deque[_Pair] = deque(maxlen=400)
-        self._rng = Random(seed)
-        self._stage = Stage(self._rng, clips, SIZE)
-        self._steps = 0
+        """`segments` makes one for a step of the run."""
+        self.network, self._recipe, self._perceptual = networks.denoiser, recipe, perceptual
 
-    def losses(self) -> dict[str, Tensor]:
-        rng = self._rng
-        if self._steps % (_STEPS_PER_SEGMENT if self._steps > 30 else 1) == 0:
-            self._draft_more(rng)
-        self._steps += 1
-        doubles = [pair for pair in self._pool if len(pair.frames) == 2]
+        def draft(rng: Random, step: int) -> list[_Pair]:
+            return [
+                _rated(frames) for frames in draft_segment(networks.motion, segments(rng, step))
+            ]
+
+        self._pool = Pool(draft, seed, size=32, steps_each=_STEPS_PER_SEGMENT)
+
+    def losses(self, rng: Random, step: int) -> dict[str, Tensor]:
+        pairs = [rng.choice(self._pool.draw(rng, step)) for _ in range(self._recipe.batch)]
+        doubles = [pair for pair in pairs if len(pair.frames) > 1]
         window = 2 if doubles and rng.random() < 0.1 else 1
-        pairs = rng.choices(doubles if window == 2 else self._pool, k=self.batch // window)
+        pairs = doubles[: (len(pairs) + 1) // 2] if window == 2 else pairs
         crops = [crop for pair in pairs for crop in _crops(rng, pair, window)]
         guide, true = join([guide for guide, _ in crops]), torch.cat([true for _, true in crops])
 
@@ -73,29 +71,23 @@ class DenoiserTask:
         weight = ((draft - true[:, :1]).abs().mean((1, 2, 3), keepdim=True) + 0.004).rsqrt() * 7
         error = (luma - true[:, :1]) * weight
         losses = {
-            "pixels": _pyramid(error) + 0.5 * (error.square().mean((1, 2, 3)) + 1e-6).sqrt().mean(),
-            "chroma": ((chroma - halve(true[:, 1:])) * weight).abs().mean() * 0.5,
-            "steering": _pyramid((workings.luma - true[:, :1]) * weight) * 0.2,
-            "choice": _regret(workings, true, weight) * 0.3,
+            "pixels": absolute(error, 3) + 0.5 * (squared(error) + 1e-6).sqrt().mean(),
+            "chroma": absolute((chroma - halve(true[:, 1:])) * weight) * 0.5,
+            "steering": absolute((workings.luma - true[:, :1]) * weight, 3) * 0.2,
+            "choice": _regret(workings, guide, true, weight) * 0.3,
         }
-        if self.lpips is not None:
+        if self._perceptual:
             # The trunk costs more than the whole denoiser, so it sees two crops of each batch.
             made = torch.cat([luma, true[:, 1:] + _spread(chroma - halve(true[:, 1:]))], 1)
             both = (to_rgb(x[:2, :, 16:-16, 16:-16]) for x in (made, true))
-            losses["lpips"] = self.lpips(*both).float().mean() * self.lpips_weight
+            losses["lpips"] = self._perceptual(*both)[1] * 3 * self._recipe.perceptual
         return losses
 
-    def _draft_more(self, rng: Random) -> None:
-        synthetic = rng.random() < 0.33
-        segment = (
-            synthetic_segment(rng, self._stage.scene())
-            if synthetic
-            else real_segment(rng, self.clips)
-        )
-        for frames in draft_segment(self.estimator, segment):
-            guide, true = frames[0]
-            error = halve(halve((drafted_luma(guide) - true[:, :1]).abs()))
-            self._pool.append(_Pair(frames, F.avg_pool2d(error, _CROP, 4)[0, 0].cpu()))
+
+def _rated(frames: list[tuple[Guide, Tensor]]) -> _Pair:
+    guide, true = frames[0]
+    error = halve(halve((drafted_luma(guide) - true[:, :1]).abs()))
+    return _Pair(frames, F.avg_pool2d(error, _CROP, 4)[0, 0].cpu())
 
 
 def _spread(half: Tensor) -> Tensor:
@@ -112,18 +104,14 @@ def _crops(rng: Random, pair: _Pair, count: int) -> list[tuple[Guide, Tensor]]:
     return [(g.crop(top, left, _CROP), true[box]) for g, true in rng.sample(pair.frames, count)]
 
 
-def _pyramid(error: Tensor) -> Tensor:
-    """The absolute error at three scales, so that it also pulls on what is a few pixels out."""
-    half = halve(error)
-    return error.abs().mean() + 0.3 * (half.abs().mean() + halve(halve(half)).abs().mean())
-
-
-def _regret(workings: Workings, true: Tensor, weight: Tensor) -> Tensor:
+def _regret(workings: Workings, guide: Guide, true: Tensor, weight: Tensor) -> Tensor:
     """The expected error of the chosen candidate over the best one's.
 
     Gradients through a warp see only a pixel away. This reaches candidates at any distance.
     """
-    misses = workings.options - halve(halve(true))[:, None, :, None]
+    misses = (
+        guide.read(guide.quarter, workings.choice.candidates) - halve(halve(true))[:, None, :, None]
+    )
     error = misses.abs().sum(2).amin(1).minimum(misses.mean(1).abs().sum(1))
     error = box_blur(error, 1) * weight
-    return (workings.logits.softmax(1) * (error - error.amin(1, keepdim=True))).sum(1).mean()
+    return (workings.choice.logits.softmax(1) * (error - error.amin(1, keepdim=True))).sum(1).mean()

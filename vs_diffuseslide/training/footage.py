@@ -20,20 +20,33 @@ def to_picture(frames: Tensor) -> Tensor:
     return (frames - torch.tensor([0.0, 128.0, 128.0], device=frames.device).view(3, 1, 1)) / 255
 
 
+def to_rgb(picture: Tensor) -> Tensor:
+    """A picture, taken as limited-range BT.709, as RGB from -1 to 1."""
+    y, u, v = picture.unbind(1)
+    y = (y - 16 / 255) * (255 / 219)
+    return torch.stack([y + 1.793 * v, y - 0.213 * u - 0.533 * v, y + 2.112 * u], 1) * 2 - 1
+
+
 class Excerpt:
     """Up to `pairs` gaps of `gap` frames from one clip: cropped, flipped, regraded or reversed."""
 
     def __init__(
-        self, rng: Random, clips: Sequence[Clip], size: Size, gap: int, pairs: int
+        self,
+        rng: Random,
+        clips: Sequence[Clip],
+        size: Size,
+        gap: int,
+        pairs: int,
+        zoom: float = 1.4,
     ) -> None:
         # Of two clips take the livelier, because still footage teaches little.
         clip = max(rng.choices(clips, k=2), key=_liveliness)
         self.gap = min(gap, len(clip) - 1)
         self.frames = min(pairs, (len(clip) - 1) // self.gap) * self.gap + 1
         start = rng.randint(0, len(clip) - self.frames)
-        self._order = range(start, start + self.frames)[:: rng.choice([1, -1])]
+        self.order = range(start, start + self.frames)[:: rng.choice([1, -1])]
         height, width = clip.shape[2:]
-        zoom = min(rng.choice([1, rng.uniform(1, 1.4)]), height / size[0], width / size[1])
+        zoom = min(rng.choice([1, rng.uniform(1, zoom)]), height / size[0], width / size[1])
         rows, columns = int(size[0] * zoom), int(size[1] * zoom)
         top, left = rng.randint(0, height - rows), rng.randint(0, width - columns)
         self._clip, self._size = clip[..., top : top + rows, left : left + columns], size
@@ -42,7 +55,7 @@ class Excerpt:
         self._gains = torch.tensor(gains).view(3, 1, 1)
 
     def frame(self, index: int) -> Tensor:
-        picture = to_picture(self._clip[self._order[index]][None].flip(self._flips))
+        picture = to_picture(self._clip[self.order[index]][None].flip(self._flips))
         return resize(picture, self._size) * self._gains
 
 

@@ -1,7 +1,7 @@
 """Teaching the motion estimator on synthetic scenes, and on real footage that it tracks itself."""
 
-from collections import deque
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import fields
 from random import Random
 
@@ -10,60 +10,68 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..motion import matcher
-from ..motion.estimator import MotionEstimator, Trace
-from ..motion.matcher import Choice
+from ..motion.choice import Choice
+from ..motion.estimator import MotionEstimator, Search, Trace
 from ..motion.polish import CELL
 from ..motion.warp import length
 from .footage import SIZE, Clip, Excerpt
-from .staging import Stage
+from .pool import Pool
+from .recipe import Recipe
+from .staging import Cast, Stage, arrange
 from .tracking import Labelled, Track
 
 _SIZE = (176, 240)
-_TRACK_FRAMES, _STEPS_PER_TRACK = 8, 20
+_TRACK_FRAMES = 8
 
 
 class MotionTask:
-    """Each batch is three synthetic pairs and, once `tracking` is on, one real pair."""
+    """Each batch is synthetic pairs and, if the estimator can already follow motion, a real one."""
 
     def __init__(
-        self, estimator: MotionEstimator, clips: Sequence[Clip], seed: int, tracking: bool
+        self, estimator: MotionEstimator, clips: Sequence[Clip], recipe: Recipe, seed: str
     ) -> None:
-        self.network, self._clips, self._tracking = estimator, clips, tracking
-        self._rng = Random(seed)
-        self._stage = Stage(self._rng, clips, _SIZE)
-        self._tracks: deque[Track] = deque(maxlen=80)
-        self._device = next(estimator.parameters()).device
-        self._steps = 0
+        self.network, self._batch = estimator, recipe.batch
+        self._device = device = next(estimator.parameters()).device
+        teacher = deepcopy(estimator)
+        self._tracking = bool(teacher.matcher.decide.weight.any())
 
-    def losses(self) -> dict[str, Tensor]:
-        pairs = [self._synthetic() for _ in range(3)]
-        pairs.append(self._real() if self._tracking else self._synthetic())
-        self._steps += 1
+        def track(rng: Random, _: int) -> Track:
+            run = Excerpt(rng, clips, SIZE, 1, _TRACK_FRAMES - 1)
+            return Track(teacher, torch.cat([run.frame(i) for i in range(run.frames)]).to(device))
+
+        def cast(rng: Random, _: int) -> Cast:
+            return Stage(rng, rng.choices(clips, k=2), _SIZE).cast(backgrounds=3, actors=12)
+
+        self._tracks = Pool(track, f"{seed} tracks", size=40, steps_each=20)
+        self._casts = Pool(cast, f"{seed} casts", size=24, steps_each=5)
+
+    def losses(self, rng: Random, step: int) -> dict[str, Tensor]:
+        pairs = [self._real(rng, step)] if self._tracking else []
+        pairs += [self._synthetic(rng, step) for _ in range(self._batch - len(pairs))]
         pictures, flow, visible, known = (
             torch.stack([getattr(pair, field.name).to(self._device) for pair in pairs], 1)
             for field in fields(Labelled)
         )
         first, second = (self.network.features(side) for side in pictures)
-        rounds, passes = self._rng.choice([(3, 2), (3, 1), (4, 1)])
-        trace = self.network.trace(first, second, rounds, passes)
+        rounds, passes = rng.choice([(3, 2), (3, 1), (4, 1)])
+        trace = self.network.trace(first, second, Search(rounds=rounds, passes=passes))
         return _losses(trace, flow.flatten(0, 1), visible.flatten(0, 1), known.flatten(0, 1))
 
-    def _synthetic(self) -> Labelled:
-        scene, grain = self._stage.scene(reuse=0.8), self._rng.choice([0, 0.003, 0.012])
-        times = self._rng.sample([0.0, self._rng.uniform(0.7, 1.2)], 2)
+    def _synthetic(self, rng: Random, step: int) -> Labelled:
+        backgrounds, actors = (self._casts.draw(rng, step) for _ in range(2))
+        scene = arrange(rng, _SIZE, Cast(backgrounds.backgrounds, actors.actors, actors.overlay))
+        grain = rng.choice([0, 0.003, 0.012])
+        times = rng.sample([0.0, rng.uniform(0.7, 1.2)], 2)
         pictures = torch.cat([scene.render(time) for time in times])
         pictures[:, 0] += torch.randn_like(pictures[:, 0]) * grain
         motions = scene.motion(times[0], times[1], CELL), scene.motion(times[1], times[0], CELL)
         flows, visible = (torch.cat(part) for part in zip(*motions, strict=True))
         return Labelled(pictures, flows, visible, torch.ones_like(visible))
 
-    def _real(self) -> Labelled:
-        if self._steps % _STEPS_PER_TRACK == 0 or self._steps < 8:
-            run = Excerpt(self._rng, self._clips, SIZE, 1, _TRACK_FRAMES - 1)
-            pictures = torch.cat([run.frame(i) for i in range(run.frames)]).to(self._device)
-            self._tracks.append(Track(self.network, pictures))
-        [track] = self._rng.choices(self._tracks, [track.interest for track in self._tracks])
-        return track.jump(self._rng, _SIZE)
+    def _real(self, rng: Random, step: int) -> Labelled:
+        tracks = [self._tracks.draw(rng, step) for _ in range(4)]
+        [track] = rng.choices(tracks, [track.interest for track in tracks])
+        return track.jump(rng, _SIZE)
 
 
 def _losses(trace: Trace, flow: Tensor, visible: Tensor, known: Tensor) -> dict[str, Tensor]:

@@ -2,9 +2,8 @@
 
 import cmath
 import math
-from collections import deque
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from random import Random
 
 import torch
@@ -17,38 +16,45 @@ from .sprites import altered, log_uniform, outline, streak, texture
 _BODIES = ["blob"] * 6 + ["box", "box", "wheel", "strokes"]
 
 
+@dataclass(frozen=True)
+class Cast:
+    """Sprites cost more than rendering does, so they may act in several scenes."""
+
+    backgrounds: list[Layer]
+    actors: list[list[Layer]]
+    overlay: Layer
+
+
+def arrange(rng: Random, size: Size, cast: Cast) -> Scene:
+    def somewhere() -> complex:
+        return complex(rng.uniform(0, size[1]), rng.uniform(0, size[0]))
+
+    layers = [background := rng.choice(cast.backgrounds)]
+    pace = log_uniform(rng, 0.15, 1.0) if rng.random() < 0.25 else 1.0
+    for actor in rng.sample(cast.actors, rng.randint(2, 6)):
+        place, carried = somewhere(), background.velocity * rng.choice([0, 0.5, 1, 1.5])
+        layers += [_placed(layer, place, carried, pace) for layer in actor]
+    if rng.random() < 0.15:
+        layers.append(replace(cast.overlay, centre=somewhere()))
+    return Scene(size, layers)
+
+
 class Stage:
-    """Makes scenes without end. Sprites cost more than rendering, so each acts in several."""
+    """Makes scenes without end, textured from some clips."""
 
     def __init__(self, rng: Random, clips: Sequence[Clip], size: Size) -> None:
         self._rng, self._clips, self.size = rng, clips, size
-        self._backgrounds: deque[Layer] = deque(maxlen=64)
-        self._actors: deque[list[Layer]] = deque(maxlen=256)
 
-    def scene(self, reuse: float = 0.0) -> Scene:
-        """`reuse` is the chance that each part is taken from an earlier scene."""
-        rng = self._rng
-        if len(self._backgrounds) < 8 or rng.random() >= reuse:
-            self._backgrounds.append(background := self._background())
-        else:
-            background = rng.choice(self._backgrounds)
-        layers = [background]
-        pace = log_uniform(rng, 0.15, 1.0) if rng.random() < 0.25 else 1.0
-        for _ in range(rng.randint(2, 6)):
-            if len(self._actors) < 32 or rng.random() >= reuse:
-                self._actors.append(actor := self._actor())
-            else:
-                actor = rng.choice(self._actors)
-            place, carried = self._somewhere(), background.velocity * rng.choice([0, 0.5, 1, 1.5])
-            layers += [_placed(layer, place, carried, pace) for layer in actor]
-        if rng.random() < 0.15:
-            side = int(rng.uniform(0.2, 0.7) * self.size[0])
-            overlay = self._layer(rng.choice(["strokes", "box"]), side, 0j, 0, change=0)
-            layers.append(replace(overlay, centre=self._somewhere()))
-        return Scene(self.size, layers)
+    def scene(self) -> Scene:
+        return arrange(self._rng, self.size, self.cast(backgrounds=1, actors=6))
 
-    def _somewhere(self) -> complex:
-        return complex(self._rng.uniform(0, self.size[1]), self._rng.uniform(0, self.size[0]))
+    def cast(self, backgrounds: int, actors: int) -> Cast:
+        side = int(self._rng.uniform(0.2, 0.7) * self.size[0])
+        return Cast(
+            [self._background() for _ in range(backgrounds)],
+            [self._actor() for _ in range(actors)],
+            self._layer(self._rng.choice(["strokes", "box"]), side, 0j, 0, change=0),
+        )
 
     def _vector(self, length: float) -> complex:
         angle = self._rng.uniform(0, 2 * math.pi)

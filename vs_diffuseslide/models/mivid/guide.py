@@ -6,16 +6,20 @@ from dataclasses import dataclass, fields, replace
 import torch
 from torch import Tensor
 
-from ...motion.paths import Arrival, align
+from ... import kernels
+from ...motion.paths import Arrival, align, found_there
 from ...motion.warp import (
     box_blur,
     compress,
     halve,
     inside,
+    length,
     per_axis,
     reached,
+    resize,
     sample,
     size_of,
+    warp,
 )
 
 
@@ -50,10 +54,35 @@ class Guide:
         moved = sample(pictures.flatten(0, 1), tall, mode)
         return moved.view(*pictures.shape[:3], *flows.shape[2:-3], *size_of(flows))
 
+    def follow(self, pictures: Tensor, flows: Tensor) -> Tensor:
+        """The same for one flow to each keyframe, which may have half the pictures' size."""
+        if self._whole:
+            return warp(pictures.flatten(0, 1), flows.flatten(0, 1)).view(pictures.shape)
+        scale = pictures.shape[-1] * self.mix.shape[-1] // self.quarter.shape[-1] // flows.shape[-1]
+        return self.read(pictures, double(flows) if scale == 2 else flows)
+
+    def differences(self, candidates: Tensor) -> Tensor:
+        """Between the quarter-size keyframes, as each candidate aligns them."""
+        if self._whole and kernels.suit(self.quarter, candidates):
+            return kernels.matching.differences(self.quarter, candidates)
+        with torch.no_grad():
+            first, second = self.read(self.quarter, candidates).unbind(1)
+            return (first - second).abs_().sum(1)
+
+    @property
+    def _whole(self) -> bool:
+        return size_of(self.mix) == size_of(self.quarter)
+
     def crop(self, top: int, left: int, side: int) -> "Guide":
         box = (..., slice(top, top + side), slice(left, left + side))
         cut = {name: getattr(self, name)[box] for name in ("flows", "bend", "mix", "cues")}
         return replace(self, origin=self.origin + self.origin.new_tensor([left, top]), **cut)
+
+
+def double(flows: Tensor) -> Tensor:
+    """(frames, 2, 2, height, width) flows at twice the resolution."""
+    height, width = size_of(flows)
+    return resize(flows.flatten(1, 2) * 2, (2 * height, 2 * width)).unflatten(1, (2, 2))
 
 
 def join(guides: Sequence[Guide]) -> Guide:
@@ -74,7 +103,7 @@ def guides(keyframes: Tensor, arrivals: Sequence[tuple[float, Arrival]]) -> list
     ]
 
 
-CUES = 25
+CUES = 33
 
 
 def _at(arrival: Arrival, t: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -83,7 +112,11 @@ def _at(arrival: Arrival, t: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     flows = torch.cat([draft.flows[:, None], own], 1)
     chord = draft.flows[1:] - draft.flows[:1]
     bend = arrival.bend.mean(0, keepdim=True)
+    differs, visible = found_there(arrival, draft.flows)
     cues = [
+        compress(differs, 2),
+        compress(length(differs) / (1 + length(chord) / 8), 2),
+        visible * 2 - 1,
         arrival.cover.clamp_max(3) - 1,
         arrival.visible * 2 - 1,
         arrival.sure * 2 - 1,
@@ -91,10 +124,10 @@ def _at(arrival: Arrival, t: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         inside(reached(flows[:, 0])) - 1,
         draft.mix / 2,
         compress(chord) / 2,
-        compress((chord - box_blur(chord, 1)) * 4),
-        compress(bend * 4),
-        compress((arrival.bend[:1] - arrival.bend[1:]) * 4),
-        compress((arrival.to_first - draft.flows[:1]) * 2),
+        compress(chord - box_blur(chord, 1), 4),
+        compress(bend, 4),
+        compress(arrival.bend[:1] - arrival.bend[1:], 4),
+        compress(arrival.to_first - draft.flows[:1], 2),
         compress(chord - box_blur(chord, 4)),
     ]
     return flows[None], bend, draft.mix, torch.cat([cue.flatten(0, 1) for cue in cues])[None]

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ...layout import Planes
 from ...motion.canvas import Canvas
+from ...motion.layers import half_precision
 from ...motion.warp import size_of
 from .denoiser import SIGMA_MAX, Denoiser
 from .guide import Guide
@@ -38,21 +39,26 @@ class Mivid:
         return [SIGMA_MAX * (1 - step / steps) for step in range(steps)] + [0.0]
 
     def denoise(self, x: Tensor, sigma: float, condition: Condition) -> Tensor:
-        canvas, keyframes, clean = condition.canvas, condition.keyframes, x.clone()
-        noisy = decode(x[condition.masked], keyframes)
-        count = len(noisy[0])
-        sigmas = x.new_full((count,), sigma)
-        recipe, _ = self.network(canvas.luma(noisy), sigmas, condition.guide, count)
-        detail = canvas.spread(recipe.detail, canvas.frame)
-        luma_planes = 3 if canvas.layout.family == "rgb" else 1
-        made = decode(clean[condition.masked], keyframes)
-        for i in range(count):
-            mixed = canvas.mix(keyframes, recipe.flows[i], recipe.mix[i : i + 1], "bicubic")
-            for index, plane in enumerate(mixed):
-                if index < luma_planes:
-                    plane += detail[i]
-                if sigma < SIGMA_MAX:
-                    keep = canvas.spread(recipe.keep[i : i + 1], size_of(plane))
-                    plane.lerp_(noisy[index][i], keep)
-                made[index][i] = plane[0]
+        clean = x.clone()
+        made = self.make(condition, sigma, decode(x[condition.masked], condition.keyframes))
+        clean[condition.masked] = torch.cat([encode(planes) for planes in made])
         return clean
+
+    def make(
+        self, condition: Condition, sigma: float = SIGMA_MAX, noisy: Planes | None = None
+    ) -> list[Planes]:
+        """Each masked frame, clean. The first step needs no noisy ones."""
+        canvas, guide, count = condition.canvas, condition.guide, len(condition.guide.t)
+        luma = canvas.luma(noisy) if noisy else None
+        with half_precision(guide.t.device):
+            recipe, _ = self.network(luma, torch.full_like(guide.t, sigma), guide, count)
+        detail = canvas.spread(recipe.detail, canvas.frame)
+        made = []
+        for i in range(count):
+            planes = canvas.mix(condition.keyframes, recipe.flows[i], recipe.mix[i : i + 1])
+            for plane in planes[: 3 if canvas.layout.family == "rgb" else 1]:
+                plane += detail[i]
+            for plane, own in zip(planes, noisy or (), strict=False):
+                plane.lerp_(own[i], canvas.spread(recipe.keep[i : i + 1], size_of(plane)))
+            made.append(planes)
+        return made

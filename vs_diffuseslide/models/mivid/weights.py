@@ -1,20 +1,18 @@
-"""The weights file: one safetensors file with the motion estimator and the denoiser."""
+"""The weights file: the networks' tensors, and the configuration that builds them."""
 
-import os
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import nn
 
 from ...errors import Refusal
 from ...motion.estimator import MotionEstimator
+from ...stored import Format
 from .denoiser import Denoiser
+from .published import Published
 
 BUNDLED = Path(__file__).with_name("mivid.safetensors")
-FORMAT = "vs-diffuseslide weights"
-VERSION = 1
+WEIGHTS = Format("weights", 1)
 
 
 class Networks(nn.Module):
@@ -24,36 +22,31 @@ class Networks(nn.Module):
         self.denoiser = Denoiser()
 
 
-def load_weights(path: Path = BUNDLED) -> Networks:
+def load_weights(path: Path = BUNDLED) -> Networks | Published:
+    tensors, config = WEIGHTS.read(path)
     try:
-        with safe_open(path, "pt") as file:
-            header = file.metadata() or {}
-            if header.get("format") != FORMAT:
-                raise Refusal(f"{path} holds another program's weights")
-            if header.get("version") != str(VERSION):
-                raise Refusal(
-                    f"{path} has weights format {header.get('version')}, and this release reads "
-                    f"format {VERSION}: upgrade vs-diffuseslide"
-                )
-            tensors = {name: file.get_tensor(name).float() for name in file.keys()}  # noqa: SIM118
-    except FileNotFoundError:
-        raise Refusal(f"the weights file {path} does not exist") from None
-    except (SafetensorError, OSError) as error:
-        raise Refusal(f"{path} is damaged or is not a safetensors file ({error})") from None
-    # On the meta device, building the networks draws nothing from the caller's random numbers.
-    with torch.device("meta"):
-        networks = Networks()
-    expected = {name: tensor.shape for name, tensor in networks.state_dict().items()}
-    found = {name: tensor.shape for name, tensor in tensors.items() if tensor.isfinite().all()}
-    if found != expected:
-        raise Refusal(f"{path} is damaged: its tensors do not fit the model")
-    networks.load_state_dict(tensors, assign=True)
+        # On the meta device, building a network draws nothing from the caller's random numbers.
+        with torch.device("meta"):
+            networks = _KINDS[config.pop("network")](**config)
+        networks.load_state_dict({name: x.float() for name, x in tensors.items()}, assign=True)
+    except (AssertionError, AttributeError, LookupError, RuntimeError, TypeError):
+        raise Refusal(f"{path} is damaged: its tensors do not fit its configuration") from None
+    if not all(x.isfinite().all() for x in tensors.values()):
+        raise Refusal(f"{path} is damaged: some of its values are not numbers")
     return networks
 
 
-def save_weights(networks: Networks, path: Path) -> None:
-    """Replace `path` in one step, so that an interruption never leaves half a file."""
-    tensors = {name: tensor.cpu().contiguous() for name, tensor in networks.state_dict().items()}
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    partial.write_bytes(save(tensors, {"format": FORMAT, "version": str(VERSION)}))
-    partial.replace(path)
+def load_networks(path: Path = BUNDLED) -> Networks:
+    if isinstance(networks := load_weights(path), Published):
+        raise Refusal(f"{path} was trained with --config paper, and has no motion estimator")
+    return networks
+
+
+def save_weights(networks: Networks | Published, path: Path) -> None:
+    config: dict[str, object] = {"network": "bundled"}
+    if isinstance(networks, Published):
+        config = {"network": "paper", "widths": networks.widths}
+    WEIGHTS.write(path, networks.state_dict(), config)
+
+
+_KINDS: dict[str, type[Networks | Published]] = {"bundled": Networks, "paper": Published}

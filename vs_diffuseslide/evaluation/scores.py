@@ -1,0 +1,66 @@
+"""How like the true frame a made one is."""
+
+from math import log10
+
+import numpy as np
+import torch
+import vapoursynth as vs
+from torch import Tensor
+
+from ..errors import needing
+from ..training.losses import Perceptual
+
+type Scores = dict[str, float]
+
+METRICS = {"psnr": "PSNR", "ssim": "SSIM", "lpips": "LPIPS", "haarpsi": "HaarPSI"}
+_CENTRE = (256, 448)
+
+
+def luma(frame: vs.VideoFrame) -> Tensor:
+    """From 0 to 1, at the frame's own depth."""
+    form = frame.format
+    planes = [torch.from_numpy(np.array(frame[p], np.float32)) for p in range(form.num_planes)]
+    if form.color_family == vs.RGB:
+        planes = [0.2126 * planes[0] + 0.7152 * planes[1] + 0.0722 * planes[2]]
+    return planes[0][None, None] / (
+        1 if form.sample_type == vs.FLOAT else 2**form.bits_per_sample - 1
+    )
+
+
+def rgb(frame: vs.VideoFrame) -> Tensor:
+    """As (3, height, width) bytes. Untagged YUV is taken as BT.709."""
+    blank = vs.core.std.BlankClip(None, frame.width, frame.height, frame.format.id, length=1)
+    matrix = 0 if frame.format.color_family == vs.RGB else 1
+    clip = blank.std.ModifyFrame(blank, lambda n, f: frame)
+    planes = clip.resize.Bicubic(format=vs.RGB24, matrix_in=matrix).get_frame(0)
+    return torch.from_numpy(np.stack([np.asarray(planes[p]) for p in range(3)]))
+
+
+def psnr(made: vs.VideoFrame, true: vs.VideoFrame) -> float:
+    """Of luma. Identical frames score 100."""
+    return -10 * log10(max(float((luma(made) - luma(true)).square().mean()), 1e-10))
+
+
+class Judge:
+    """LPIPS is also a training loss. HaarPSI is not, and so checks it."""
+
+    def __init__(self) -> None:
+        with needing("train"):
+            import piq
+        self._piq, self._perceptual = piq, Perceptual()
+
+    @torch.inference_mode()
+    def score(self, made: vs.VideoFrame, true: vs.VideoFrame, closely: bool) -> Scores:
+        """PSNR and SSIM of luma and, if `closely`, LPIPS and HaarPSI of the centre."""
+        lumas = [luma(frame).clamp(0, 1) for frame in (made, true)]
+        scores = {"psnr": self._piq.psnr(*lumas), "ssim": self._piq.ssim(*lumas, downsample=False)}
+        if closely:
+            a, b = (_centre(rgb(frame))[None] / 255 for frame in (made, true))
+            scores["lpips"] = self._perceptual(a * 2 - 1, b * 2 - 1)[1]
+            scores["haarpsi"] = self._piq.haarpsi(a, b)
+        return {name: float(score) for name, score in scores.items()}
+
+
+def _centre(picture: Tensor) -> Tensor:
+    top, left = (max(0, (n - m) // 2) for n, m in zip(picture.shape[1:], _CENTRE, strict=True))
+    return picture[:, top : top + _CENTRE[0], left : left + _CENTRE[1]]

@@ -1,0 +1,54 @@
+"""The `adapt` command."""
+
+import logging
+import time
+from pathlib import Path
+
+import torch
+import vapoursynth as vs
+from tqdm import tqdm
+
+from ..engine.devices import choose_device
+from ..errors import Refusal, cause_of
+from ..media.footage import TAKE, as_yuv, find_takes, frames_of, open_source
+from ..models.mivid.weights import BUNDLED, load_networks, save_weights
+from ..training.adaptation import adapt
+from ..training.footage import Clip
+
+log = logging.getLogger("vs_diffuseslide")
+
+_STRETCHES = 8
+
+
+def adapt_to(
+    source: Path, out: Path, start: Path | None, seconds: float, seed: int, device: str | None
+) -> None:
+    torch.set_flush_denormal(True)
+    networks = load_networks(start or BUNDLED).to(choose_device(device))
+    try:
+        clip = open_source(source)
+        deadline = time.monotonic() + seconds
+        clips = _stretches(clip, device)
+    except vs.Error as error:
+        raise Refusal(f"{source}: {cause_of(error)}") from None
+    with tqdm(total=100, bar_format="{l_bar}{bar}| {remaining} left") as bar:
+        done = adapt(networks, clips, deadline, seed, lambda t: bar.update(int(100 * t) - bar.n))
+    gain = done.after - done.before
+    log.warning(
+        "After %d steps, the %d frames held out went from %.2f to %.2f dB (%+.2f)",
+        *(done.steps, done.frames, done.before, done.after, gain),
+    )
+    if gain > 0:
+        save_weights(done.networks, out)
+    log.warning("Wrote %s" if gain > 0 else "That is no gain, so %s was not written", out)
+
+
+def _stretches(clip: vs.VideoNode, device: str | None) -> list[Clip]:
+    """The whole of a short clip, and evenly spread parts of a long one."""
+    parts = [clip]
+    if len(clip) > TAKE * _STRETCHES:
+        starts = (
+            (2 * n + 1) * len(clip) // (2 * _STRETCHES) - TAKE // 2 for n in range(_STRETCHES)
+        )
+        parts = [clip[start : start + TAKE] for start in starts]
+    return [frames_of(as_yuv(part), take) for part in parts for take in find_takes(part, device)]

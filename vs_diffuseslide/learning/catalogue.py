@@ -1,0 +1,92 @@
+"""The takes in a folder of footage, found once, and divided between training and validation."""
+
+import json
+import logging
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatch
+from hashlib import blake2b
+from pathlib import Path
+from random import Random
+
+from tqdm import tqdm
+
+from ..errors import Refusal
+from ..media.destination import writing
+from ..media.footage import Take, survey
+from ..media.listing import footage_in
+from ..media.sequences import files_of
+from .processes import Processes
+
+log = logging.getLogger("vs_diffuseslide")
+
+_MOST_HELD_OUT = 8
+
+
+def catalogue(folder: Path, index: Path, processes: Processes) -> list[Take]:
+    """Each process surveys its share of the sources. `index` keeps the findings for a rerun."""
+    if not (sources := footage_in(folder)):
+        raise Refusal(f"{folder} has no videos or numbered pictures")
+    found = {}
+    share = sources[processes.rank :: processes.count]
+    for source in tqdm(share, "Finding shots", unit="clip", disable=not processes.leads):
+        try:
+            found[source] = _takes(source, index, str(processes.device))
+        except Refusal as refusal:
+            log.warning("Skipped: %s", refusal)
+    for part in processes.gather(found):
+        found |= part
+    if not found:
+        raise Refusal(f"nothing in {folder} can be used")
+    return [Take(source, frames) for source in sorted(found) for frames in found[source]]
+
+
+def _takes(source: Path, index: Path, device: str) -> list[list[int]]:
+    stamps = [(file.stat().st_size, file.stat().st_mtime_ns) for file in files_of(source)]
+    record = index / f"{digest([str(source.resolve()), stamps])}.json"
+    if not record.exists():
+        takes = survey(source, index, device)
+        with writing(record, True) as partial:
+            partial.write_text(json.dumps(takes))
+    return json.loads(record.read_text())
+
+
+def digest(value: object) -> str:
+    return blake2b(json.dumps(value).encode(), digest_size=12).hexdigest()
+
+
+def divide(takes: list[Take], folder: Path, held: Sequence[str]) -> tuple[list[Take], list[Take]]:
+    """Those to train on, and a few from other clips. `held` are wildcards for those clips' names."""
+    names = {take.source: _name(take.source, folder) for take in takes}
+    if held:
+        apart = {
+            source
+            for source, name in names.items()
+            if any(fnmatch(text, pattern) for text in (name, Path(name).name) for pattern in held)
+        }
+        if not 0 < len(apart) < len(names):
+            raise Refusal(f"--validation must match some of the clips in {folder}, but not all")
+    else:
+        families = {source: _family(name) for source, name in names.items()}
+        families = families if len(set(families.values())) > 1 else names
+        kinds = sorted(set(families.values()))
+        chosen = Random(0).sample(kinds, min(len(kinds) - 1, len(kinds) // 20 + 1, _MOST_HELD_OUT))
+        apart = {source for source, family in families.items() if family in chosen}
+    if not apart:
+        if len(takes) < 2:
+            raise Refusal(f"{folder} has one short shot, and none to validate on: use adapt")
+        return takes[:-1], takes[-1:]
+    checks = [take for take in takes if take.source in apart]
+    checks = Random(0).sample(checks, min(len(checks), _MOST_HELD_OUT))
+    return [take for take in takes if take.source not in apart], checks
+
+
+def _name(source: Path, folder: Path) -> str:
+    """Pictures go by their folder's name, unless they lie at the top."""
+    name = source.relative_to(folder)
+    return (name if source.is_file() or len(name.parts) == 1 else name.parent).as_posix()
+
+
+def _family(name: str) -> str:
+    """Parts of one recording: UCF101's v_Dive_g01_c01 and _c02, or a DAVIS clip at two sizes."""
+    return re.sub(r"_c[0-9]+$", "", Path(name).stem)

@@ -1,0 +1,144 @@
+"""The `train` command. Its folder, beside the weights, has the checkpoint, curves and pictures."""
+
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from hashlib import blake2b
+from pathlib import Path
+
+import torch
+from filelock import FileLock, Timeout
+from PIL import Image
+from tqdm import tqdm
+
+from ..errors import Refusal
+from ..media.footage import Takes
+from ..models.mivid.published import Published
+from ..models.mivid.weights import BUNDLED, Networks, load_weights, save_weights
+from ..plots import Line, chart
+from ..training.examples import Segment
+from ..training.recipe import Recipe
+from ..training.runs import Run, untrained
+from ..training.validation import Sample, mean_psnr, middle_of, rebuild
+from .catalogue import catalogue, digest, divide
+from .processes import Processes, joined
+
+log = logging.getLogger("vs_diffuseslide")
+
+CHECKPOINT_SECONDS = 30.0
+
+
+@dataclass(frozen=True)
+class Training:
+    footage: Path
+    out: Path
+    recipe: Recipe
+    start: Path | None = None
+    """Weights to go on from. The default is the bundled ones, or for the paper's model none."""
+    from_scratch: bool = False
+    validation: Sequence[str] = ()
+    device: str | None = None
+    restart: bool = False
+
+    @property
+    def folder(self) -> Path:
+        return self.out.with_name(f"{self.out.name}.training")
+
+
+def train(job: Training) -> None:
+    torch.set_flush_denormal(True)
+    with joined(job.device) as processes, ExitStack() as held:
+        networks, index = _starting_point(job), job.folder / "index"
+        index.mkdir(parents=True, exist_ok=True)
+        checkpoint = job.folder / "checkpoint.safetensors"
+        if processes.leads:
+            try:
+                held.enter_context(FileLock(job.folder / "lock", timeout=0))
+            except Timeout:
+                raise Refusal(f"another run is writing {job.out}") from None
+            if job.restart:
+                checkpoint.unlink(missing_ok=True)
+        takes = catalogue(job.footage, index, processes)
+        learnt, checked = divide(takes, job.footage, job.validation)
+        weights = b"".join(x.numpy().tobytes() for x in networks.state_dict().values())
+        inputs: dict[str, object] = {
+            "footage": digest([(str(t.source.relative_to(job.footage)), t.frames) for t in learnt]),
+            "starting weights": blake2b(weights).hexdigest() if _start(job) else None,
+        }
+        run = Run(networks.to(processes.device), Takes(learnt, index), job.recipe)
+        if checkpoint.exists():
+            run.resume(checkpoint, inputs)
+        checks = [middle_of(clip) for clip in Takes(checked, index)] if processes.leads else []
+        if processes.leads:
+            names = sorted({str(take.source.relative_to(job.footage)) for take in checked})
+            log.warning("Training on %d takes. Validating on %s", len(learnt), ", ".join(names))
+        _go_on(job, run, checks, checkpoint, inputs, processes)
+        if processes.leads:
+            save_weights(run.result(), job.out)
+            checkpoint.unlink()
+            first, last = (run.scores[i]["psnr"] for i in (0, -1))
+            log.warning("Wrote %s. Validation went from %.2f to %.2f dB", job.out, first, last)
+
+
+def _start(job: Training) -> Path | None:
+    return job.start or (None if job.from_scratch or job.recipe.config == "paper" else BUNDLED)
+
+
+def _starting_point(job: Training) -> Networks | Published:
+    networks = load_weights(start) if (start := _start(job)) else untrained(job.recipe)
+    if isinstance(networks, Published) != (job.recipe.config == "paper"):
+        raise Refusal(f"{start} is not for --config {job.recipe.config}")
+    return networks
+
+
+def _go_on(
+    job: Training,
+    run: Run,
+    checks: list[Segment],
+    checkpoint: Path,
+    inputs: dict[str, object],
+    processes: Processes,
+) -> None:
+    total, saved = job.recipe.steps, time.monotonic()
+    parts = min(total // 500 + 1, 20)
+    due = {total * n // parts for n in range(parts + 1)}
+    with tqdm(total=total, initial=run.steps, unit="step", disable=not processes.leads) as bar:
+        while True:
+            checking = run.steps in due - {score["step"] for score in run.scores}
+            if processes.leads and checking:
+                _validate(run, checks, job.folder)
+            if processes.leads and (checking or time.monotonic() - saved > CHECKPOINT_SECONDS):
+                run.save(checkpoint, inputs)
+                saved = time.monotonic()
+            if run.steps == total:
+                return
+            bar.set_postfix(loss=f"{run.step():.3f}", refresh=False)
+            bar.update()
+
+
+def _validate(run: Run, checks: list[Segment], folder: Path) -> None:
+    result = run.result()
+    samples = [list(rebuild(result, [segment])) for segment in checks]
+    psnr = mean_psnr(sample for clip in samples for sample in clip)
+    run.scores.append({"step": run.steps, "psnr": psnr})
+    log.warning("Step %d: %.2f dB on validation", run.steps, psnr)
+    save_weights(result, folder / "latest.safetensors")
+    _contact_sheet([clip[len(clip) // 2] for clip in samples]).save(folder / "samples.png")
+    panels = {"Losses": _lines(run.losses), "Validation, dB": _lines(run.scores)}
+    curves = chart({title: lines for title, lines in panels.items() if lines}, "Step")
+    (folder / "curves.svg").write_text(curves, "utf-8")
+
+
+def _lines(rows: list[dict[str, float]]) -> dict[str, Line]:
+    names = [name for row in rows[:1] for name in row if name != "step"]
+    return {name: {row["step"]: row[name] for row in rows} for name in names}
+
+
+def _contact_sheet(samples: list[Sample]) -> Image.Image:
+    """A row for each: the made frame, then the true one."""
+    rows = [torch.cat([sample.made, sample.true], 3)[0].permute(1, 2, 0) for sample in samples]
+    width = max(row.shape[1] for row in rows)
+    sheet = torch.cat([torch.nn.functional.pad(r, (0, 0, 0, width - r.shape[1])) for r in rows])
+    return Image.fromarray((sheet * 127.5 + 128).clamp(0, 255).byte().numpy())

@@ -1,0 +1,44 @@
+"""Everything that decides what a training run learns. No torch, so mistakes are refused at once."""
+
+from dataclasses import dataclass
+from math import cos, isfinite, pi
+
+from ..errors import Refusal, require_choice
+
+MASKINGS = ("hybrid", "random", "motion", "curriculum")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    config: str
+    steps: int
+    rate: float
+    """The learning rate at its peak."""
+    batch: int
+    """For each process."""
+    perceptual: float = 1
+    """Scales the losses that need VGG16."""
+    masking: str = "hybrid"
+    seed: int = 0
+    bfloat16: bool = False
+
+    def __post_init__(self) -> None:
+        require_choice("masking", self.masking, MASKINGS)
+        for name in ("steps", "rate", "batch"):
+            if not (isfinite(value := getattr(self, name)) and value > 0):
+                raise Refusal(f"--{name} must be above 0, not {value}")
+        if not (isfinite(self.perceptual) and self.perceptual >= 0):
+            raise Refusal(f"--perceptual must be 0 or more, not {self.perceptual}")
+
+    def rate_at(self, step: int, progress: float) -> float:
+        """Cosine annealing, as published. Otherwise the rate rises, holds for half, and falls."""
+        if self.config == "paper":
+            return self.rate * (1 + cos(pi * progress)) / 2
+        return self.rate * min((step + 1) / 30, 1, 2.02 - 2 * progress)
+
+
+RECIPES = {
+    "denoiser": Recipe(config="denoiser", steps=4000, rate=3e-4, batch=6),
+    "motion": Recipe(config="motion", steps=4000, rate=3e-4, batch=4, perceptual=0),
+    "paper": Recipe(config="paper", steps=20_000, rate=1e-4, batch=8, seed=42),
+}

@@ -1,0 +1,84 @@
+"""Scores on frames that training never sees."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import torch
+from torch import Tensor
+
+from ..models.mivid.denoiser import SIGMA_MAX, compose
+from ..models.mivid.published import CELL, SEGMENT, Published
+from ..models.mivid.weights import Networks
+from ..motion.warp import halve, resize, size_of
+from ..sampling import keyed_noise
+from ..sampling.ancestral import sample_ancestrally
+from .examples import Segment, draft_segment
+from .footage import SIZE, Clip, to_picture, to_rgb
+from .losses import squared
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A masked frame as RGB from -1 to 1."""
+
+    made: Tensor
+    true: Tensor
+
+    @property
+    def psnr(self) -> float:
+        """Of luma."""
+        weights = self.made.new_tensor([0.2126, 0.7152, 0.0722]).view(3, 1, 1) * 219 / 255 / 2
+        error = ((self.made - self.true) * weights).sum(1, keepdim=True)
+        return float(-10 * squared(error).clamp_min(1e-10).log10())
+
+
+def mean_psnr(samples: Iterable[Sample]) -> float:
+    return fmean(sample.psnr for sample in samples)
+
+
+def middle_of(clip: Clip) -> Segment:
+    """The centre of a shot's middle frames, with every second one masked."""
+    count = min(SEGMENT, len(clip) - 1 | 1)
+    rows, columns = (min(a, b) // CELL * CELL for a, b in zip(SIZE, size_of(clip), strict=True))
+    start, top, left = (
+        (n - m) // 2 for n, m in zip(clip[:, 0].shape, (count, rows, columns), strict=True)
+    )
+    frames = to_picture(clip[start : start + count, :, top : top + rows, left : left + columns])
+    visible, masked = (range(first, count, 2) for first in (0, 1))
+    return Segment({n: frames[n, None] for n in visible}, {n: frames[n, None] for n in masked})
+
+
+@torch.no_grad()
+def rebuild(networks: Networks | Published, segments: Sequence[Segment]) -> Iterator[Sample]:
+    for segment in segments:
+        if isinstance(networks, Published):
+            yield from _sampled(networks, segment)
+        else:
+            yield from _refined(networks, segment)
+
+
+def _refined(networks: Networks, segment: Segment) -> Iterator[Sample]:
+    for pair in draft_segment(networks.motion, segment):
+        for guide, true in pair:
+            recipe, _ = networks.denoiser(None, true.new_tensor(SIGMA_MAX), guide)
+            luma, chroma = compose(recipe, guide, None)
+            chroma = true[:, 1:] + resize(chroma - halve(true[:, 1:]), size_of(luma))
+            yield Sample(to_rgb(torch.cat([luma, chroma], 1)).cpu(), to_rgb(true).cpu())
+
+
+def _sampled(network: Published, segment: Segment) -> Iterator[Sample]:
+    frames, device = segment.visible | segment.masked, next(network.parameters()).device
+    true = to_rgb(torch.cat([frames[time] for time in sorted(frames)])).to(device)
+    hidden = [time in segment.masked for time in sorted(frames)]
+    masked = torch.tensor(hidden, device=device).view(1, 1, -1, 1, 1)
+    clean = true.transpose(0, 1)[None]
+    made = sample_ancestrally(
+        clean,
+        masked,
+        lambda z, signal: network(z, masked, z.new_tensor(signal)),
+        steps=4,
+        draw=lambda level: keyed_noise(clean.shape, "validation", level).to(device),
+    )
+    for n in (n for n, is_hidden in enumerate(hidden) if is_hidden):
+        yield Sample(made[:, :, n].cpu(), true[n, None].cpu())
