@@ -5,10 +5,9 @@ import pytest
 import torch
 import vapoursynth as vs
 from helpers import drawn, planes, terrain
-from torch.nn import functional as F
 
 from vs_diffuseslide import Settings, interpolate, kernels
-from vs_diffuseslide.engine.masks import grow
+from vs_diffuseslide.engine.masks import differ, grow
 from vs_diffuseslide.layout import Layout
 from vs_diffuseslide.motion import choice, matcher, paths, polish, warp
 from vs_diffuseslide.motion.canvas import Canvas
@@ -36,6 +35,8 @@ CASES = {
     "mix": lambda: mixed((37, 50), 1),
     "mix from far outside": lambda: mixed((32, 33), 30),
     "neighbours": lambda: warp.neighbours(noise(2, 2, 5, 6), (1, 8), noise(2, 3, 2, 5, 6)),
+    "grow": lambda: grow(noise(2, 2, 7, 40) > 2, 3).float(),
+    "differ": lambda: differ(noise(1, 1, 5, 9), noise(1, 1, 5, 10)[..., 1:], 0.7).float(),
     "compress": lambda: warp.compress(noise(2, 3, 5, 7, scale=50), 4),
     "distances": lambda: warp.distances(noise(2, 5, 2, 4, 6), noise(2, 2, 4, 6), 2),
     "splat": lambda: paths.splat(noise(2, 3, 9, 8), noise(2, 2, 9, 8, scale=5)),
@@ -61,18 +62,11 @@ def test_a_flow_that_is_not_a_number_reads_nothing_outside_the_picture():
     with torch.no_grad():
         for read in (
             warp.warp(torch.ones(2, 1, 8, 8), flow),
-            kernels.resampling.mix(
-                torch.ones(2, 1, 32, 32), flow, torch.zeros(1, 1, 8, 8), (32, 32)
+            *kernels.warping.mix(
+                [torch.ones(2, 1, 32, 32)], flow, torch.zeros(1, 1, 8, 8), (32, 32)
             ),
         ):
             assert ((read - 1).abs() < 1e-4).logical_or(read.isnan()).all()
-
-
-@pytest.mark.parametrize("radius", [1, 2, 3, 8])
-def test_masks_grow_by_a_square(radius):
-    mask = noise(2, 1, 7, 40) > 2
-    expected = F.max_pool2d(mask.float(), 2 * radius + 1, 1, radius) > 0
-    assert torch.equal(grow(mask, radius), expected)
 
 
 @pytest.mark.parametrize("settings", [Settings(), Settings(steps=2)])

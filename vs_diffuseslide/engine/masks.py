@@ -4,7 +4,9 @@ from functools import reduce
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
+from .. import kernels
 from ..motion.warp import Size, size_of
 
 
@@ -13,18 +15,19 @@ def is_set(mask: Tensor) -> bool:
     return bool(mask.view(torch.uint8).amax())
 
 
+def differ(first: Tensor, second: Tensor, limit: float) -> Tensor:
+    if kernels.suit(first, second):
+        return kernels.masks.differ(first, second, limit)
+    return (first - second).abs_() > limit
+
+
 def grow(mask: Tensor, radius: int) -> Tensor:
-    """Dilate by a square, in steps that double."""
-    for axis in (2, 3):
-        reach = 0
-        while reach < radius and (rest := mask.shape[axis] - 1) > 0:
-            # Each pixel joins its neighbours both ways. At the border, too long a step skips some.
-            step, source, mask = min(reach + 1, radius - reach, rest), mask, mask.clone()
-            kept, bytes_, source = rest + 1 - step, mask.view(torch.uint8), source.view(torch.uint8)
-            bytes_.narrow(axis, step, kept).bitwise_or_(source.narrow(axis, 0, kept))
-            bytes_.narrow(axis, 0, kept).bitwise_or_(source.narrow(axis, step, kept))
-            reach += step
-    return mask
+    """Dilate by a square."""
+    if mask.is_cpu and kernels.suit():
+        return kernels.masks.grow(mask, radius)
+    side = 2 * radius + 1
+    tall = F.max_pool2d(mask.float(), (side, 1), 1, (radius, 0))
+    return F.max_pool2d(tall, (1, side), 1, (0, radius)) > 0
 
 
 def to_size(mask: Tensor, size: Size) -> Tensor:

@@ -11,7 +11,7 @@ from ..layout import Planes
 from ..motion.canvas import Canvas
 from ..motion.paths import Alignment
 from ..motion.warp import Size, box_blur, halve, per_keyframe, sample, size_of, warp
-from .masks import grow, is_set, to_size
+from .masks import differ, grow, is_set, to_size
 
 _STEADY = 2.5 / 255
 """The coding noise that a fixed pixel may have."""
@@ -20,12 +20,8 @@ _FRINGE = 2
 """Pixels round an overlay that anti-aliasing and resampling mix with it."""
 
 
-def _above(x: Tensor, limit: float) -> Tensor:
-    return x > limit
-
-
 def steady_pixels(first: Tensor, second: Tensor) -> Tensor:
-    return _above((first - second).abs_().neg_(), -_STEADY)
+    return ~differ(first, second, _STEADY)
 
 
 def find_overlays(
@@ -46,15 +42,15 @@ def find_overlays(
         for i in range(max(key - 2, 0), min(key + 1, len(runs))):
             if telling[i]:
                 fixed |= runs[i]
-        edges = fixed & _above(box_blur(own, 2).sub_(own).abs_(), _EDGE)
+        edges = fixed & differ(own, box_blur(own, 2), _EDGE)
         # What leaves the frame is no evidence.
         (height, width), x, y = size_of(own), sign * pan[0], sign * pan[1]
         here = ..., slice(max(-y, 0), height - max(y, 0)), slice(max(-x, 0), width - max(x, 0))
         there = ..., slice(max(y, 0), height + min(y, 0)), slice(max(x, 0), width + min(x, 0))
         seeds = torch.zeros_like(edges)
-        seeds[here] = edges[here] & _above((own[here] - other[there]).abs_(), 2 * _EDGE)
+        seeds[here] = edges[here] & differ(own[here], other[there], 2 * _EDGE)
         if is_set(seeds):
-            seeds &= _above(box_blur(seeds.view(torch.uint8).float(), 3), 0.12)
+            seeds &= box_blur(seeds.view(torch.uint8).float(), 3) > 0.12
         if is_set(seeds):
             # Edges that motion happens to explain belong too, if they are joined to the rest.
             for _ in range(3):

@@ -7,7 +7,7 @@ from .. import kernels
 from ..layout import Planes
 from ..motion.canvas import Canvas
 from ..motion.warp import sample, size_of
-from .masks import grow, is_set, to_size
+from .masks import differ, grow, is_set, to_size
 
 _MARGIN = 3
 """The flow is a little unsure of an object's outline, so this much round solid parts counts."""
@@ -19,7 +19,7 @@ class Stillness:
         self._levels = [plane.aminmax() for plane in keyframes]
         changes: dict[tuple[int, int], Tensor] = {}
         for plane in keyframes:
-            differs = (plane[:1] - plane[1:]).bool()
+            differs = differ(plane[:1], plane[1:], 0.0)
             changes[size_of(plane)] = differs | changes.get(size_of(plane), differs)
         self._changed = changed = changes.pop(canvas.frame)
         for smaller in changes.values():
@@ -28,7 +28,7 @@ class Stillness:
         self._same = grow(~grow(changed, 2), 2)
         self._nowhere = changed.is_cpu and not is_set(self._same)
         if not self._nowhere:
-            self._bars, self._near = _bars(changed), grow(self._same, _MARGIN + 1)
+            self._bars = _bars(changed)
 
     def keep(self, made: Planes, flows: Tensor) -> Planes:
         # Sharp resampling overshoots, and must not make levels that neither keyframe has.
@@ -50,7 +50,7 @@ class Stillness:
         luma = self._keyframes[canvas.layout.brightest]
         if kernels.suit(luma, flows):
             covers = canvas.padded(canvas.frame)
-            return kernels.resampling.crossings(luma, changed, self._near, flows, covers)
+            return kernels.warping.crossings(luma, changed, flows, covers)
         positions = canvas.positions(flows, canvas.frame)
         seen = sample(torch.cat([luma, changed.expand_as(luma)], 1), positions, "nearest")
         (first, left), (second, arrived) = seen

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 if TYPE_CHECKING:
-    from . import cues, matching, resampling
+    from . import cues, masks, matching, resampling, warping
 
-__all__ = ["cues", "matching", "resampling", "suit"]
+__all__ = ["cues", "masks", "matching", "resampling", "suit", "warping"]
 
 
 def suit(*tensors: Tensor) -> bool:

@@ -15,11 +15,11 @@ _POWERS = ((-0.75, 1.25, -1.25, 0.75), (1.5, -2.25, 1.5, -0.75), (-0.75, 0, 0.75
 
 
 @intrinsic
-def _patch(_: Any, plane: Any, start: Any, stride: Any, wide: Any, tall: Any) -> Any:  # noqa: ANN401
+def _patch(_: Any, address: Any, start: Any, stride: Any, wide: Any, tall: Any) -> Any:  # noqa: ANN401
     """The weighted sum of the 4x4 samples from `start` on."""
 
     def generate(context: Any, code: Any, signature: Any, arguments: Any) -> Any:  # noqa: ANN401
-        data = context.make_array(signature.args[0])(context, code, arguments[0]).data
+        data = code.inttoptr(arguments[0], ir.FloatType().as_pointer())
 
         def pick(vector: Any, *lanes: int) -> Any:  # noqa: ANN401
             return code.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), 4)(lanes))
@@ -43,25 +43,31 @@ def _patch(_: Any, plane: Any, start: Any, stride: Any, wide: Any, tall: Any) ->
         total = code.fadd(total, pick(total, 2, 3, 0, 1))
         return code.extract_element(code.fadd(total, pick(total, 1, 0, 3, 2)), ir.IntType(32)(0))
 
-    return numba.float32(plane, numba.int64, numba.int64, numba.float32, numba.float32), generate
+    return numba.float32(
+        numba.uintp, numba.int64, numba.int64, numba.float32, numba.float32
+    ), generate
 
 
 @inline
-def read_row(plane: Array, xs: Array, ys: Array, left: Array, top: Array, out: Array) -> None:
-    """Read a plane at some positions. All but `plane` are overwritten."""
-    height, width = plane.shape
+def read_row(plane: Array, xs: Array, ys: Array, cells: Array, edge: Array, out: Array) -> None:
+    """Read a plane at some positions. They are overwritten.
+
+    `cells` is room for three rows of integers, and `edge` for sixteen samples.
+    """
+    (height, width), left, top, beyond = plane.shape, cells[0], cells[1], cells[2]
     for i in range(len(xs)):
         x, y = min(max(xs[i], f32(-2)), f32(width + 1)), min(max(ys[i], f32(-2)), f32(height + 1))
         left[i], top[i] = np.int32(np.floor(x)) - 1, np.int32(np.floor(y)) - 1
         xs[i], ys[i] = x - np.floor(x), y - np.floor(y)
-    edge = np.empty(16, f32)
+    address, outside = plane.ctypes.data, 0
     for i in range(len(xs)):
-        x, y = left[i], top[i]
-        if 0 <= x < width - 3 and 0 <= y < height - 3:
-            out[i] = _patch(plane, y * width + x, width, xs[i], ys[i])
+        if (left[i] >= 0) & (left[i] < width - 3) & (top[i] >= 0) & (top[i] < height - 3):
+            out[i] = _patch(address, top[i] * width + left[i], width, xs[i], ys[i])
         else:
-            for k in range(16):
-                edge[k] = plane[
-                    bounded(y + k // 4, 0, height - 1), bounded(x + k % 4, 0, width - 1)
-                ]
-            out[i] = _patch(edge, 0, 4, xs[i], ys[i])
+            beyond[outside] = i
+            outside += 1
+    for i in beyond[:outside]:
+        for k in range(16):
+            row, column = top[i] + k // 4, left[i] + k % 4
+            edge[k] = plane[bounded(row, 0, height - 1), bounded(column, 0, width - 1)]
+        out[i] = _patch(edge.ctypes.data, 0, 4, xs[i], ys[i])

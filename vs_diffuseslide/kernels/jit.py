@@ -16,6 +16,9 @@ f32, index, prange = np.float32, np.uint32, numba.prange
 """Numba widens to 64 bits at any literal, and checks every signed index for a negative value."""
 
 _ARITHMETIC = {"fastmath": {"contract", "reassoc", "arcp", "nsz", "nnan"}, "error_model": "numpy"}
+_ONLY_PRANGE = dict.fromkeys(
+    ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion"), False
+)
 _ONE_AT_A_TIME = threading.Lock()
 """Numba's simplest thread pool aborts if two threads enter it."""
 
@@ -30,7 +33,9 @@ def inline[Function: Callable[..., Any]](function: Function) -> Function:
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
     """It is called with tensors, and runs on as many threads as torch does."""
-    compiled = numba.njit(function, parallel=True, nogil=True, cache=True, **_ARITHMETIC)
+    compiled = numba.njit(
+        function, parallel=dict(_ONLY_PRANGE), nogil=True, cache=True, **_ARITHMETIC
+    )
 
     def call(*arguments: object) -> None:
         with _ONE_AT_A_TIME:
@@ -49,7 +54,7 @@ def _plain(value: object) -> object:
 @inline
 def bounded(position: Any, least: int, most: int) -> Any:  # noqa: ANN401
     """A whole position in a range. As integers, even what is not a number ends up inside it."""
-    return index(min(max(np.int32(position), least), most))
+    return index(min(max(np.int32(position), np.int32(least)), np.int32(most)))
 
 
 @inline
@@ -61,11 +66,34 @@ def corner(position: Any, size: int) -> tuple[Any, Any, Any]:  # noqa: ANN401
 
 
 @inline
-def bilinear(plane: Array, across: Any, down: Any) -> Any:  # noqa: ANN401
-    """`across` and `down` are from `corner`."""
-    (left, right, wide), (top, bottom, tall) = across, down
-    upper = plane[top, left] + wide * (plane[top, right] - plane[top, left])
-    lower = plane[bottom, left] + wide * (plane[bottom, right] - plane[bottom, left])
+def follow(flow: Array, y: int, xs: Array, ys: Array) -> None:
+    """Where a flow sends each cell of row `y`."""
+    for i in range(len(xs)):
+        xs[i], ys[i] = flow[0, y, i] + f32(np.int32(i)), flow[1, y, i] + f32(y)
+
+
+@inline
+def locate(xs: Array, ys: Array, height: int, width: int, at: Array) -> None:
+    """Split positions into the flat index of the 2x2 samples round each, and the place in those.
+
+    Apart from the reads, which cannot be, this is vectorised. Sides must be 2 or more.
+    """
+    right, bottom, stride = np.int32(width - 2), np.int32(height - 2), np.int32(width)
+    for i in range(len(xs)):
+        x, y = min(max(xs[i], f32(0)), f32(width - 1)), min(max(ys[i], f32(0)), f32(height - 1))
+        left, top = (
+            min(max(np.int32(x), np.int32(0)), right),
+            min(max(np.int32(y), np.int32(0)), bottom),
+        )
+        xs[i], ys[i], at[i] = x - f32(left), y - f32(top), top * stride + left
+
+
+@inline
+def bilinear(flat: Array, at: Any, width: int, wide: Any, tall: Any) -> Any:  # noqa: ANN401
+    one, top = np.uint64(1), np.uint64(at)
+    bottom = top + np.uint64(width)
+    upper = flat[top] + wide * (flat[top + one] - flat[top])
+    lower = flat[bottom] + wide * (flat[bottom + one] - flat[bottom])
     return upper + tall * (lower - upper)
 
 

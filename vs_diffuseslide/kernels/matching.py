@@ -1,9 +1,11 @@
 """Finding and scoring candidates for each cell's motion."""
 
+from typing import Any
+
 import numpy as np
 from torch import Tensor
 
-from .jit import Array, bilinear, bounded, corner, f32, kernel, log1p, prange
+from .jit import Array, bilinear, bounded, f32, follow, index, inline, kernel, locate, log1p, prange
 
 
 def near_peaks(volume: Tensor, moments: Tensor, margin: float) -> tuple[Tensor, Tensor]:
@@ -35,7 +37,7 @@ def _near_peaks(rows: Array, moments: Array, margin: float, peaks: Array, sums: 
 def look_up(volume: Tensor, candidates: Tensor) -> Tensor:
     batch, count, _, height, width = candidates.shape
     out = volume.new_empty(batch, count, height, width)
-    _look_up(volume.view(batch, height, width, height, width), candidates, out)
+    _look_up(volume.view(batch, height, width, -1), candidates, out)
     return out
 
 
@@ -44,23 +46,47 @@ def _look_up(volume: Array, candidates: Array, out: Array) -> None:
     batch, count, height, width = out.shape
     for job in prange(batch * height):
         n, y = job // height, job % height
+        xs, ys, at = (
+            np.empty((count, width), f32),
+            np.empty((count, width), f32),
+            np.empty((count, width), index),
+        )
+        for k in range(count):
+            follow(candidates[n, k], y, xs[k], ys[k])
+            for x in range(width):  # Outside the picture the score falls to zero within one cell.
+                wide = min(max(min(xs[k, x] + f32(1), f32(width) - xs[k, x]), f32(0)), f32(1))
+                tall = min(max(min(ys[k, x] + f32(1), f32(height) - ys[k, x]), f32(0)), f32(1))
+                out[n, k, y, x] = wide * tall
+            locate(xs[k], ys[k], height, width, at[k])
         for x in range(width):
             scores = volume[n, y, x]
             for k in range(count):
-                u, v = candidates[n, k, 0, y, x] + f32(x), candidates[n, k, 1, y, x] + f32(y)
-                # Outside the picture the score falls to zero within one cell.
-                wide = min(max(min(u + f32(1), f32(width) - u), f32(0)), f32(1))
-                tall = min(max(min(v + f32(1), f32(height) - v), f32(0)), f32(1))
-                out[n, k, y, x] = (
-                    bilinear(scores, corner(u, width), corner(v, height)) * wide * tall
-                )
+                out[n, k, y, x] *= bilinear(scores, at[k, x], width, xs[k, x], ys[k, x])
 
 
 def mismatch(picture: Tensor, candidates: Tensor) -> Tensor:
     """The batch holds every pair forwards, and then every pair backwards."""
     out = picture.new_empty(candidates[:, :, 0].shape)
-    _mismatch(picture, candidates, out)
+    _mismatch(picture.flatten(2), candidates, out)
     return out
+
+
+@inline
+def _read(picture: Array, flow: Array, y: int, work: Array, at: Array) -> None:
+    """Row `y` of three flat planes along a flow, into the first three of five rows of `work`."""
+    _, height, width = flow.shape
+    xs, ys = work[3], work[4]
+    follow(flow, y, xs, ys)
+    locate(xs, ys, height, width, at)
+    for channel in range(3):
+        plane, made = picture[channel], work[channel]
+        for x in range(width):
+            made[x] = bilinear(plane, at[x], width, xs[x], ys[x])
+
+
+@inline
+def _apart(a: Array, b: Array, x: int) -> Any:  # noqa: ANN401
+    return abs(a[0, x] - b[0, x]) + abs(a[1, x] - b[1, x]) + abs(a[2, x] - b[2, x])
 
 
 @kernel
@@ -68,25 +94,21 @@ def _mismatch(picture: Array, candidates: Array, out: Array) -> None:
     batch, count, height, width = out.shape
     for job in prange(batch * height):
         n, y = job // height, job % height
-        own, other = picture[n], picture[(n + batch // 2) % batch]
+        own, other = (
+            picture[n, :, y * width : y * width + width].copy(),
+            picture[(n + batch // 2) % batch],
+        )
+        read, at = np.empty((5, width), f32), np.empty(width, index)
         for k in range(count):
-            made = out[n, k, y]
+            _read(other, candidates[n, k], y, read, at)
             for x in range(width):
-                across = corner(candidates[n, k, 0, y, x] + f32(x), width)
-                down = corner(candidates[n, k, 1, y, x] + f32(y), height)
-                made[x] = (
-                    abs(bilinear(other[0], across, down) - own[0, y, x])
-                    + abs(bilinear(other[1], across, down) - own[1, y, x])
-                    + abs(bilinear(other[2], across, down) - own[2, y, x])
-                )
-            for x in range(width):
-                made[x] = log1p(made[x] * f32(20))
+                out[n, k, y, x] = log1p(_apart(read, own, x) * f32(20))
 
 
 def differences(pairs: Tensor, candidates: Tensor) -> Tensor:
     """Between two pictures of three channels, each read along its own flow of each candidate."""
     out = pairs.new_empty(candidates[:, 0, :, 0].shape)
-    _differences(pairs, candidates, out)
+    _differences(pairs.flatten(3), candidates, out)
     return out
 
 
@@ -95,20 +117,16 @@ def _differences(pairs: Array, candidates: Array, out: Array) -> None:
     batch, count, height, width = out.shape
     for job in prange(batch * height):
         n, y = job // height, job % height
-        first, second = pairs[n, 0], pairs[n, 1]
+        first, second, at = (
+            np.empty((5, width), f32),
+            np.empty((5, width), f32),
+            np.empty(width, index),
+        )
         for k in range(count):
-            back, on = candidates[n, 0, k], candidates[n, 1, k]
+            _read(pairs[n, 0], candidates[n, 0, k], y, first, at)
+            _read(pairs[n, 1], candidates[n, 1, k], y, second, at)
             for x in range(width):
-                x0, y0 = (
-                    corner(back[0, y, x] + f32(x), width),
-                    corner(back[1, y, x] + f32(y), height),
-                )
-                x1, y1 = corner(on[0, y, x] + f32(x), width), corner(on[1, y, x] + f32(y), height)
-                out[n, k, y, x] = (
-                    abs(bilinear(first[0], x0, y0) - bilinear(second[0], x1, y1))
-                    + abs(bilinear(first[1], x0, y0) - bilinear(second[1], x1, y1))
-                    + abs(bilinear(first[2], x0, y0) - bilinear(second[2], x1, y1))
-                )
+                out[n, k, y, x] = _apart(first, second, x)
 
 
 def normal_equations(own: Tensor, moved: Tensor, flow: Tensor) -> Tensor:

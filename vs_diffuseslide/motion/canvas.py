@@ -81,10 +81,14 @@ class Canvas:
 
     def mix(self, keyframes: Planes, flows: Tensor, share: Tensor) -> Planes:
         """Read two keyframes along a flow each, and mix in `share` of the second."""
-        if kernels.suit(*keyframes, flows, share):
-            mix = kernels.resampling.mix
-            return [mix(plane, flows, share, self.padded(size_of(plane))) for plane in keyframes]
         sizes = {size_of(plane) for plane in keyframes}
+        if kernels.suit(*keyframes, flows, share):
+            alike = {size: [x for x in keyframes if size_of(x) == size] for size in sizes}
+            made = {
+                size: kernels.warping.mix(alike[size], flows, share, self.padded(size))
+                for size in sizes
+            }
+            return [made[size_of(plane)].pop(0) for plane in keyframes]
         fields = {size: (self.positions(flows, size), self.spread(share, size)) for size in sizes}
         mixed = []
         for plane in keyframes:

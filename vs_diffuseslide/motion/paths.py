@@ -116,7 +116,7 @@ def splat(values: Tensor, flow: Tensor) -> Tensor:
     The sums are integers, whose order cannot matter, so a GPU's atomic adds repeat exactly.
     """
     if kernels.suit(values, flow):
-        return kernels.resampling.splat(values, flow)
+        return kernels.warping.splat(values, flow)
     batch, channels, height, width = values.shape
     x, y = (flow + pixel_grid(flow)).unbind(1)
     # A margin of two cells collects whatever leaves the frame.

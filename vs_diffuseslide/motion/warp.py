@@ -67,8 +67,12 @@ def sample(source: Tensor, unit: Tensor, mode: str = "bilinear") -> Tensor:
 
 def warp(source: Tensor, flow: Tensor) -> Tensor:
     """Read `source` where `flow` points. A flow of another size is resized to fit."""
-    if kernels.suit(source, flow) and flow.shape[-1] <= source.shape[-1]:
-        return kernels.resampling.warp(source, flow)
+    if (
+        kernels.suit(source, flow)
+        and flow.shape[-2] <= source.shape[-2]
+        and min(size_of(source)) > 1
+    ):
+        return kernels.warping.warp(source, flow)
     return sample(source, reached(resize_flow(flow, size_of(source))))
 
 

@@ -21,7 +21,7 @@ def _smooth_noise(rng: Random, cells: int, size: Size) -> Tensor:
     return F.interpolate(values.view(1, 1, cells, cells), size, mode="bicubic")
 
 
-def _colour(rng: Random) -> Tensor:
+def plain_colour(rng: Random) -> Tensor:
     luma = rng.choice([rng.random(), rng.random(), rng.uniform(0.05, 0.2), rng.uniform(0.8, 0.95)])
     return torch.tensor([luma, rng.gauss(0, 0.08), rng.gauss(0, 0.08)]).view(1, 3, 1, 1)
 
@@ -41,10 +41,10 @@ def _stripes(rng: Random, size: Size) -> Tensor:
 def texture(rng: Random, clips: Sequence[Clip], size: Size, flat: float) -> Tensor:
     """A piece of real footage or, with probability `flat`, cartoon colours. Some get a fence."""
     if rng.random() < flat:
-        picture = _colour(rng).expand(1, 3, *size)
+        picture = plain_colour(rng).expand(1, 3, *size)
         for _ in range(rng.randrange(4)):
             field = _smooth_noise(rng, rng.randint(3, 7), size) - rng.random()
-            picture = picture.lerp(_colour(rng), (field * 30).clamp(0, 1))
+            picture = picture.lerp(plain_colour(rng), (field * 30).clamp(0, 1))
             if rng.random() < 0.4:
                 picture = picture * (field.abs() * 25).clamp(0.15, 1)
     else:
@@ -57,11 +57,11 @@ def texture(rng: Random, clips: Sequence[Clip], size: Size, flat: float) -> Tens
         piece = clip[frame : frame + 1, :, top : top + rows, left : left + columns]
         picture = resize(to_picture(piece), size)
         mean = picture.mean((2, 3), keepdim=True)
-        picture = (picture - mean) * log_uniform(rng, 0.6, 1.6) + mean.lerp(_colour(rng), 0.25)
+        picture = (picture - mean) * log_uniform(rng, 0.6, 1.6) + mean.lerp(plain_colour(rng), 0.25)
     if rng.random() < 0.1:
         band = (_smooth_noise(rng, 3, size) * 50 - 10).clamp(0, 1)
         picture = torch.where(band > 0.5, picture.lerp(picture.mean(), rng.random()), picture)
-        picture = picture.lerp(_colour(rng), _stripes(rng, size) * band)
+        picture = picture.lerp(plain_colour(rng), _stripes(rng, size) * band)
     return picture
 
 

@@ -11,7 +11,7 @@ import torch
 from ..motion.warp import Size
 from .footage import Clip
 from .scenes import Layer, Scene
-from .sprites import altered, log_uniform, outline, streak, texture
+from .sprites import altered, log_uniform, outline, plain_colour, streak, texture
 
 _BODIES = ["blob"] * 6 + ["box", "box", "wheel", "strokes"]
 
@@ -84,6 +84,8 @@ class Stage:
     def _actor(self) -> list[Layer]:
         """A body round the origin, and its limbs."""
         rng, (height, width) = self._rng, self.size
+        if rng.random() < 0.15:
+            return [self._token()]
         side = int(log_uniform(rng, 0.12, 1.3) * height)
         velocity = self._vector(log_uniform(rng, 4, 0.35 * width))
         angle = rng.choice([0, rng.uniform(0, 7), rng.uniform(0, 7)])
@@ -108,6 +110,15 @@ class Stage:
                         spin=1j * swing)
             )  # fmt: skip
         return layers
+
+    def _token(self) -> Layer:
+        """A small shape of one colour that outruns its own width, as a ball or a pointer does."""
+        rng = self._rng
+        side = int(log_uniform(rng, 0.1, 0.4) * self.size[0])
+        alpha = outline(rng, rng.choice(["blob", "box"]), side)
+        sprite = torch.cat([plain_colour(rng) * alpha, alpha], 1)
+        velocity = self._vector(side * rng.uniform(0.5, 1.8))
+        return Layer(sprite, 0j, velocity, angle=rng.choice([0, rng.uniform(0, 7)]))
 
     def _layer(self, kind: str, side: int, velocity: complex, angle: float, change: float) -> Layer:
         rng, size = self._rng, (side, side)
