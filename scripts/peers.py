@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from vs_diffuseslide.filters.arrays import clip_of
 
+RIFE = "RIFE 4.0"
+
 
 def blend(clip: vs.VideoNode, k: int) -> vs.VideoNode:
     following = clip[1:] + clip[-1]

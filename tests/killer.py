@@ -1,6 +1,7 @@
 """Run a command again and again, killing it at a random moment, and print how it ended each time.
 
-Usage: killer.py KILLS ARGUMENT... It forks after loading torch and the kernels, which is most of a run's time.
+Usage: killer.py KILLS ARGUMENT...
+It forks after loading torch and the kernels, which is most of a run's time.
 """
 
 import os

@@ -101,7 +101,8 @@ def test_two_processes_learn_together(folder, tmp_path):
     """Each prints its own weights' sum at the end. They agree only if gradients were shared."""
     script = tmp_path / "both.py"
     script.write_text(
-        "import sys; from vs_diffuseslide.cli import main; from vs_diffuseslide.training import runs\n"
+        "import sys; from vs_diffuseslide.cli import main\n"
+        "from vs_diffuseslide.training import runs\n"
         "step = runs.Run.step\n"
         "def told(run):\n"
         "    loss = step(run)\n"

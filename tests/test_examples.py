@@ -67,3 +67,17 @@ def test_the_review_overlay():
     difference = np.abs(luma(vs.get_output().clip, 1) - luma(script["clip"], 1))
     assert difference[:64].max() > 50 and not difference[100:].any()
     vs.clear_outputs()
+
+
+def test_the_mpv_script_on_a_clip_as_mpv_gives_it():
+    """It has no rate and all but no end, and only frames near the newest one can be had."""
+    source, asked = decoded(SAMPLE), []
+    endless = source.std.BlankClip(length=2**31 // 16, fpsnum=0, fpsden=1)
+    video_in = endless.std.FrameEval(lambda n: (asked.append(n), source[n])[1])
+    runpy.run_path(EXAMPLES / "mpv.vpy", {"video_in": video_in})
+    out = vs.get_output().clip
+    frames = [out.get_frame(n) for n in range(30)]
+    assert [f.props["DiffuseSlideOrigin"] for f in frames] == ["source", "new"] * 15
+    assert {(f.props["_DurationNum"], f.props["_DurationDen"]) for f in frames} == {(1, 48)}
+    assert all(max(asked[: i + 1]) - n < 16 for i, n in enumerate(asked))
+    vs.clear_outputs()

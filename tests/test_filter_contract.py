@@ -1,8 +1,10 @@
 """Refusals, repeatability, and leaving the host process alone."""
 
+import gc
 import random
 import subprocess
 import sys
+import threading
 
 import pytest
 import torch
@@ -11,6 +13,7 @@ from helpers import drawn, luma, pan, same, terrain
 
 from vs_diffuseslide import Settings, interpolate
 from vs_diffuseslide.engine import loading
+from vs_diffuseslide.engine.renderer import Renderer
 from vs_diffuseslide.motion.estimator import MotionEstimator
 
 
@@ -124,3 +127,18 @@ assert len(list(interpolate(clip, 2).frames())) == 8
     assert (done.returncode, done.stdout) == (0, "")
     [line] = done.stderr.splitlines()
     assert line.endswith("on mps" if torch.backends.mps.is_available() else "on cpu")
+
+
+def test_a_dropped_filter_frees_its_engine_and_its_thread():
+    def engines():
+        gc.collect()
+        return sum(type(thing) is Renderer for thing in gc.get_objects())
+
+    before, threads = engines(), set(threading.enumerate())
+    for _ in range(3):
+        interpolate(pan(4, 4), 2).get_frame(1)
+    assert engines() <= before
+    for thread in set(threading.enumerate()) - threads:
+        if thread.name.startswith("diffuseslide"):
+            thread.join(30)
+            assert not thread.is_alive()

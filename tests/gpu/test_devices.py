@@ -1,8 +1,10 @@
-"""The engine on a GPU. Needs only torch, NumPy and safetensors: python -m unittest discover tests/gpu
+"""The engine on a GPU. Run it with `python -m unittest discover tests/gpu`.
 
+It needs only torch, NumPy and safetensors.
 Without a GPU, the same checks of the picture run on the CPU in half precision.
 """
 
+import gc
 import unittest
 from contextlib import ExitStack
 from random import Random
@@ -85,8 +87,6 @@ class OnTheGpu(Pictures, unittest.TestCase):
             np.testing.assert_array_equal(first[n], again[n])
 
     def peak_memory(self, size, keys):
-        import gc
-
         gc.collect()
         torch.accelerator.reset_peak_memory_stats()
         render(GPU, size, range(1, 2 * keys - 2, 2), keys=keys)

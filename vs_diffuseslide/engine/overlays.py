@@ -70,7 +70,7 @@ class Overlays:
         self._sized = cache(lambda size: to_size(self._zones, size)[:, 2:].float())
 
     def pin(self, made: Planes, keyframes: Planes, alignment: Alignment, t: float) -> Planes:
-        """Keep the first keyframe's overlay in place, and read nothing of either along the motion."""
+        """Keep the first keyframe's overlay in place, and read neither along the motion."""
         canvas, pinned = self._canvas, []
         touched = box_blur((warp(self._cells, alignment.flows) + self._cells).sum(0, True), 1)
 

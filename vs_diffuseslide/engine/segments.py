@@ -39,7 +39,7 @@ class SegmentRefiner:
         self._network, self._keyframes, self._shots = network, keyframes, shots
         self._factor, self._seed, self._check = max(factor, 2), options.seed, check
         self._grid, self._drafts = segment_grid(factor), Drafts(keyframes, shots, linear=True)
-        given = options.settings and options.settings.steps
+        given = options.settings.steps if options.settings else None
         self._steps = PUBLISHED_STEPS[options.preset] if given is None else given
         self._changes = Memo[tuple[int, ...], Tensor](3)
 

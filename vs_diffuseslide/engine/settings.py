@@ -140,7 +140,7 @@ _PLANS = {
     ("i2vgen", "best"): Plan(steps=15, reinjection_steps=3, reinjections=2, stride=12, guidance=4),
     ("i2vgen", "paper"): _paper("i2vgen", steps=15, reinjection_steps=4),
 }
-PUBLISHED_STEPS = {"fast": 4, "standard": 8, "best": 20, "paper": 1000}
+PUBLISHED_STEPS = {"fast": 4, "standard": 8, "best": 20, "paper": 50}
 """Of DDPM, for weights trained with --config paper."""
 
 

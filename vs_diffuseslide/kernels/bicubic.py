@@ -14,7 +14,7 @@ _POWERS = ((-0.75, 1.25, -1.25, 0.75), (1.5, -2.25, 1.5, -0.75), (-0.75, 0, 0.75
 """The four samples' weights as polynomials, from the cube down. They are torch's."""
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _patch(_: Any, address: Any, start: Any, stride: Any, wide: Any, tall: Any) -> Any:  # noqa: ANN401
     """The weighted sum of the 4x4 samples from `start` on."""
 

@@ -56,7 +56,7 @@ def digest(value: object) -> str:
 
 
 def divide(takes: list[Take], folder: Path, held: Sequence[str]) -> tuple[list[Take], list[Take]]:
-    """Those to train on, and a few from other clips. `held` are wildcards for those clips' names."""
+    """Those to train on, and a few from other clips. `held` are wildcards for their names."""
     names = {take.source: _name(take.source, folder) for take in takes}
     if held:
         apart = {

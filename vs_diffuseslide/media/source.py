@@ -51,7 +51,9 @@ _probe_once = lru_cache(4096)(probe)
 
 
 def _open_file(path: Path, found: Probe, reading: Reading, index: Path | None) -> Video:
-    name = blake2b(bytes(path.resolve()), digest_size=12).hexdigest()
+    name = blake2b(
+        b"%d %b" % (path.stat().st_mtime_ns, bytes(path.resolve())), digest_size=12
+    ).hexdigest()
     with _quiet_core():
         opened: Any = vs.core.bs.VideoSource(
             str(path.resolve()),

@@ -78,7 +78,7 @@ def _around(clip: Clip, n: int) -> Segment:
 
 
 def _alternate(rng: Random, clip: Clip, times: list[int]) -> Segment:
-    """Every second frame masked. That doubles the motion, so the picture is often shrunk to suit."""
+    """Every second frame masked. That doubles the motion, so the picture is often shrunk."""
     run = Excerpt(rng, [clip], SIZE, gap=1, pairs=rng.choice([7, 8]), zoom=2)
     frames = [(abs(times[n] - times[run.order[0]]), run.frame(i)) for i, n in enumerate(run.order)]
     frames = frames[len(frames) % 2 == 0 :]

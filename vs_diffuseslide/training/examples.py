@@ -27,7 +27,7 @@ class Segment:
 
 
 def mixed_segment(rng: Random, clips: Sequence[Clip], masking: str, progress: float) -> Segment:
-    """Half are masked evenly, as the filter's are. The rest are synthetic, or masked as published."""
+    """Half are masked evenly, as in the filter. Others are synthetic, or masked as published."""
     kind = rng.random()
     if kind < 0.5:
         return even_segment(rng, clips)

@@ -48,7 +48,7 @@ class Perceptual(nn.Module):
                 for name in self.metric.net.state_dict()
             }
         self.metric.net.load_state_dict(trunk)
-        self.requires_grad_(False).eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.requires_grad_(False).eval().to(memory_format=torch.channels_last)
 
     def forward(self, made: Tensor, true: Tensor) -> tuple[Tensor, Tensor]:
         """From RGB between -1 and 1: the distance of the third block's features, and LPIPS."""

@@ -1,0 +1,167 @@
+"""The benchmark's sections on time and memory. Each compares within one run, as machines drift."""
+
+import gc
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from fractions import Fraction
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import peers
+import psutil
+import vapoursynth as vs
+from peers import RIFE
+from tables import header, row
+
+from vs_diffuseslide import interpolate
+from vs_diffuseslide.evaluation.withheld import Method
+from vs_diffuseslide.media.source import open_video
+
+_COMMAND = [sys.executable, "-m", "vs_diffuseslide"]
+
+
+def seconds_per_frame(clip: vs.VideoNode, method: Method, k: int = 2, frames: int = 6) -> float:
+    """Over new frames that follow a warm-up, and whose motion is not yet known."""
+    pairs = frames // (k - 1)
+    if method is peers.minterpolate:  # It has no warm-up, and cannot be asked for part of a clip.
+        made, start = method(clip[: pairs + 1], k), 0
+    else:
+        made, start = method(clip, k), 2 * k
+        for n in (1, k + 1):
+            made.get_frame(n)
+    started = time.perf_counter()
+    for _ in made[start : start + k * pairs].frames():
+        pass
+    return (time.perf_counter() - started) / frames
+
+
+def at_height(clip: vs.VideoNode, height: int) -> vs.VideoNode:
+    return clip if height == clip.height else clip.resize.Spline36(height * 16 // 9, height)
+
+
+def speed(
+    clips: Mapping[str, vs.VideoNode], methods: Mapping[str, Method], factors: list[int]
+) -> dict[str, float]:
+    """Methods take turns, and the median of three counts. Returns the first case's times."""
+    cases = [(label, k) for label in clips for k in factors]
+    times = {}
+    for label, k in cases:
+        # RIFE's time is the same for every frame, so a few of them tell it.
+        turns = [
+            {
+                name: seconds_per_frame(clips[label], method, k, 3 if name == RIFE else 6)
+                for name, method in methods.items()
+            }
+            for _ in range(3)
+        ]
+        times[label, k] = {name: median(turn[name] for turn in turns) for name in methods}
+    header("Seconds per new frame, and speed", *(f"{label} {k}x" for label, k in cases))
+    for name in methods:
+        row(
+            name,
+            *(
+                f"{case[name]:.3f}" + (f" ({case[RIFE] / case[name]:.1f})" if RIFE in case else "")
+                for case in times.values()
+            ),
+        )
+    return times[cases[0]]
+
+
+def sizes(clip: vs.VideoNode, methods: Mapping[str, Method]) -> None:
+    """Time for each pixel at 4K, and the time of a seek."""
+    header("Preset", "Time per pixel, 4K over 720p", "A seek, in new frames' time")
+    for name, method in methods.items():
+        turns = []
+        for _ in range(3):
+            usual = seconds_per_frame(at_height(clip, 720), method)
+            made = method(at_height(clip, 720), 2)
+            made.get_frame(1)
+            started = time.perf_counter()
+            made.get_frame(len(clip) | 1)
+            seek = time.perf_counter() - started
+            turns.append((seconds_per_frame(at_height(clip, 2160), method, 2, 2) / 9, seek, usual))
+        large, seek, usual = map(median, zip(*turns, strict=True))
+        row(name, f"{large / usual:.2f}", f"{seek / usual:.1f}")
+
+
+def _run(*arguments: object) -> tuple[float, float]:
+    """The command's seconds and peak MB, as a process of its own."""
+    started, peak = time.perf_counter(), 0
+    quiet = subprocess.DEVNULL
+    with psutil.Popen([*_COMMAND, *map(str, arguments)], stdout=quiet, stderr=quiet) as job:
+        while job.poll() is None:
+            peak = max(peak, job.memory_info().rss)
+            time.sleep(0.01)
+    if job.returncode:
+        raise SystemExit("the command failed")
+    return time.perf_counter() - started, peak / 2**20
+
+
+def _there_and_back(source: Path, out: Path, size: str, frames: int) -> Path:
+    graph = f"scale={size},split[a][b];[b]reverse,trim=start_frame=1[c];[a][c]concat,loop=-1:999"
+    command = ["ffmpeg", "-v", "error", "-i", source, "-vf", f"{graph},setpts=N/24/TB", "-r", "24"]
+    subprocess.run([*map(str, command), "-frames:v", f"{frames}", "-crf", "16", out], check=True)
+    return out
+
+
+def command(source: Path) -> None:
+    """Its pace is the extra time that a longer clip takes, which leaves start-up out."""
+    header("The command", "Figure")
+    row("Seconds for --help", f"{median(_run('--help')[0] for _ in range(5)):.2f}")
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        flags = folder / "out.mp4", "--factor=2", "--overwrite"
+        for size, frames in (("1280:720", 48), ("1920:1080", 36)):
+            short, long = (
+                _there_and_back(source, folder / f"{n}.mp4", size, n) for n in (4, 4 + frames)
+            )
+            shares = []
+            for _ in range(3):
+                (start_up, _), (seconds, peak) = (
+                    _run("interpolate", x, *flags) for x in (short, long)
+                )
+                bare = seconds_per_frame(open_video(long).clip, interpolate, 2, frames)
+                shares.append(bare * frames / (seconds - start_up))
+            row(f"{size}: its pace over the bare filter's", f"{median(shares):.2f}")
+            row(f"{size}: seconds for 4 frames, and peak MB", f"{start_up:.1f}, {peak:.0f}")
+            short.unlink()
+
+
+def scaling(source: Path) -> None:
+    """What must not grow with a clip's length, or with the times that a script is loaded."""
+
+    def build(length: int) -> float:
+        clip = vs.core.std.BlankClip(width=64, height=64, length=length, fpsnum=24)
+        started = time.perf_counter()
+        interpolate(clip, Fraction(5, 2), device="cpu").get_frame(1)
+        return time.perf_counter() - started
+
+    def resident() -> float:
+        gc.collect()
+        return psutil.Process().memory_info().rss / 2**20
+
+    def compare(label: str, small: float, large: float) -> None:
+        row(label, f"{small:.3f}", f"{large:.3f}", f"{large / small:.2f}")
+
+    header("Scaling", "Small", "Large", "Ratio")
+    build(10)
+    compare("Seconds to frame 1: 10 and 10^8 frames", build(10), build(100_000_000))
+    clip = vs.core.std.BlankClip(width=320, height=180, length=2000).text.FrameNum()
+    marks = []
+    for n, _ in enumerate(interpolate(clip, 4, device="cpu").frames(close=True), 1):
+        time.sleep(0.002)
+        marks += [resident()] if n in (1000, 8000) else []
+    compare("Resident MB: frames 1000 and 8000", *marks)
+    marks = []
+    for _ in range(30):
+        interpolate(open_video(source).clip, 2, device="cpu").get_frame(9)
+        marks.append(resident())
+    compare("Resident MB: loads 5 and 30 of a script", marks[4], marks[29])
+    with TemporaryDirectory() as name:
+        clips = [_there_and_back(source, Path(name, f"{n}.mp4"), "320:180", n) for n in (66, 660)]
+        short, long = (_run("interpolate", x, x.with_suffix(".mov"), "--factor=2") for x in clips)
+    compare("The command's seconds: 66 and 660 frames", short[0], long[0])
+    compare("Its peak MB", short[1], long[1])
