@@ -38,5 +38,5 @@ def to_size(mask: Tensor, size: Size) -> Tensor:
     if height * width < size[0] * size[1]:
         wide = torch.stack([mask] * (size[1] // width), 4).flatten(3)
         return torch.stack([wide] * (size[0] // height), 3).flatten(2, 3)
-    rows = reduce(torch.bitwise_or, mask.unflatten(2, (size[0], -1)).unbind(3))
-    return reduce(torch.bitwise_or, rows.unflatten(3, (size[1], -1)).unbind(4))
+    rows = reduce(torch.maximum, mask.unflatten(2, (size[0], -1)).unbind(3))
+    return reduce(torch.maximum, rows.unflatten(3, (size[1], -1)).unbind(4))
