@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -21,7 +20,7 @@ from vs_diffuseslide.learning.catalogue import divide
 from vs_diffuseslide.media.footage import Take, find_takes
 from vs_diffuseslide.media.listing import footage_in
 from vs_diffuseslide.models.mivid.weights import BUNDLED, load_weights
-from vs_diffuseslide.training.adaptation import Adapted
+from vs_diffuseslide.training.adaptation import Adapted, Check
 
 PAPER = ["--config", "paper", "--perceptual", "0", "--batch", "1", "--device", "cpu"]
 EAGER = (
@@ -155,10 +154,15 @@ def test_refusals(tmp_path, monkeypatch, capsys, arguments, cause):
     assert Path("there.safetensors").read_text() == "mine" and not Path("w.safetensors").exists()
 
 
-@pytest.mark.parametrize("after", [30.4, 29.9])
-def test_adapted_weights_are_kept_only_if_they_gain(folder, tmp_path, monkeypatch, capsys, after):
-    result = Adapted(load_weights(), 2, 30.0, 0.0, 9)
-    monkeypatch.setattr(adapt_command, "adapt", lambda *_: replace(result, after=after))
+@pytest.mark.parametrize(
+    ("after", "kept"),
+    [(Check(30.4, 0.1), True), (Check(29.9, 0.09), False), (Check(31, 0.12), False)],
+)
+def test_adapted_weights_are_kept_only_if_they_gain_and_do_not_blur(
+    folder, tmp_path, monkeypatch, capsys, after, kept
+):
+    result = Adapted(load_weights(), 2, Check(30, 0.1), after, 9)
+    monkeypatch.setattr(adapt_command, "adapt", lambda *_: result)
     out = tmp_path / "w.safetensors"
     assert main(["adapt", str(next(folder.rglob("v_*.avi"))), "--out", str(out)]) == 0
-    assert out.exists() == (after > 30) and f"({after - 30:+.2f})" in capsys.readouterr().err
+    assert out.exists() == kept and f"({after.psnr - 30:+.2f})" in capsys.readouterr().err

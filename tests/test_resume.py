@@ -9,7 +9,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
 from helpers import ROOT, TEXTURE, decoded, ffmpeg, luma, psnr, same
@@ -197,20 +196,23 @@ def test_a_cluster_that_loses_a_worker(tmp_path, tools_env):
 
     source = two_shots(tmp_path / "in.mkv", 4)
     folder = tmp_path / "out.mkv.parts"
+    (tmp_path / "doomed.py").write_text(  # One worker dies at the first frame that it is to encode.
+        "import os; from vs_diffuseslide.media.encoding import Encoding\n"
+        "Encoding.frame = lambda *_: os._exit(9)"
+    )
     with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
         address, ours = cluster.scheduler_address, {"env": tools_env}
         flags = ["--nthreads=1", "--no-nanny", "--no-dashboard", "--host=127.0.0.1"]
-        workers = [subprocess.Popen(["dask", "worker", address, *flags], **ours) for _ in "ab"]
+        starts = [["--preload", tmp_path / "doomed.py"], []]
+        workers = [
+            subprocess.Popen(["dask", "worker", address, *flags, *s], **ours) for s in starts
+        ]
         try:
             cluster.wait_for_workers(2, timeout=120)
-            with subprocess.Popen(
+            job = subprocess.run(
                 ["vs-diffuseslide", *command(source), "--scheduler", address], **ours
-            ) as job:
-                # Both are part way through a segment when one is killed.
-                while len(list(folder.glob("partial-*.nut"))) < 2 and job.poll() is None:
-                    time.sleep(0.02)
-                assert job.poll() is None
-                workers[0].kill()
+            )
+            assert workers[0].wait(30) == 9
         finally:
             for worker in workers:
                 worker.kill()

@@ -16,7 +16,7 @@ from vs_diffuseslide.training.examples import draft_segment, even_segment
 from vs_diffuseslide.training.footage import to_picture
 from vs_diffuseslide.training.loop import Trainer
 from vs_diffuseslide.training.pool import Pool
-from vs_diffuseslide.training.recipe import RECIPES
+from vs_diffuseslide.training.recipe import ADAPTING, RECIPES
 from vs_diffuseslide.training.runs import Run, untrained
 from vs_diffuseslide.training.staging import Stage
 from vs_diffuseslide.training.tracking import Track
@@ -125,8 +125,9 @@ def test_adapting_never_sees_the_frames_that_judge_it(clips, small, monkeypatch)
     seen, alternate, clock = [], adaptation._alternate, iter(range(99))
     monkeypatch.setattr(adaptation, "time", SimpleNamespace(monotonic=lambda: next(clock)))
     monkeypatch.setattr(adaptation, "_alternate", lambda *a: (seen.append(a[1]), alternate(*a))[1])
-    done = adaptation.adapt(load_weights(), [clip], 5, 0, lambda _: None)
-    assert (done.frames, done.steps) == (2, 2) and done.before != done.after > 30
+    recipe = replace(ADAPTING, perceptual=0)
+    done = adaptation.adapt(load_weights(), [clip], recipe, 5, lambda _: None)
+    assert (done.frames, done.steps) == (2, 2) and done.before.psnr != done.after.psnr > 30
     assert seen and all(each.equal(clip[[0, 1, 2, 4, 5, 6, 7, 8, 10]]) for each in seen)
     with pytest.raises(Refusal, match="at least 11"):
-        adaptation.adapt(load_weights(), [clip[:10]], 5, 0, print)
+        adaptation.adapt(load_weights(), [clip[:10]], recipe, 5, print)

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..engine.settings import PRESETS, Options
 from ..errors import Refusal
 from ..media.destination import check_destination
-from ..training.recipe import MASKINGS, RECIPES, Recipe
+from ..training.recipe import ADAPTING, MASKINGS, RECIPES, Recipe
 
 type AddCommand = Callable[[str, str, str], ArgumentParser]
 
@@ -25,8 +25,6 @@ def add_commands(add: AddCommand) -> None:
     command.add_argument("--rate", type=float, help="the peak learning rate")
     command.add_argument("--batch", type=int, help="for each process")
     command.add_argument("--masking", choices=MASKINGS, help="default: hybrid, their union")
-    about = "scales the VGG and LPIPS losses; 0 needs no download"
-    command.add_argument("--perceptual", type=float, help=about)
     command.add_argument("--from-scratch", action="store_true", help="start from random weights")
     about = "clips to keep out of training, such as 'beach*'; default: one in twenty"
     command.add_argument("--validation", nargs="+", default=(), metavar="NAME", help=about)
@@ -57,13 +55,19 @@ def _add_learning(command: ArgumentParser) -> None:
     command.add_argument("--out", type=Path, required=True, help="the .safetensors file to write")
     command.add_argument("--overwrite", action="store_true", help="replace it if it exists")
     command.add_argument("--start", type=Path, metavar="WEIGHTS", help="weights to go on from")
+    about = "scales the VGG and LPIPS losses; 0 needs no download"
+    command.add_argument("--perceptual", type=float, help=about)
     command.add_argument("--seed", type=int)
     command.add_argument("--device", help=DEVICE)
 
 
+def _changed(recipe: Recipe, args: Namespace) -> Recipe:
+    given = {field.name: vars(args).get(field.name) for field in fields(Recipe)}
+    return replace(recipe, **{name: value for name, value in given.items() if value is not None})
+
+
 def _train(args: Namespace) -> None:
-    given = {field.name: getattr(args, field.name) for field in fields(Recipe)}
-    recipe = replace(RECIPES[args.config], **{k: v for k, v in given.items() if v is not None})
+    recipe = _changed(RECIPES[args.config], args)
     if not args.source.is_dir():
         raise Refusal(f"{args.source} is not a folder. For one clip, use adapt")
     if args.start and args.from_scratch:
@@ -89,9 +93,10 @@ def _adapt(args: Namespace) -> None:
     if not (isfinite(args.minutes) and args.minutes > 0):
         raise Refusal(f"--minutes must be above 0, not {args.minutes}")
     _check_out(args)
+    recipe = _changed(ADAPTING, args)
     from ..learning.adapt import adapt_to
 
-    adapt_to(args.source, args.out, args.start, args.minutes * 60, args.seed or 0, args.device)
+    adapt_to(args.source, args.out, args.start, args.minutes * 60, recipe, args.device)
 
 
 def _check_out(args: Namespace) -> None:

@@ -14,6 +14,7 @@ from ..media.footage import TAKE, as_yuv, find_takes, frames_of, open_source
 from ..models.mivid.weights import BUNDLED, load_networks, save_weights
 from ..training.adaptation import adapt
 from ..training.footage import Clip
+from ..training.recipe import Recipe
 
 log = logging.getLogger("vs_diffuseslide")
 
@@ -21,7 +22,7 @@ _STRETCHES = 8
 
 
 def adapt_to(
-    source: Path, out: Path, start: Path | None, seconds: float, seed: int, device: str | None
+    source: Path, out: Path, start: Path | None, seconds: float, recipe: Recipe, device: str | None
 ) -> None:
     torch.set_flush_denormal(True)
     networks = load_networks(start or BUNDLED).to(choose_device(device))
@@ -32,15 +33,17 @@ def adapt_to(
     except vs.Error as error:
         raise Refusal(f"{source}: {cause_of(error)}") from None
     with tqdm(total=100, bar_format="{l_bar}{bar}| {remaining} left") as bar:
-        done = adapt(networks, clips, deadline, seed, lambda t: bar.update(int(100 * t) - bar.n))
-    gain = done.after - done.before
+        done = adapt(networks, clips, recipe, deadline, lambda t: bar.update(int(100 * t) - bar.n))
+    before, after = done.before, done.after
     log.warning(
-        "After %d steps, the %d frames held out went from %.2f to %.2f dB (%+.2f)",
-        *(done.steps, done.frames, done.before, done.after, gain),
+        f"After {done.steps} steps, the {done.frames} frames held out went from {before.psnr:.2f} "
+        f"to {after.psnr:.2f} dB ({after.psnr - before.psnr:+.2f})"
+        + f", and their LPIPS from {before.lpips:.4f} to {after.lpips:.4f}"
+        * bool(before.lpips)
     )
-    if gain > 0:
+    if done.improved:
         save_weights(done.networks, out)
-    log.warning("Wrote %s" if gain > 0 else "That is no gain, so %s was not written", out)
+    log.warning("Wrote %s" if done.improved else "That is no better, so %s was not written", out)
 
 
 def _stretches(clip: vs.VideoNode, device: str | None) -> list[Clip]:

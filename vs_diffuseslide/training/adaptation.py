@@ -5,6 +5,9 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from random import Random
+from statistics import fmean
+
+from torch import Tensor
 
 from ..errors import Refusal
 from ..models.mivid.weights import Networks
@@ -16,19 +19,34 @@ from .losses import Perceptual
 from .recipe import Recipe
 from .validation import mean_psnr, rebuild
 
-RECIPE = Recipe(config="denoiser", steps=1, rate=3e-4, batch=6, perceptual=0)
 _HELD_EVERY, _MOST_CHECKS, _LEAST_CHECKS = 6, 8, 2
+_TRUST = 0.8
+"""The share of the change that is kept. It was learnt on twice the motion that it will meet."""
+_SOFTER = 1.03
+"""The most that LPIPS may rise, because blur raises PSNR too."""
+
+
+@dataclass(frozen=True)
+class Check:
+    psnr: float
+    lpips: float
+    """0 if it was not measured."""
 
 
 @dataclass(frozen=True)
 class Adapted:
     networks: Networks
     frames: int
-    """How many were held out."""
-    before: float
-    after: float
-    """Their PSNR."""
+    """How many were held out, and checked before and after."""
+    before: Check
+    after: Check
     steps: int
+
+    @property
+    def improved(self) -> bool:
+        return (
+            self.after.psnr > self.before.psnr and self.after.lpips <= self.before.lpips * _SOFTER
+        )
 
 
 def held_out(clips: Sequence[Clip]) -> list[tuple[int, int]]:
@@ -43,31 +61,46 @@ def held_out(clips: Sequence[Clip]) -> list[tuple[int, int]]:
 def adapt(
     networks: Networks,
     clips: Sequence[Clip],
+    recipe: Recipe,
     deadline: float,
-    seed: int,
     report: Callable[[float], object],
 ) -> Adapted:
     """`deadline` is on the monotonic clock. `report` is told the share of the time that is used."""
-    held, began = held_out(clips), time.monotonic()
-    checks = [_around(clips[i], n) for i, n in held]
-    before = mean_psnr(rebuild(networks, checks))
-    start = time.monotonic()
+    held, device = held_out(clips), next(networks.parameters()).device
+    perceptual = Perceptual().to(device) if recipe.perceptual else None
+    checks, began = [_around(clips[i], n) for i, n in held], time.monotonic()
+
+    def check(networks: Networks) -> Check:
+        samples = list(rebuild(networks, checks))
+        centres = ([_centre(x).to(device) for x in (s.made, s.true)] for s in samples)
+        lpips = fmean(float(perceptual(*pair)[1]) for pair in centres) if perceptual else 0
+        return Check(mean_psnr(samples), lpips)
+
+    before, start = check(networks), time.monotonic()
     seconds = deadline - start - 1.2 * (start - began)
     if seconds <= 0:
         raise Refusal("the time ran out before adapting began: give more --minutes")
     times = [[n for n in range(len(c)) if (i, n) not in held] for i, c in enumerate(clips)]
     seen = [(clip[kept], kept) for clip, kept in zip(clips, times, strict=True) if len(kept) > 2]
-    networks = deepcopy(networks)
-    perceptual = Perceptual() if RECIPE.perceptual else None
-    task = DenoiserTask(
-        networks, lambda rng, _: _alternate(rng, *rng.choice(seen)), RECIPE, f"{seed}", perceptual
-    )
-    trainer = Trainer(task, RECIPE, f"{seed}")
+
+    def segment(rng: Random, _: int) -> Segment:
+        return _alternate(rng, *rng.choice(seen))
+
+    task = DenoiserTask(deepcopy(networks), segment, recipe, f"{recipe.seed}", perceptual, True)
+    trainer, result = Trainer(task, recipe, f"{recipe.seed}"), deepcopy(networks)
     while (progress := (time.monotonic() - start) / seconds) < 1:
         trainer.step(progress)
         report(progress)
-    networks.denoiser.load_state_dict(trainer.averaged.state_dict())
-    return Adapted(networks, len(held), before, mean_psnr(rebuild(networks, checks)), trainer.steps)
+    for own, learnt in zip(
+        result.denoiser.parameters(), trainer.averaged.parameters(), strict=True
+    ):
+        own.detach().lerp_(learnt, _TRUST)
+    return Adapted(result, len(held), before, check(result), trainer.steps)
+
+
+def _centre(picture: Tensor) -> Tensor:
+    top, left = (max(0, side - 256) // 2 for side in picture.shape[2:])
+    return picture[..., top : top + 256, left : left + 256]
 
 
 def _around(clip: Clip, n: int) -> Segment:
@@ -79,7 +112,11 @@ def _around(clip: Clip, n: int) -> Segment:
 
 def _alternate(rng: Random, clip: Clip, times: list[int]) -> Segment:
     """Every second frame masked. That doubles the motion, so the picture is often shrunk."""
-    run = Excerpt(rng, [clip], SIZE, gap=1, pairs=rng.choice([7, 8]), zoom=2)
+    rows, columns = (
+        max(128, min(a, b // 32 * 16)) for a, b in zip(SIZE, clip.shape[2:], strict=True)
+    )
+    zoom = rng.choice([1, 1.4, 2, 2])
+    run = Excerpt(rng, [clip], (rows, columns), gap=1, pairs=rng.choice([7, 8]), zoom=zoom)
     frames = [(abs(times[n] - times[run.order[0]]), run.frame(i)) for i, n in enumerate(run.order)]
     frames = frames[len(frames) % 2 == 0 :]
     return Segment(dict(frames[::2]), dict(frames[1::2]))

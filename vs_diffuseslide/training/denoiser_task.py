@@ -39,8 +39,13 @@ class DenoiserTask:
         recipe: Recipe,
         seed: str,
         perceptual: Perceptual | None,
+        one_clip: bool = False,
     ) -> None:
-        """`segments` makes one for a step of the run."""
+        """`segments` makes one for a step of the run.
+
+        For `one_clip`, its worst places count in full, and LPIPS is taken half as often.
+        """
+        self._one_clip = one_clip
         self.network, self._recipe, self._perceptual = networks.denoiser, recipe, perceptual
 
         def draft(rng: Random, step: int) -> list[_Pair]:
@@ -76,11 +81,14 @@ class DenoiserTask:
             "steering": absolute((workings.luma - true[:, :1]) * weight, 3) * 0.2,
             "choice": _regret(workings, guide, true, weight) * 0.3,
         }
-        if self._perceptual:
+        if self._one_clip:
+            losses["squares"] = (squared(luma - true[:, :1]).mean() + 1e-8).sqrt() * 40
+        every = 2 if self._one_clip else 1
+        if self._perceptual and step % every == 0:
             # The trunk costs more than the whole denoiser, so it sees two crops of each batch.
             made = torch.cat([luma, true[:, 1:] + _spread(chroma - halve(true[:, 1:]))], 1)
             both = (to_rgb(x[:2, :, 16:-16, 16:-16]) for x in (made, true))
-            losses["lpips"] = self._perceptual(*both)[1] * 3 * self._recipe.perceptual
+            losses["lpips"] = self._perceptual(*both)[1] * 3 * every * self._recipe.perceptual
         return losses
 
 

@@ -37,7 +37,7 @@ class Excerpt:
         size: Size,
         gap: int,
         pairs: int,
-        zoom: float = 1.4,
+        zoom: float | None = None,
     ) -> None:
         # Of two clips take the livelier, because still footage teaches little.
         clip = max(rng.choices(clips, k=2), key=_liveliness)
@@ -46,7 +46,7 @@ class Excerpt:
         start = rng.randint(0, len(clip) - self.frames)
         self.order = range(start, start + self.frames)[:: rng.choice([1, -1])]
         height, width = clip.shape[2:]
-        zoom = min(rng.choice([1, rng.uniform(1, zoom)]), height / size[0], width / size[1])
+        zoom = min(zoom or rng.choice([1, rng.uniform(1, 1.4)]), height / size[0], width / size[1])
         rows, columns = int(size[0] * zoom), int(size[1] * zoom)
         top, left = rng.randint(0, height - rows), rng.randint(0, width - columns)
         self._clip, self._size = clip[..., top : top + rows, left : left + columns], size
