@@ -72,6 +72,19 @@ def test_validation_shares_no_recording_with_training(tmp_path):
     assert divide(takes, tmp_path, ["*g07_c01*"])[1] == [takes[22]]
 
 
+@pytest.mark.parametrize(
+    "counts",
+    [{"b.mp4": 1, "z.mp4": 500}, {"b.mp4": 500, "z.mp4": 1}, {"only.mp4": 9},
+     {"b.mp4": 1} | {f"shot{n}/frames/%04d.png": 1 for n in range(30)}],
+)  # fmt: skip
+def test_validation_leaves_most_of_the_footage_to_train_on(tmp_path, counts):
+    takes = [Take(tmp_path / name, [n]) for name, count in counts.items() for n in range(count)]
+    for path in {take.source for take in takes if take.source.suffix == ".mp4"}:
+        path.touch()
+    learnt, checked = divide(takes, tmp_path, ())
+    assert len(learnt) >= 0.8 * len(takes) and checked and not any(t in learnt for t in checked)
+
+
 def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(folder, tmp_path, capsys):
     whole, broken = tmp_path / "whole.safetensors", tmp_path / "broken.safetensors"
     assert main(train(folder, whole, "--steps", 24)) == 0

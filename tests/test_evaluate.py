@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,8 +13,8 @@ from helpers import TEXTURE, decoded, ffmpeg, luma, pan, psnr
 from vs_diffuseslide import interpolate
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.errors import Refusal
-from vs_diffuseslide.evaluation.scores import Judge
-from vs_diffuseslide.evaluation.withheld import Protocol
+from vs_diffuseslide.evaluation.scores import METRICS, Judge
+from vs_diffuseslide.evaluation.withheld import Protocol, judged, mean
 
 NAME = (
     "a&b 'é' $x$.mkv" if os.name == "nt" else '<img src=x onerror="document.title=1"> $x$ &lt;é.mkv'
@@ -73,6 +74,18 @@ def test_a_method_sees_only_the_kept_frames(protocol, given, scored):
     assert seen == given and [(t.frame, t.true.props["n"]) for t in trials] == [
         (n, n) for n in scored
     ]
+
+
+@pytest.mark.parametrize("k", [2, 3, 4, 5])
+def test_the_slow_metrics_visit_every_place_in_a_gap(k):
+    judge = SimpleNamespace(score=lambda made, true, closely: closely)
+    seen = judged(judge, Protocol(k), pan(0, 25), lambda c, k: vs.core.std.Interleave([c] * k))
+    assert {trial.frame % k for trial, closely in seen if closely} == set(range(1, k))
+
+
+def test_a_hold_does_not_swamp_the_mean():
+    scores = [dict.fromkeys(METRICS, 0.5) | {"psnr": psnr} for psnr in (30, 34, 80)]
+    assert (mean(scores)["psnr"], mean(scores[2:])["psnr"]) == (32, 80)
 
 
 @pytest.mark.parametrize("form", [vs.YUV420P10, vs.RGB24, vs.RGBS, vs.GRAY8])

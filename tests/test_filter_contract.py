@@ -126,7 +126,7 @@ assert len(list(interpolate(clip, 2).frames())) == 8
     done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")
     [line] = done.stderr.splitlines()
-    assert line.endswith("on mps" if torch.backends.mps.is_available() else "on cpu")
+    assert line.endswith("on mps:0" if torch.backends.mps.is_available() else "on cpu")
 
 
 def test_a_dropped_filter_frees_its_engine_and_its_thread():

@@ -40,11 +40,12 @@ def add_commands(add: AddCommand) -> None:
     about = "files to score; the word bundled stands for the model's own"
     command.add_argument("--weights", nargs="+", default=["bundled"], help=about)
     about = "keep one frame in this many; default: 2"
-    command.add_argument("--factor", nargs="+", type=int, default=[2], help=about)
+    test = command.add_mutually_exclusive_group()
+    test.add_argument("--factor", nargs="+", type=int, help=about)
     command.add_argument("--first", type=int, default=0, help="the frame to start at; default: 0")
     command.add_argument("--frames", type=int, default=25, help="of each clip; default: 25")
     about = "the MiVID paper's test: from the ends of each 7 frames, make the centre one"
-    command.add_argument("--centre", action="store_true", help=about)
+    test.add_argument("--centre", action="store_true", help=about)
     command.add_argument("--json", type=Path, metavar="FILE", help="write every score")
     command.add_argument("--report", type=Path, metavar="FILE", help="write a page of HTML")
     command.add_argument("--overwrite", action="store_true", help="replace those if they exist")
@@ -106,8 +107,11 @@ def _check_out(args: Namespace) -> None:
 
 
 def _evaluate(args: Namespace) -> None:
-    if min(args.factor) < 2 or args.first < 0 or args.frames <= max(args.factor):
-        raise Refusal("--factor must be 2 or more, --frames more than that, and --first 0 or more")
+    factors = [6] if args.centre else args.factor or [2]
+    if min(factors) < 2 or args.first < 0:
+        raise Refusal("--factor must be 2 or more, and --first 0 or more")
+    if args.frames <= max(factors):
+        raise Refusal(f"--frames must be at least {max(factors) + 1} for this test")
     if args.json and args.report and args.json.resolve() == args.report.resolve():
         raise Refusal("--json and --report must be different files")
     for path in filter(None, (args.json, args.report)):
@@ -123,8 +127,7 @@ def _evaluate(args: Namespace) -> None:
     from ..evaluation.withheld import Protocol
 
     frames = range(args.first, args.first + args.frames)
-    protocols = [Protocol(6, frames, True)] if args.centre else []
-    protocols = protocols or [Protocol(factor, frames) for factor in args.factor]
+    protocols = [Protocol(factor, frames, args.centre) for factor in factors]
     evaluate(args.source, methods, protocols, args.json, args.report)
 
 

@@ -12,7 +12,7 @@ def choose_device(name: str | None) -> torch.device:
     """The device asked for, or else the best one present."""
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     if name is None:
-        return accelerator or torch.device("cpu")
+        return _numbered(accelerator) if accelerator else torch.device("cpu")
     try:
         device = torch.device(name)
     except (RuntimeError, TypeError):
@@ -26,7 +26,13 @@ def choose_device(name: str | None) -> torch.device:
         )
     if (device.index or 0) >= (count := torch.accelerator.device_count()):
         raise Refusal(f"device {name} is absent: there are {count}, numbered from 0")
-    return device
+    return _numbered(device)
+
+
+def _numbered(device: torch.device) -> torch.device:
+    """Without a number it would mean each thread's own current device."""
+    index = torch.accelerator.current_device_index() if device.index is None else device.index
+    return torch.device(device.type, index)
 
 
 def send(x: Tensor, device: torch.device) -> Tensor:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import count
+from math import gcd
 from statistics import fmean
 
 import vapoursynth as vs
@@ -13,6 +15,8 @@ type Method = Callable[[vs.VideoNode, int], vs.VideoNode]
 """Raises a clip's rate by a whole factor, and keeps its format."""
 
 _LEAST_SIDE = 32
+_EXACT = 79.99
+"""piq gives identical frames 80 dB."""
 
 
 @dataclass(frozen=True)
@@ -53,11 +57,18 @@ class Protocol:
 def judged(
     judge: Judge, protocol: Protocol, clip: vs.VideoNode, method: Method
 ) -> Iterator[tuple[Trial, Scores]]:
-    """The slow metrics are taken on every fourth withheld frame, or on every centre one."""
+    """The slow metrics are taken on every centre frame, or on every fourth withheld one.
+
+    At an odd factor those would all lie at the same place in their gaps, so it is a few more.
+    """
+    stride = next(n for n in count(4) if gcd(n, protocol.factor - 1) == 1)
     for index, trial in enumerate(protocol.trials(clip, method)):
-        yield trial, judge.score(trial.made, trial.true, protocol.centre or index % 4 == 0)
+        yield trial, judge.score(trial.made, trial.true, protocol.centre or index % stride == 0)
 
 
 def mean(scores: Iterable[Scores]) -> Scores:
+    """Exact copies, as in a hold, would swamp PSNR. They count only if there is nothing else."""
     every = list(scores)
-    return {name: fmean(each[name] for each in every if name in each) for name in METRICS}
+    means = {name: fmean(each[name] for each in every if name in each) for name in METRICS}
+    inexact = [each["psnr"] for each in every if each["psnr"] < _EXACT]
+    return means | {"psnr": fmean(inexact)} if inexact else means

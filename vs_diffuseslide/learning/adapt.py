@@ -11,6 +11,7 @@ from tqdm import tqdm
 from ..engine.devices import choose_device
 from ..errors import Refusal, cause_of
 from ..media.footage import TAKE, as_yuv, find_takes, frames_of, open_source
+from ..media.listing import footage_in
 from ..models.mivid.weights import BUNDLED, load_networks, save_weights
 from ..training.adaptation import adapt
 from ..training.footage import Clip
@@ -25,6 +26,10 @@ def adapt_to(
     source: Path, out: Path, start: Path | None, seconds: float, recipe: Recipe, device: str | None
 ) -> None:
     torch.set_flush_denormal(True)
+    if source.is_dir():
+        if len(found := footage_in(source)) != 1:
+            raise Refusal(f"{source} holds {len(found)} clips: adapt takes one, and train many")
+        [source] = found
     networks = load_networks(start or BUNDLED).to(choose_device(device))
     try:
         clip = open_source(source)

@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatch
 from hashlib import blake2b
@@ -67,11 +68,7 @@ def divide(takes: list[Take], folder: Path, held: Sequence[str]) -> tuple[list[T
         if not 0 < len(apart) < len(names):
             raise Refusal(f"--validation must match some of the clips in {folder}, but not all")
     else:
-        families = {source: _family(name) for source, name in names.items()}
-        families = families if len(set(families.values())) > 1 else names
-        kinds = sorted(set(families.values()))
-        chosen = Random(0).sample(kinds, min(len(kinds) - 1, len(kinds) // 20 + 1, _MOST_HELD_OUT))
-        apart = {source for source, family in families.items() if family in chosen}
+        apart = _a_few({source: _family(name) for source, name in names.items()}, takes)
     if not apart:
         if len(takes) < 2:
             raise Refusal(f"{folder} has one short shot, and none to validate on: use adapt")
@@ -79,6 +76,18 @@ def divide(takes: list[Take], folder: Path, held: Sequence[str]) -> tuple[list[T
     checks = [take for take in takes if take.source in apart]
     checks = Random(0).sample(checks, min(len(checks), _MOST_HELD_OUT))
     return [take for take in takes if take.source not in apart], checks
+
+
+def _a_few(families: dict[Path, str], takes: list[Take]) -> set[Path]:
+    """Whole families, but never so large a one that little would be left to train on."""
+    sizes = Counter(families[take.source] for take in takes)
+    most = min(max(len(takes) // 5, min(sizes.values())), len(takes) // 2)
+    chosen = []
+    for family in Random(0).sample(sorted(sizes), len(sizes)):
+        if sizes[family] <= most and len(chosen) < min(len(sizes) // 20 + 1, _MOST_HELD_OUT):
+            chosen.append(family)
+            most -= sizes[family]
+    return {source for source, family in families.items() if family in chosen}
 
 
 def _name(source: Path, folder: Path) -> str:
@@ -89,4 +98,4 @@ def _name(source: Path, folder: Path) -> str:
 
 def _family(name: str) -> str:
     """Parts of one recording: UCF101's v_Dive_g01_c01 and _c02, or a DAVIS clip at two sizes."""
-    return re.sub(r"_c[0-9]+$", "", Path(name).stem)
+    return re.sub(r"_c[0-9]+\.avi$|\b(480p|1080p|Full-Resolution)/", "", name)
