@@ -35,7 +35,7 @@ def _images(encoder: str, end: str) -> Codec:
 _422, _444, _ALPHA = "yuv422p10le", "yuv444p10le", "yuva444p10le"
 _YUV = [f"yuv{s}p{depth}" for s in (420, 422, 444) for depth in ("", "10le", "12le", "16le")]
 CODECS = {
-    "h264": Codec("libx264", {"crf": "14", "preset": "fast"}, "crf", odd=False),
+    "h264": Codec("libx264", {"crf": "14", "preset": "superfast"}, "crf", odd=False),
     "hevc": Codec(
         "libx265",
         {"crf": "14", "preset": "fast", "x265-params": "log-level=none"},
