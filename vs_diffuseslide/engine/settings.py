@@ -97,9 +97,11 @@ class Plan:
     pixels: int = 960 * 540
     """The most that the bundled networks work at."""
     matched: int = 250_000
+    """The most pixels that the motion search matches."""
     rounds: int = 3
+    """Of that search."""
     passes: int = 2
-    """Those three are the motion search's."""
+    """Of polishing its result."""
     cut_sensitivity: float = 1
     most_repeats: int = 4
     longest_gap: float | None = None

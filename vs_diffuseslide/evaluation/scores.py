@@ -8,6 +8,7 @@ import vapoursynth as vs
 from torch import Tensor
 
 from ..errors import needing
+from ..training.footage import centre
 from ..training.losses import Perceptual
 
 type Scores = dict[str, float]
@@ -55,12 +56,7 @@ class Judge:
         lumas = [luma(frame).clamp(0, 1) for frame in (made, true)]
         scores = {"psnr": self._piq.psnr(*lumas), "ssim": self._piq.ssim(*lumas, downsample=False)}
         if closely:
-            a, b = (_centre(rgb(frame))[None] / 255 for frame in (made, true))
+            a, b = (centre(rgb(frame), _CENTRE)[None] / 255 for frame in (made, true))
             scores["lpips"] = self._perceptual(a * 2 - 1, b * 2 - 1)[1]
             scores["haarpsi"] = self._piq.haarpsi(a, b)
         return {name: float(score) for name, score in scores.items()}
-
-
-def _centre(picture: Tensor) -> Tensor:
-    top, left = (max(0, (n - m) // 2) for n, m in zip(picture.shape[1:], _CENTRE, strict=True))
-    return picture[:, top : top + _CENTRE[0], left : left + _CENTRE[1]]

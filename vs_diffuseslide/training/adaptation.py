@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from random import Random
 from statistics import fmean
 
-from torch import Tensor
-
 from ..errors import Refusal
 from ..models.mivid.weights import Networks
 from .denoiser_task import DenoiserTask
 from .examples import Segment
-from .footage import SIZE, Clip, Excerpt, to_picture
+from .footage import SIZE, Clip, Excerpt, centre, to_picture
 from .loop import Trainer
 from .losses import Perceptual
 from .recipe import Recipe
@@ -72,7 +70,7 @@ def adapt(
 
     def check(networks: Networks) -> Check:
         samples = list(rebuild(networks, checks))
-        centres = ([_centre(x).to(device) for x in (s.made, s.true)] for s in samples)
+        centres = ([centre(x, (256, 256)).to(device) for x in (s.made, s.true)] for s in samples)
         lpips = fmean(float(perceptual(*pair)[1]) for pair in centres) if perceptual else 0
         return Check(mean_psnr(samples), lpips)
 
@@ -96,11 +94,6 @@ def adapt(
     ):
         own.detach().lerp_(learnt, _TRUST)
     return Adapted(result, len(held), before, check(result), trainer.steps)
-
-
-def _centre(picture: Tensor) -> Tensor:
-    top, left = (max(0, side - 256) // 2 for side in picture.shape[2:])
-    return picture[..., top : top + 256, left : left + 256]
 
 
 def _around(clip: Clip, n: int) -> Segment:

@@ -6,7 +6,7 @@ from random import Random
 import torch
 from torch import Tensor
 
-from ..motion.warp import Size, resize
+from ..motion.warp import Size, resize, size_of
 
 type Clip = Tensor
 """One shot as (frames, 3, height, width) 8-bit Y, U and V at full size."""
@@ -25,6 +25,12 @@ def to_rgb(picture: Tensor) -> Tensor:
     y, u, v = picture.unbind(1)
     y = (y - 16 / 255) * (255 / 219)
     return torch.stack([y + 1.793 * v, y - 0.213 * u - 0.533 * v, y + 2.112 * u], 1) * 2 - 1
+
+
+def centre(x: Tensor, size: Size) -> Tensor:
+    """The middle of a picture, or as much of it as there is."""
+    top, left = (max(0, n - m) // 2 for n, m in zip(size_of(x), size, strict=True))
+    return x[..., top : top + size[0], left : left + size[1]]
 
 
 class Excerpt:

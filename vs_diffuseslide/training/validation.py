@@ -14,7 +14,7 @@ from ..motion.warp import halve, resize, size_of
 from ..sampling import keyed_noise
 from ..sampling.ancestral import sample_ancestrally
 from .examples import Segment, draft_segment
-from .footage import SIZE, Clip, to_picture, to_rgb
+from .footage import SIZE, Clip, centre, to_picture, to_rgb
 from .losses import squared
 
 
@@ -41,10 +41,7 @@ def middle_of(clip: Clip) -> Segment:
     """The centre of a shot's middle frames, with every second one masked."""
     count = min(SEGMENT, len(clip) - 1 | 1)
     rows, columns = (min(a, b) // CELL * CELL for a, b in zip(SIZE, size_of(clip), strict=True))
-    start, top, left = (
-        (n - m) // 2 for n, m in zip(clip[:, 0].shape, (count, rows, columns), strict=True)
-    )
-    frames = to_picture(clip[start : start + count, :, top : top + rows, left : left + columns])
+    frames = to_picture(centre(clip[(len(clip) - count) // 2 :][:count], (rows, columns)))
     visible, masked = (range(first, count, 2) for first in (0, 1))
     return Segment({n: frames[n, None] for n in visible}, {n: frames[n, None] for n in masked})
 
