@@ -18,7 +18,7 @@ from .recipe import Recipe
 from .validation import mean_psnr, rebuild
 
 _HELD_EVERY, _MOST_CHECKS, _LEAST_CHECKS = 6, 8, 2
-_TRUST = 0.8
+_TRUST = 0.6
 """The share of the change that is kept. It was learnt on twice the motion that it will meet."""
 _SOFTER = 1.03
 """The most that LPIPS may rise, because blur raises PSNR too."""
@@ -63,7 +63,7 @@ def adapt(
     deadline: float,
     report: Callable[[float], object],
 ) -> Adapted:
-    """`deadline` is on the monotonic clock. `report` is told the share of the time that is used."""
+    """`deadline` is on the monotonic clock. `report` is told the share that is done."""
     held, device = held_out(clips), next(networks.parameters()).device
     perceptual = Perceptual().to(device) if recipe.perceptual else None
     checks, began = [_around(clips[i], n) for i, n in held], time.monotonic()
@@ -86,7 +86,8 @@ def adapt(
 
     task = DenoiserTask(deepcopy(networks), segment, recipe, f"{recipe.seed}", perceptual, True)
     trainer, result = Trainer(task, recipe, f"{recipe.seed}"), deepcopy(networks)
-    while (progress := (time.monotonic() - start) / seconds) < 1:
+    most = recipe.steps * len(seen)
+    while (progress := max((time.monotonic() - start) / seconds, trainer.steps / most)) < 1:
         trainer.step(progress)
         report(progress)
     for own, learnt in zip(

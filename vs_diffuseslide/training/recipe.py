@@ -42,5 +42,5 @@ RECIPES = {
     "motion": Recipe(config="motion", steps=4000, rate=3e-4, batch=4, perceptual=0),
     "paper": Recipe(config="paper", steps=20_000, rate=1e-4, batch=8, seed=42),
 }
-ADAPTING = Recipe(config="denoiser", steps=1, rate=4e-4, batch=6, perceptual=0.4)
-"""Its length is set by the clock."""
+ADAPTING = Recipe(config="denoiser", steps=450, rate=4e-4, batch=6, perceptual=0.4)
+"""Its steps are the most for each take. A few dozen frames have no more to teach."""
