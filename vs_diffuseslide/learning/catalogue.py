@@ -82,7 +82,7 @@ def _a_few(families: dict[Path, str], takes: list[Take]) -> set[Path]:
     """Whole families, but never so large a one that little would be left to train on."""
     sizes = Counter(families[take.source] for take in takes)
     most = min(max(len(takes) // 5, min(sizes.values())), len(takes) // 2)
-    chosen = []
+    chosen: list[str] = []
     for family in Random(0).sample(sorted(sizes), len(sizes)):
         if sizes[family] <= most and len(chosen) < min(len(sizes) // 20 + 1, _MOST_HELD_OUT):
             chosen.append(family)
