@@ -78,7 +78,7 @@ def small(monkeypatch):
 
 @pytest.mark.parametrize("config", RECIPES)
 def test_training_lowers_the_loss(clips, small, config):
-    rate = 3e-3 if config == "paper" else 0.01
+    rate, steps = (1e-3, 30) if config == "paper" else (0.01, 10)
     recipe = replace(RECIPES[config], steps=12, rate=rate, batch=2, perceptual=0)
     task = Run(untrained(recipe), clips, recipe)._task(clips, "")
 
@@ -87,7 +87,7 @@ def test_training_lowers_the_loss(clips, small, config):
         return task.losses(Random(0), 0)
 
     trainer = Trainer(SimpleNamespace(network=task.network, losses=one_batch), recipe, "")
-    losses = [sum(trainer.step(0).values()) for _ in range(10)]
+    losses = [sum(trainer.step(0).values()) for _ in range(steps)]
     assert losses[-1] < 0.98 * losses[0]
 
 
