@@ -23,7 +23,11 @@ def _files(folder: Path) -> list[Path]:
 
 
 def videos_in(folder: Path) -> list[Path]:
-    return [path for path in _files(folder) if path.suffix.lower() in _VIDEOS]
+    return _videos(_files(folder))
+
+
+def _videos(files: list[Path]) -> list[Path]:
+    return [path for path in files if path.suffix.lower() in _VIDEOS]
 
 
 def footage_in(folder: Path) -> list[Path]:
@@ -32,7 +36,8 @@ def footage_in(folder: Path) -> list[Path]:
     DAVIS keeps each clip's object masks as pictures too, under Annotations. They are left out.
     """
     digits: dict[tuple[Path, str, str], list[int]] = {}
-    for path in _files(folder):
+    files = _files(folder)
+    for path in files:
         masks = any(name.startswith("Annotations") for name in path.relative_to(folder).parts[:-1])
         numbered = _NUMBERED.fullmatch(path.name)
         if numbered and path.suffix.lower() in PICTURES and not masks:
@@ -42,4 +47,4 @@ def footage_in(folder: Path) -> list[Path]:
         for (parent, before, after), lengths in digits.items()
         if len(lengths) > 2
     ]
-    return sorted(videos_in(folder) + patterns)
+    return sorted(_videos(files) + patterns)
