@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -17,10 +18,12 @@ from safetensors.torch import load_file
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.learning import adapt as adapt_command
 from vs_diffuseslide.learning.catalogue import divide
+from vs_diffuseslide.learning.train import Training, _identity
 from vs_diffuseslide.media.footage import Take, find_takes
 from vs_diffuseslide.media.listing import footage_in
 from vs_diffuseslide.models.mivid.weights import BUNDLED, load_weights
 from vs_diffuseslide.training.adaptation import Adapted, Check
+from vs_diffuseslide.training.recipe import RECIPES
 
 PAPER = ["--config", "paper", "--perceptual", "0", "--batch", "1", "--device", "cpu"]
 EAGER = (
@@ -107,6 +110,14 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(folder, tmp_path,
     assert main(train(folder, broken, "--steps", 24)) == 0
     assert "Step 0:" not in capsys.readouterr().err
     torch.testing.assert_close(load_file(broken), load_file(whole), rtol=0, atol=0)
+
+
+def test_a_run_from_earlier_bundled_weights_resumes(tmp_path):
+    """Checkpoints name them by the digest of the first that were released."""
+    job = Training(tmp_path, tmp_path / "w.safetensors", RECIPES["denoiser"])
+    assert _identity(job, load_weights()).startswith("3a4ef2d215680a62")
+    assert _identity(replace(job, start=BUNDLED), load_weights()) != _identity(job, load_weights())
+    assert _identity(replace(job, from_scratch=True), load_weights()) is None
 
 
 def test_two_processes_learn_together(folder, tmp_path):

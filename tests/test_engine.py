@@ -11,6 +11,7 @@ import torch
 from helpers import ROOT
 from safetensors.torch import load_file, save_file
 
+from vs_diffuseslide.engine.borders import Borders
 from vs_diffuseslide.engine.overlays import Overlays
 from vs_diffuseslide.engine.stillness import Stillness
 from vs_diffuseslide.errors import Refusal
@@ -21,6 +22,7 @@ from vs_diffuseslide.models.mivid.model import Condition, Mivid, encode
 from vs_diffuseslide.motion import trust
 from vs_diffuseslide.motion.canvas import Canvas
 from vs_diffuseslide.motion.paths import align, arrive, trace_paths
+from vs_diffuseslide.motion.views import PLAIN, VIEWS
 from vs_diffuseslide.sampling import diffuse_slide, plan_sweeps
 
 LAYERS = (
@@ -77,12 +79,13 @@ def test_no_tensor_is_made_on_the_wrong_device(monkeypatch):
         pictures = canvas.picture(pair)
         flows = networks.motion(*map(networks.motion.features, pictures.split(1)))
         paths = trace_paths(*flows, (flows[1], 1.0), (flows[0], 1.0))
-        guide = join(guides(pictures, [(t, arrive(paths, t)) for t in (0.3, 0.6)]))
-        condition = Condition(canvas, pair, slice(0, 2), guide)
+        guide = join(guides(pictures, [(t, arrive(VIEWS[1].paths(paths), t)) for t in (0.3, 0.6)]))
+        condition = Condition(canvas, pair, slice(0, 2), dict.fromkeys(VIEWS[:2], guide))
         clean = Mivid(networks.denoiser).denoise(encode(pair), 0.01, condition)
         alignment = align(arrive(paths, 0.3), 0.3)
         overlays = Overlays(pair[0] > 0, canvas)
         made = overlays.pin(Mivid(networks.denoiser).make(condition)[0], pair, alignment, 0.3)
+        Borders((2, 0, 9, 9), canvas.frame).restore(made, pair, 0.3)
         made = Stillness(pair, canvas).keep(made, alignment.flows)
         told = trust.doubt(pictures, paths, alignment), trust.confidence(pictures, alignment)
     assert all(x.is_meta for x in (*made, *told))
@@ -104,9 +107,8 @@ def test_one_sweep_is_the_same_with_and_without_the_sampler():
     with torch.inference_mode():
         pictures = canvas.picture(pair)
         paths = trace_paths(*networks.motion(*map(networks.motion.features, pictures.split(1))))
-        condition = Condition(
-            canvas, pair, slice(1, 2), *guides(pictures, [(0.5, arrive(paths, 0.5))])
-        )
+        [guide] = guides(pictures, [(0.5, arrive(paths, 0.5))])
+        condition = Condition(canvas, pair, slice(1, 2), {PLAIN: guide})
         model, frames = Mivid(networks.denoiser), encode(pair)[[0, 0, 1]]
         sweeps, windows = plan_sweeps(model.sigmas(1), 0, 0), [(range(3), condition)]
         sampled = diffuse_slide(

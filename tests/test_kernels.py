@@ -9,7 +9,7 @@ from helpers import drawn, planes, terrain
 from vs_diffuseslide import Settings, interpolate, kernels
 from vs_diffuseslide.engine.masks import differ, grow
 from vs_diffuseslide.layout import Layout
-from vs_diffuseslide.motion import choice, matcher, paths, polish, warp
+from vs_diffuseslide.motion import choice, matcher, polish, warp
 from vs_diffuseslide.motion.canvas import Canvas
 
 
@@ -39,7 +39,7 @@ CASES = {
     "differ": lambda: differ(noise(1, 1, 5, 9), noise(1, 1, 5, 10)[..., 1:], 0.7).float(),
     "compress": lambda: warp.compress(noise(2, 3, 5, 7, scale=50), 4),
     "distances": lambda: warp.distances(noise(2, 5, 2, 4, 6), noise(2, 2, 4, 6), 2),
-    "splat": lambda: paths.splat(noise(2, 3, 9, 8), noise(2, 2, 9, 8, scale=5)),
+    "splat": lambda: warp.splat(noise(2, 3, 9, 8), noise(2, 2, 9, 8, scale=5)),
     "look up": lambda: matcher.look_up(noise(2, 30, 30), noise(2, 7, 2, 5, 6, scale=3)),
     "mismatch": lambda: polish._mismatch(noise(2, 3, 6, 9), noise(2, 4, 2, 6, 9, scale=3)),
     "refit": lambda: polish._lucas_kanade(noise(2, 1, 12, 18, scale=0.1), noise(2, 2, 6, 9)),

@@ -5,10 +5,18 @@ from random import Random
 import numpy as np
 import pytest
 import torch
-from helpers import drawn, luma, psnr, terrain
+from helpers import drawn, luma, psnr, terrain, texture
 
 from vs_diffuseslide import interpolate
-from vs_diffuseslide.motion.paths import splat
+from vs_diffuseslide.engine import masked
+from vs_diffuseslide.models.mivid import model
+from vs_diffuseslide.models.mivid.consensus import agree
+from vs_diffuseslide.models.mivid.denoiser import Recipe
+from vs_diffuseslide.models.mivid.guide import guides
+from vs_diffuseslide.motion.depth import claims
+from vs_diffuseslide.motion.paths import Paths, arrive
+from vs_diffuseslide.motion.views import VIEWS
+from vs_diffuseslide.motion.warp import splat
 
 
 @pytest.mark.parametrize("size", [(640, 360), (1920, 1080)])
@@ -42,6 +50,49 @@ def test_an_object_that_outruns_its_own_width_arrives_and_leaves_no_ghost():
     for k in range(5):
         made, distance = luma(out, 2 * k + 1), np.hypot(x - 60 - 40 * k, y - 90)
         assert made[distance < 12].min() > 180 and made[distance > 20].max() < 160
+
+
+def test_a_plain_square_against_a_pan_is_one_solid_square():
+    def picture(x, y, n):
+        square = (abs(x - 20 * n - 7.5) < 8) & (abs(y - 47.5) < 8)
+        return np.where(square, 235, texture(x + 4 * n, y))
+
+    out, (y, x) = interpolate(drawn(picture, 6), 2), np.mgrid[:96, :128]
+    for k in range(5):
+        made, distance = luma(out, 2 * k + 1), np.maximum(abs(x - 20 * k - 17.5), abs(y - 47.5))
+        assert (made[distance < 7] > 220).mean() > 0.97
+        assert (np.abs(made - picture(x, y, k + 0.5))[distance > 9] > 40).sum() < 32, (
+            "an eighth of a ghost"
+        )
+
+
+def test_what_hides_the_background_is_in_front_though_it_fills_most_of_the_frame():
+    """The camera follows a wide subject, and the background streams past behind it."""
+    chords, visible = torch.zeros(2, 2, 32, 64), torch.ones(2, 1, 32, 64)
+    for key, step in enumerate((6, -6)):
+        chords[key, 0, :, :12] = chords[key, 0, :, 52:] = step
+    visible[0, ..., 6:12] = visible[1, ..., 52:58] = 0
+    claim = claims(chords, visible, torch.ones_like(visible))
+    assert claim[0, 0, 16, 32] > 3 * claim[0, 0, 16, 2]
+
+
+@pytest.mark.parametrize("view", VIEWS[1:4])
+def test_each_view_alone_follows_a_curve_to_the_right_moment(view, monkeypatch):
+    monkeypatch.setattr(masked, "VIEWS", (VIEWS[0], view))
+    monkeypatch.setattr(model, "agree", lambda made, _: [(made[1], torch.ones(1, 1, 1, 1))])
+    true = drawn(lambda x, y, n: terrain(x + n * n / 8, y - 1.5 * n), 13)
+    made = luma(interpolate(true[::4], 4, preset="best"), 5)
+    assert psnr(made[16:-16, 16:-16], luma(true, 5)[16:-16, 16:-16]) > 36
+
+
+def test_views_that_agree_outvote_one_that_strays():
+    picture = torch.rand(1, 3, 32, 32).expand(2, -1, -1, -1)
+    [guide] = guides(picture, [(0.5, arrive(Paths.still((32, 32), picture.device), 0.5))])
+    half = torch.full((1, 1, 32, 32), 0.5)
+    recipes = [Recipe(torch.full((1, 2, 2, 16, 16), x), half, half, None) for x in (-0.2, 0.2, 6)]
+    (first, one), (second, two), (_, stray) = agree(recipes, guide)
+    assert (first.flows - second.flows).abs().max() < 0.05
+    assert stray.max() < 0.05 and torch.allclose(one + two + stray, torch.ones(()))
 
 
 def test_sharpness_does_not_pulse_between_source_frames():

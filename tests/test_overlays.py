@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import vapoursynth as vs
-from helpers import drawn, luma, psnr, terrain, texture
+from helpers import decoded, drawn, luma, psnr, terrain, texture
 
 from vs_diffuseslide import Settings, interpolate
 
@@ -83,6 +83,24 @@ def test_where_motion_is_lost_the_picture_fades_and_the_frame_says_so():
     clean = interpolate(source.std.Crop(right=240), 2)
     doubtful, sure = (clip.get_frame(1).props["DiffuseSlideConfidence"] for clip in (out, clean))
     assert doubtful < 0.5 < 0.8 < sure
+
+
+def test_a_silhouette_that_the_camera_tracks_is_no_overlay():
+    def picture(x, y, n):
+        u, v = x - 96 - n, y - 60
+        figure = (np.hypot(u, v) < 30) & (np.sin(u / 6) + np.sin(v / 1.5) > -0.6)
+        return np.where(figure, 20, terrain(x, y - 6 * n) / 8 + 170)
+
+    true = drawn(picture, 9, SIZE)
+    finished, raw = (interpolate(true[::2], 2, settings=Settings(finish=f)) for f in (True, False))
+    assert psnr(luma(finished, 3), luma(true, 3)) > psnr(luma(raw, 3), luma(true, 3)) - 0.3
+
+
+@pytest.mark.parametrize("name", ["live_biker_b", "live_snowboarder_a"])
+def test_the_finish_tears_nothing_in_a_tracking_shot(footage, name):
+    source = decoded(footage / "train" / f"{name}.mp4")[::2]
+    finished, raw = (interpolate(source, 2, settings=Settings(finish=f)) for f in (True, False))
+    assert np.abs(luma(finished, 5) - luma(raw, 5)).max() < 30
 
 
 def test_black_bars_do_not_switch_the_model_off_in_the_picture():

@@ -3,9 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+type Samples = NDArray[np.generic]
+"""A plane as the host holds it."""
 type Planes = list[Tensor]
 """Each plane as (frames, 1, height, width). Alpha, if any, comes last."""
 
@@ -49,7 +53,7 @@ class Layout:
 
     def to_rgb(self, colours: Tensor) -> Tensor:
         """The colour planes, stacked at one size, as RGB with black at 0 and white at 1."""
-        black, white, chroma = self._levels
+        black, white, chroma = self.levels
         if self.family != "yuv":
             return ((colours - black) / (white - black)).expand(-1, 3, -1, -1)
         kr, kb = self.luma_weights
@@ -59,7 +63,7 @@ class Layout:
         return torch.stack([r, (y - kr * r - kb * b) / (1 - kr - kb), b], 1)
 
     def from_rgb(self, rgb: Tensor) -> Tensor:
-        black, white, chroma = self._levels
+        black, white, chroma = self.levels
         if self.family == "rgb":
             return black + rgb * (white - black)
         y, uv = self._separate(rgb).split([1, 2], 1)
@@ -67,7 +71,7 @@ class Layout:
         return planes[:, : self.colours]
 
     @property
-    def _levels(self) -> tuple[float, float, float]:
+    def levels(self) -> tuple[float, float, float]:
         """Black, white and the span of chroma, once samples are divided by `peak`."""
         if self.bits is None or not self.limited:
             return 0.0, 1.0, 1.0

@@ -4,12 +4,13 @@ from functools import cached_property
 
 from torch import Tensor
 
+from ..layout import Samples
 from ..memo import Memo
 from ..models.backbone import Backbone, Condition
 from ..motion.canvas import Canvas
 from ..motion.warp import size_of
 from ..sampling import Sweep, diffuse_slide, keyed_noise, plan_sweeps
-from .keyframes import Keyframe, Samples, upload
+from .keyframes import Keyframe, upload
 from .runner import Runner
 from .runs import MOTION_BUCKET, require_finite
 from .settings import Options

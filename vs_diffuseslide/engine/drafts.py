@@ -6,6 +6,7 @@ from torch import Tensor
 from ..layout import Planes
 from ..motion import trust
 from ..motion.paths import Alignment, Arrival, Paths, align, arrive, extend, observed
+from ..motion.views import PLAIN, View
 from ..motion.warp import box_blur, halve, size_of
 from .keyframes import Keyframes, Pair, upload
 from .shots import Shots, Spot
@@ -19,15 +20,24 @@ class Drafts:
         """`follow` asks for the real motion, even if the draft is to be a plain blend."""
         return arrive(self._paths(spot.pair, follow), float(spot.t))
 
+    def arrival_in(self, view: View, spot: Spot) -> Arrival:
+        return arrive(view.paths(self._paths(spot.pair, False, view)), view.share(float(spot.t)))
+
     def make(self, spot: Spot, follow: bool = False) -> tuple[Planes, Alignment]:
         keyframes = self._keyframes
         alignment = align(self.arrival(spot, follow), float(spot.t))
-        both, share = keyframes.both(spot.pair), alignment.mix.sigmoid()
-        mixed = keyframes.canvas.mix(both, alignment.flows, share)
+        scene, share = keyframes.scene(spot.pair), alignment.mix.sigmoid()
+        mixed = keyframes.canvas.mix(scene, alignment.flows, share)
         return self.made_safe(mixed, spot, alignment), alignment
 
+    def bordered(self, made: Planes, spot: Spot) -> Planes:
+        if borders := self._keyframes.borders(spot.pair):
+            borders.restore(made, self._keyframes.both(spot.pair), float(spot.t))
+        return made
+
     def made_safe(self, made: Planes, spot: Spot, alignment: Alignment) -> Planes:
-        """Where motion was lost, a cross-fade draws less attention than a torn picture."""
+        """Borders go back. Where motion was lost, a cross-fade jars less than a torn picture."""
+        made = self.bordered(made, spot)
         pictures, paths = self._keyframes.pictures(spot.pair), self._paths(spot.pair, False)
         doubt = trust.doubt(pictures, paths, alignment)
         # A GPU would lose more by stopping to answer than by blending in nothing.
@@ -64,10 +74,10 @@ class Drafts:
         miss = halve(halve(canvas.picture(made) - canvas.picture(given))).abs_().sum(1, True)
         return self._towards(made, given, (box_blur(miss, 1) * 40 - 0.5).clamp_(0, 1))
 
-    def _paths(self, pair: Pair, follow: bool) -> Paths:
+    def _paths(self, pair: Pair, follow: bool, view: View = PLAIN) -> Paths:
         if self._linear and not follow:
             return Paths.still(self._keyframes.canvas.size, self._keyframes.device)
-        return self._shots.paths(pair)
+        return self._shots.paths(pair, view)
 
     def _towards(self, made: Planes, other: Planes, share: Tensor) -> Planes:
         spread = self._keyframes.canvas.spread

@@ -1,5 +1,6 @@
 """The last stage: what is still, fixed to the frame or protected is put back exactly."""
 
+from functools import cache
 from itertools import pairwise
 
 import torch
@@ -12,7 +13,7 @@ from ..motion.polish import CELL
 from ..motion.warp import size_of
 from .keyframes import Keyframes, Pair, upload
 from .masks import to_size
-from .overlays import Overlays, find_overlays, steady_pixels
+from .overlays import Overlays, find_overlays, followed, steady_pixels
 from .shots import Shots, Spot
 from .stillness import Stillness
 
@@ -71,9 +72,20 @@ class Finisher:
             keys = [k for k in range(pair.first - 2, pair.first + 1) if self._shots.exists(k)]
             keys += [k for k in range(pair.second, pair.second + 3) if self._shots.exists(k)]
             steady = [self._steady_in(Pair(*step)) for step in pairwise(keys)]
-            masks = find_overlays(
-                self._lumas(pair), steady, keys.index(pair.first), (round(x), round(y))
-            )
+            # A border's edge stays put too, but is no overlay.
+            borders = keyframes.borders(pair)
+            lumas = [borders.cleared(luma) for luma in self._lumas(pair)]
+
+            @cache
+            def moving() -> Tensor:
+                vectors = torch.cat([flow.vectors for flow in flows])
+                cells = followed(keyframes.pictures(pair)[:, :1], vectors)
+                return canvas.spread(cells, canvas.frame) > 0
+
+            pan = round(x), round(y)
+            masks = find_overlays(lumas, steady, keys.index(pair.first), pan, moving)
+            if borders and masks is not None:
+                masks &= borders.clear(masks, canvas.frame) > 0
         first, second = (self._mask(key) for key in pair)
         if first is not None and second is not None:
             given = torch.cat([first, second]) > 0.99

@@ -1,24 +1,23 @@
 """The keyframes that the engine is handed, and what it measures on them once."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from ..layout import Layout, Planes
+from ..layout import Layout, Planes, Samples
 from ..memo import Memo
 from ..motion.canvas import Canvas
 from ..motion.estimator import Features, Flow, MotionEstimator, Search
 from ..motion.layers import half_precision
+from ..motion.views import PLAIN, View
+from .borders import Borders, find_insets
 from .devices import send
 from .settings import Plan
-
-type Samples = NDArray[np.generic]
 
 
 @dataclass(frozen=True)
@@ -64,9 +63,11 @@ class Keyframes:
         self._spare = torch.empty(0, device=device)
         self._planes = Memo[int, Planes](7)
         self._pictures = Memo[int, Tensor](6)
-        self._features = Memo[int, Features](6)
+        self._features = Memo[tuple[int, View], Features](6 * plan.views)
         self._paired_planes = Memo[Pair, Planes](2)
         self._paired_pictures = Memo[Pair, Tensor](2)
+        self._scenes = Memo[Pair, Planes](2)
+        self._borders = Memo[Pair, Borders](2)
 
     def __getitem__(self, key: int) -> Keyframe:
         return self.chunk.keyframes[key]
@@ -86,22 +87,48 @@ class Keyframes:
             pair, lambda: list(map(torch.cat, zip(*map(self.planes, pair), strict=False)))
         )
 
+    def borders(self, pair: Pair) -> Borders:
+        def find() -> Borders:
+            layout = self[pair.first].layout
+            first, second = (self[key].planes[layout.brightest] for key in pair)
+            return Borders(find_insets(first, second, layout), self.canvas.frame)
+
+        return self._borders.get(pair, find)
+
+    def scene(self, pair: Pair) -> Planes:
+        """Both keyframes, cleared of their borders, to be read along motion."""
+        return self._scenes.get(pair, lambda: [*map(self.borders(pair).cleared, self.both(pair))])
+
     def picture(self, key: int) -> Tensor:
         return self._pictures.get(key, lambda: self.canvas.picture(self.planes(key)))
 
     def pictures(self, pair: Pair) -> Tensor:
-        return self._paired_pictures.get(pair, lambda: torch.cat([*map(self.picture, pair)]))
+        """Of the scene."""
+
+        def join() -> Tensor:
+            both = torch.cat([*map(self.picture, pair)])
+            return self.borders(pair).cleared(both, self.canvas.filled(1))
+
+        return self._paired_pictures.get(pair, join)
 
     def identical(self, pair: Pair) -> bool:
         return all(map(np.array_equal, self[pair.first].planes, self[pair.second].planes))
 
-    def features(self, key: int) -> Features:
-        return self._features.get(key, lambda: self.describe(self.picture(key)))
+    def features(self, key: int, view: View = PLAIN) -> Features:
+        return self._features.get((key, view), lambda: self.describe(self.picture(key), view))
 
-    def describe(self, picture: Tensor) -> Features:
+    def describe(self, picture: Tensor, view: View = PLAIN) -> Features:
+        search = replace(self._search, pixels=round(self._search.pixels * view.matched))
         with half_precision(self.device):
-            return self._estimator.features(picture, self._search)
+            return self._estimator.features(view.picture(picture), search)
+
+    def motion(self, pair: Pair, view: View = PLAIN) -> tuple[Flow, Flow]:
+        """As it is measured in a view, but the right way round."""
+        forward, backward = self.measure(*(self.features(key, view) for key in pair))
+        return view.flow(forward), view.flow(backward)
 
     def measure(self, first: Features, second: Features) -> tuple[Flow, Flow]:
+        if (size := 2 * first.context[0, 0].numel() ** 2) > len(self._spare):
+            self._spare = self._spare.new_empty(size)
         with half_precision(self.device):
-            return self._estimator(first, second, self._search, self._spare)
+            return self._estimator(first, second, self._search, self._spare[:size])

@@ -7,9 +7,10 @@ from torch import Tensor
 
 from ..layout import Planes
 from ..memo import Memo
-from ..models.mivid.guide import guides, join
+from ..models.mivid.guide import Guide, guides, join
 from ..models.mivid.model import Condition, Mivid, decode, encode
 from ..motion.paths import Alignment, align
+from ..motion.views import PLAIN, VIEWS, View
 from ..sampling import diffuse_slide, plan_sweeps, plan_windows
 from .drafts import Drafts
 from .keyframes import Keyframes
@@ -62,25 +63,37 @@ class MaskedRefiner:
         if not self._plan.steps:
             return given, align(self._drafts.arrival_at(given, spot.pair), float(spot.t))
         [(made, alignment)] = self._sample([spot], given)
-        return self._drafts.faithful(made, given), alignment
+        return self._drafts.faithful(self._drafts.bordered(made, spot), given), alignment
+
+    def _guides(self, view: View, spots: list[Spot], given: Planes | None) -> list[Guide]:
+        pair, drafts = spots[0].pair, self._drafts
+        arrivals = [
+            (
+                view.share(float(s.t)),
+                drafts.arrival_at(given, pair) if given else drafts.arrival_in(view, s),
+            )
+            for s in spots
+        ]
+        return guides(view.pair(view.picture(self._keyframes.pictures(pair))), arrivals)
 
     def _sample(
         self, spots: list[Spot], given: Planes | None = None
     ) -> list[tuple[Planes, Alignment]]:
         plan, pair, canvas = self._plan, spots[0].pair, self._keyframes.canvas
-        both = self._keyframes.both(pair)
-        arrivals = [
-            (float(s.t), self._drafts.arrival_at(given, pair) if given else self._drafts.arrival(s))
-            for s in spots
-        ]
-        guided = guides(self._keyframes.pictures(pair), arrivals)
-        alignments = [Alignment(guide.flows[0, :, 0], guide.mix) for guide in guided]
+        both = self._keyframes.scene(pair)
+        views = [PLAIN] if given else VIEWS[: plan.views]
+        guided = {view: self._guides(view, spots, given) for view in views}
+        alignments = [Alignment(guide.flows[0, :, 0], guide.mix) for guide in guided[PLAIN]]
+
+        def condition_of(masked: slice, frames: slice) -> Condition:
+            return Condition(canvas, both, masked, {v: join(g[frames]) for v, g in guided.items()})
+
         sweeps = plan_sweeps(
             self._model.sigmas(plan.steps), plan.reinjection_steps, plan.reinjections
         )
         if len(sweeps) == len(spots) == 1:
             # One sweep's result depends on neither the draft's pixels nor the noise.
-            [refined] = self._model.make(Condition(canvas, both, slice(1, 2), guided[0]))
+            [refined] = self._model.make(condition_of(slice(1, 2), slice(1)))
             return [(refined, alignments[0])]
         drafts = [given or canvas.mix(both, a.flows, a.mix.sigmoid()) for a in alignments]
         first, second = encode(both).split(1)
@@ -91,8 +104,7 @@ class MaskedRefiner:
             start, stop = max(window.start, 1), min(window.stop, len(frames) - 1)
             if start < stop:
                 masked = slice(start - window.start, stop - window.start)
-                guide = join(guided[start - 1 : stop - 1])
-                windows.append((window, Condition(canvas, both, masked, guide)))
+                windows.append((window, condition_of(masked, slice(start - 1, stop - 1))))
 
         def denoise(x: Tensor, sigma: float, condition: Condition) -> Tensor:
             self._check()

@@ -1,6 +1,6 @@
 """Text, logos and game displays: what stays fixed to the frame while the picture moves."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import pairwise
 
@@ -10,7 +10,8 @@ from torch import Tensor
 from ..layout import Planes
 from ..motion.canvas import Canvas
 from ..motion.paths import Alignment
-from ..motion.warp import Size, box_blur, halve, per_keyframe, sample, size_of, warp
+from ..motion.polish import CELL
+from ..motion.warp import Size, box_blur, halve, length, per_keyframe, sample, size_of, warp
 from .masks import differ, grow, is_set, to_size
 
 _STEADY = 2.5 / 255
@@ -24,14 +25,31 @@ def steady_pixels(first: Tensor, second: Tensor) -> Tensor:
     return ~differ(first, second, _STEADY)
 
 
+def followed(lumas: Tensor, flows: Tensor) -> Tensor:
+    """Above 0 in the cells of two pictures that move, and that their flows explain.
+
+    A subject that the camera tracks keeps many pixels steady, and so does a rail along its length.
+    """
+    others = warp(lumas.flip(0), flows), lumas.flip(0), box_blur(lumas, 4)
+    moved, rested, detail = (box_blur(halve(halve((x - lumas).abs_())), 1) for x in others)
+    allowed = 0.02 + 0.5 * detail
+    slow = length(flows) * CELL < 1
+    return torch.where(slow, allowed.minimum(0.7 * rested - 0.002), allowed) - moved
+
+
 def find_overlays(
-    lumas: Sequence[Tensor], steady: Sequence[Tensor], at: int, pan: tuple[int, int]
+    lumas: Sequence[Tensor],
+    steady: Sequence[Tensor],
+    at: int,
+    pan: tuple[int, int],
+    moving: Callable[[], Tensor],
 ) -> Tensor | None:
     """Each keyframe's mask, given the picture's main motion.
 
     `steady` has the steady pixels from each frame round about to the next, with this pair's `at`.
     An overlay has strong edges that stay put for three frames, though the motion says that they
     should not. The frames may lie to one side, so a subtitle is found as it comes or goes.
+    `moving` gives each keyframe's parts that have a motion of their own, however slow.
     """
     runs = [first & second for first, second in pairwise(steady)]
     # While the camera is at rest, everything is fixed.
@@ -51,6 +69,9 @@ def find_overlays(
         seeds[here] = edges[here] & differ(own[here], other[there], 2 * _EDGE)
         if is_set(seeds):
             seeds &= box_blur(seeds.view(torch.uint8).float(), 3) > 0.12
+        if is_set(seeds):
+            votes = seeds * torch.where(moving()[key - at], -4.0, 1.0)
+            seeds &= box_blur(votes, 12) > 0
         if is_set(seeds):
             # Edges that motion happens to explain belong too, if they are joined to the rest.
             for _ in range(3):

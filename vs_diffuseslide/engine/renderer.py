@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..errors import Refusal
-from ..layout import Planes
+from ..layout import Planes, Samples
 from ..models.mivid.model import Mivid
 from ..motion.paths import Alignment
 from ..motion.trust import confidence
@@ -16,7 +16,7 @@ from .animation import Animation
 from .devices import Download
 from .drafts import Drafts
 from .finish import Finisher
-from .keyframes import Chunk, Keyframes, Samples
+from .keyframes import Chunk, Keyframes
 from .latent import LatentRefiner
 from .loading import Model
 from .masked import MaskedRefiner

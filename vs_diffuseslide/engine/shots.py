@@ -9,6 +9,8 @@ from ..memo import Memo
 from ..motion import cuts, repeats
 from ..motion.estimator import Flow
 from ..motion.paths import Paths, trace_paths
+from ..motion.polish import CELL
+from ..motion.views import PLAIN, View
 from ..timeline import FrameSet, Moment, Repaired, Timeline
 from .keyframes import Keyframes, Pair
 from .settings import Options
@@ -57,7 +59,8 @@ class Shots:
         self._gap = usual if self._plan.longest_gap is None else self._plan.longest_gap
         self._links = Memo[Pair, _Link](memory)
         self._changes = Memo[int, float](memory)
-        self._paths = Memo[Pair, Paths](2)
+        self._paths = Memo[tuple[Pair, View], Paths](2 * self._plan.views)
+        self._viewed = Memo[tuple[Pair, View], tuple[Flow, Flow]](memory * self._plan.views)
 
     def resolve(self, moment: Moment) -> Spot:
         key, t = moment
@@ -107,30 +110,42 @@ class Shots:
             pair.second == key + 1 and self._detects(pair) and self._link(pair).cut
         )
 
-    def flows(self, pair: Pair) -> tuple[Flow, Flow] | None:
+    def flows(self, pair: Pair, view: View = PLAIN) -> tuple[Flow, Flow] | None:
         """None if there is nothing to interpolate."""
         if not all(map(self.exists, pair)) or self._held(pair):
             return None
-        return self._link(pair).flows
+        if (flows := self._link(pair).flows) is None or view is PLAIN:
+            return flows
+        return self._viewed.get((pair, view), lambda: self._keyframes.motion(pair, view))
 
-    def lead_in(self, pair: Pair) -> tuple[Flow, float] | None:
+    def lead_in(self, pair: Pair, view: View = PLAIN) -> tuple[Flow, float] | None:
         """The flow from a pair's start to the keyframe before, and how many pairs away that is."""
         before = self.pair_at(pair.first - 1)
-        flows = self.flows(before)
+        flows = self.flows(before, view)
         return flows and (flows[1], float(self._length(before) / self._length(pair)))
 
-    def paths(self, pair: Pair) -> Paths:
-        def trace() -> Paths:
-            flows = self.flows(pair)
-            assert flows is not None
-            if not self._plan.curves:
-                return trace_paths(*flows)
-            after = self.pair_at(pair.second)
-            onward = self.flows(after)
-            lead_out = onward and (onward[0], float(self._length(after) / self._length(pair)))
-            return trace_paths(*flows, self.lead_in(pair), lead_out)
+    def paths(self, pair: Pair, view: View = PLAIN) -> Paths:
+        """As they are measured in a view, but the right way round."""
+        return self._paths.get((pair, view), lambda: self._confined(self._trace(pair, view), pair))
 
-        return self._paths.get(pair, trace)
+    def _trace(self, pair: Pair, view: View) -> Paths:
+        flows = self.flows(pair, view)
+        assert flows is not None
+        if not self._plan.curves:
+            return trace_paths(*flows)
+        after = self.pair_at(pair.second)
+        onward = self.flows(after, view)
+        lead_out = onward and (onward[0], float(self._length(after) / self._length(pair)))
+        return trace_paths(*flows, self.lead_in(pair, view), lead_out)
+
+    def _confined(self, paths: Paths, pair: Pair) -> Paths:
+        if not (borders := self._keyframes.borders(pair)):
+            return paths
+        cells = self._keyframes.canvas.filled(CELL)
+        fields = {
+            name: borders.cleared(x, cells) for name, x in vars(paths).items() if x is not None
+        }
+        return Paths(**fields, clear=borders.clear(paths.chord, cells))
 
     def _span(self, key: int) -> Fraction:
         if self.timeline.untimed and (duration := self._keyframes[key].duration):
@@ -181,7 +196,7 @@ class Shots:
                 return _Link(cut=True)
             if self._keyframes.identical(pair):
                 return _Link(cut=False)
-            flows = self._keyframes.measure(*map(self._keyframes.features, pair))
+            flows = self._keyframes.motion(pair)
             cut = self._detects(pair) and self._breaks(pair, flows) and not self._is_effect(pair)
             return _Link(cut, None if cut else flows)
 
@@ -212,7 +227,7 @@ class Shots:
             for key in beyond:
                 if all(cuts.is_lit(picture(dim), picture(far)) for dim in (near, key)):
                     across = Pair(near, key)
-                    flows = self._keyframes.measure(*map(self._keyframes.features, across))
+                    flows = self._keyframes.motion(across)
                     if not self._breaks(across, flows):
                         return True
         return False

@@ -8,9 +8,11 @@ import torch
 import vapoursynth as vs
 from tqdm import tqdm
 
+from ..engine.borders import find_insets
 from ..engine.devices import choose_device
 from ..errors import Refusal, cause_of
-from ..media.footage import TAKE, as_yuv, find_takes, frames_of, open_source
+from ..layout import Layout
+from ..media.footage import LEAST_SIDE, TAKE, as_yuv, find_takes, frames_of, open_source
 from ..media.listing import footage_in
 from ..models.mivid.weights import BUNDLED, load_networks, save_weights
 from ..training.adaptation import adapt
@@ -59,4 +61,13 @@ def _stretches(clip: vs.VideoNode, device: str | None) -> list[Clip]:
             (2 * n + 1) * len(clip) // (2 * _STRETCHES) - TAKE // 2 for n in range(_STRETCHES)
         )
         parts = [clip[start : start + TAKE] for start in starts]
-    return [frames_of(as_yuv(part), take) for part in parts for take in find_takes(part, device)]
+    takes = (frames_of(as_yuv(part), take) for part in parts for take in find_takes(part, device))
+    return [_without_borders(take) for take in takes]
+
+
+def _without_borders(clip: Clip) -> Clip:
+    """The filter never shows them to the denoiser."""
+    first, second = clip[:2, 0].numpy()
+    left, right, top, bottom = find_insets(first, second, Layout("yuv", 8, limited=True))
+    inner = clip[..., top : clip.shape[2] - bottom, left : clip.shape[3] - right]
+    return inner if min(inner.shape[2:]) >= LEAST_SIDE else clip

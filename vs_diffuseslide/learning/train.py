@@ -28,6 +28,11 @@ from .processes import Processes, joined
 log = logging.getLogger("vs_diffuseslide")
 
 CHECKPOINT_SECONDS = 30.0
+_BUNDLED_IDENTITY = (
+    "3a4ef2d215680a621f700c87a7bbf48f3f84e17159681856fb90e49bd73549c5"
+    "3cb26a0481189ae8a08c2ff1c41b7234c54ff5ef457deb60bbe5693cef646d06"
+)
+"""Part of checkpoint format 1. It stays when the bundled weights improve, so that runs resume."""
 
 
 @dataclass(frozen=True)
@@ -62,10 +67,9 @@ def train(job: Training) -> None:
                 checkpoint.unlink(missing_ok=True)
         takes = catalogue(job.footage, index, processes)
         learnt, checked = divide(takes, job.footage, job.validation)
-        weights = b"".join(x.numpy().tobytes() for x in networks.state_dict().values())
         inputs: dict[str, object] = {
             "footage": digest([(str(t.source.relative_to(job.footage)), t.frames) for t in learnt]),
-            "starting weights": blake2b(weights).hexdigest() if _start(job) else None,
+            "starting weights": _identity(job, networks),
         }
         run = Run(networks.to(processes.device), Takes(learnt, index), job.recipe)
         if checkpoint.exists():
@@ -84,6 +88,15 @@ def train(job: Training) -> None:
 
 def _start(job: Training) -> Path | None:
     return job.start or (None if job.from_scratch or job.recipe.config == "paper" else BUNDLED)
+
+
+def _identity(job: Training, networks: Networks | Published) -> str | None:
+    """What a checkpoint knows its starting weights by."""
+    if job.start is None:
+        return _BUNDLED_IDENTITY if _start(job) else None
+    return blake2b(
+        b"".join(x.numpy().tobytes() for x in networks.state_dict().values())
+    ).hexdigest()
 
 
 def _starting_point(job: Training) -> Networks | Published:

@@ -27,7 +27,7 @@ from ..training.footage import Clip, to_picture
 from .reading import Reading
 from .source import open_video
 
-TAKE, _LEAST_FRAMES, _LEAST_SIDE = 41, 3, 64
+TAKE, _LEAST_FRAMES, LEAST_SIDE = 41, 3, 64
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def as_yuv(clip: vs.VideoNode, size: tuple[int, int] | None = None) -> vs.VideoN
         height, width = clip.height, clip.width
     colour = {"matrix": 1} if clip.format.color_family == vs.RGB else {}
     return clip.resize.Bicubic(
-        max(width, _LEAST_SIDE), max(height, _LEAST_SIDE), vs.YUV444P8, range_s="limited", **colour
+        max(width, LEAST_SIDE), max(height, LEAST_SIDE), vs.YUV444P8, range_s="limited", **colour
     )
 
 

@@ -42,6 +42,11 @@ class Canvas:
         height, width = (self.cell * max(8, whole(n * self._scale / self.cell)) for n in self.frame)
         return height, width
 
+    def filled(self, cell: int) -> tuple[float, float]:
+        """The height and width that the frame takes up in the picture, in cells of some pixels."""
+        height, width = self.frame if self._fits else self.size
+        return height / cell, width / cell
+
     def padded(self, plane: Size) -> Size:
         """The size of the area that the picture covers, in a plane's pixels."""
         if not self._fits:

@@ -86,11 +86,14 @@ class MotionEstimator(nn.Module):
         flow, hidden, fine = coarse[-1].flow, self.hand_over(hidden), []
         matched = 4 * flow.shape[2], 4 * flow.shape[3]
         for left in range(search.passes, 0, -1):
-            level = resize(half, matched) if left == search.passes > 1 else half
+            early = left == search.passes > 1
+            level = resize(half, matched) if early else half
             size = level.shape[2] // 2, level.shape[3] // 2
             if size != size_of(hidden):
                 hidden = F.interpolate(hidden, size, mode="nearest-exact")
-            choice, belief, hidden = self.polisher(level, resize_flow(flow.detach(), size), hidden)
+            flow = resize_flow(flow.detach(), size)
+            flow = polish.reciprocated(level, flow) if early else flow
+            choice, belief, hidden = self.polisher(level, flow, hidden)
             flow = choice.flow
             fine.append(choice)
         return Trace(volume, coarse, fine, belief)

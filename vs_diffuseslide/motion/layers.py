@@ -31,7 +31,8 @@ def down(inputs: int, outputs: int, kernel: int = 4) -> nn.Sequential:
 
 class _Activated(nn.Sequential):
     def __init__(self, layer: nn.Conv2d) -> None:
-        nn.init.kaiming_normal_(layer.weight, a=0.5)
+        if not layer.weight.is_meta:  # There it would import torch's compiler: seconds, and 200 MB.
+            nn.init.kaiming_normal_(layer.weight, a=0.5)
         super().__init__(layer, nn.LeakyReLU(_LEAK, inplace=True))
 
     def forward(self, x: Tensor) -> Tensor:

@@ -37,6 +37,8 @@ SHARPNESS = 20.0
 """Turns the cosine between two descriptors into a log-likelihood."""
 _FAR = 0.002 / SHARPNESS
 """What a match loses per squared cell of distance, so that the nearer of two equals wins."""
+_UNLIKE = 0.1
+"""And per squared difference in colour: descriptors see so widely that they miss plain things."""
 
 
 def opposite(x: Tensor) -> Tensor:
@@ -72,7 +74,10 @@ class Encoder(nn.Module):
             )
         )
         out = self.out(self.up(self.sixteenth(x), x))
-        return F.normalize(planar(out[:, :_DESCRIPTOR]), dim=1), out[:, _DESCRIPTOR:]
+        colours = halve(halve(half))
+        colours = (colours - colours.mean((2, 3), keepdim=True)) / (spread + 0.1)
+        descriptors = F.normalize(planar(out[:, :_DESCRIPTOR]), dim=1)
+        return torch.cat([descriptors, colours], 1), out[:, _DESCRIPTOR:]
 
 
 def similarities(descriptors: Tensor, spare: Tensor | None = None) -> Tensor:
@@ -82,14 +87,16 @@ def similarities(descriptors: Tensor, spare: Tensor | None = None) -> Tensor:
     """
     points = pixel_grid(descriptors).flatten(2).expand(len(descriptors), -1, -1)
     points = (points - points.mean(2, keepdim=True)) * _FAR**0.5
+    descriptors, colours = descriptors.flatten(2).split([_DESCRIPTOR, 3], 1)
+    points = torch.cat([points, colours * _UNLIKE**0.5], 1)
     square = points.square().sum(1, keepdim=True)
     one = torch.ones_like(square)
     # -|p - q|^2 = 2pq - p^2 - q^2, so the penalty rides along in the one matrix product.
-    here = torch.cat([descriptors.flatten(2), 2 * points, -square, one], 1)
-    there = torch.cat([opposite(descriptors).flatten(2), points, one, -square], 1)
+    here = torch.cat([descriptors, 2 * points, -square, one], 1)
+    there = opposite(torch.cat([descriptors, points, one, -square], 1))
     with torch.autocast(descriptors.device.type, enabled=False):
         shape = len(here), here.shape[2], there.shape[2]
-        return torch.bmm(here.mT, there, out=None if spare is None else spare.resize_(shape))
+        return torch.bmm(here.mT, there, out=None if spare is None else spare.view(shape))
 
 
 @torch.no_grad()

@@ -6,12 +6,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .. import kernels
+from .depth import claims
 from .estimator import Flow
 from .polish import CELL
-from .warp import Size, box_blur, halve, length, per_keyframe, pixel_grid, resize, size_of, warp
-
-_FIXED_POINT = 2.0**26
+from .warp import (
+    Size,
+    box_blur,
+    halve,
+    length,
+    per_keyframe,
+    resize,
+    size_of,
+    splat,
+    warp,
+)
 
 
 @dataclass(frozen=True)
@@ -26,12 +34,17 @@ class Paths:
     bend: Tensor
     visible: Tensor
     sure: Tensor
+    claim: Tensor
+    """Where two cells arrive at one place, the stronger claim wins."""
+    clear: Tensor | None = None
+    """0 in the cells under a frame's borders, if it has any."""
 
     @staticmethod
     def still(picture: Size, device: torch.device) -> "Paths":
         """No motion, which makes a draft the plain blend of its keyframes."""
         zeros = torch.zeros(2, 2, picture[0] // CELL, picture[1] // CELL, device=device)
-        return Paths(zeros, zeros, zeros[:, :1] + 1, zeros[:, :1] + 1)
+        ones = zeros[:, :1] + 1
+        return Paths(zeros, zeros, ones, ones, ones)
 
 
 def trace_paths(
@@ -46,12 +59,11 @@ def trace_paths(
     two in units of the pair's own. `after` is the same from the second keyframe to the next.
     Without them, as at the ends of a shot, paths are straight.
     """
-    return Paths(
-        torch.cat([forward.vectors, backward.vectors]),
-        torch.cat([_bend(forward, before), _bend(backward, after)]),
-        torch.cat([forward.visible, backward.visible]),
-        torch.cat([forward.sure, backward.sure]),
-    )
+    chord = torch.cat([forward.vectors, backward.vectors])
+    bend = torch.cat([_bend(forward, before), _bend(backward, after)])
+    visible = torch.cat([forward.visible, backward.visible])
+    sure = torch.cat([forward.sure, backward.sure])
+    return Paths(chord, bend, visible, sure, claims(chord, visible, sure))
 
 
 def _bend(inward: Flow, outside: tuple[Flow, float] | None) -> Tensor:
@@ -88,18 +100,22 @@ def arrive(paths: Paths, t: float) -> Arrival:
     share = per_keyframe(t, 1 - t, paths.chord)
     curve = paths.bend * (t * (t - 1))
     travelled = paths.chord * share + curve
-    # Where two things arrive, the one in front wins: what stays in sight, and what moves against
-    # the scene. A fast object passes over background that both keyframes can see.
-    usual = paths.chord[..., ::4, ::4].flatten(2).median(2).values[..., None, None]
-    against = length(paths.chord - usual).clamp_max(10) + 1
-    claim = (4 * paths.visible + 2 * paths.sure - 6).exp() * against * against.sqrt()
+    claim = paths.claim
     carried = torch.cat([paths.chord, curve, paths.visible, paths.sure], 1) * claim
     sums = splat(torch.cat([carried, claim, torch.ones_like(claim)], 1), travelled)
     chord, curve, visible, sure = _fill_holes(sums[:, :7]).split([2, 2, 1, 1], 1)
     home = -(chord * share + curve)
     away = home + chord
     to_first, to_second = torch.stack([home[0], away[1]]), torch.stack([away[0], home[1]])
-    return Arrival(to_first, to_second, -curve, visible, sure, sums[:, 7:], sums[:, 6:7], paths)
+    weight, cover = (sums[:, 6:] * in_sight(paths, home)).split(1, 1)
+    return Arrival(to_first, to_second, -curve, visible, sure, cover, weight, paths)
+
+
+def in_sight(paths: Paths | None, flows: Tensor) -> Tensor | float:
+    """0 where a flow leads from the picture into a border."""
+    if paths is None or paths.clear is None:
+        return 1.0
+    return 1 - (paths.clear - warp(paths.clear.expand(2, -1, -1, -1), flows)).clamp_min(0)
 
 
 def observed(to_first: Flow, to_second: Flow) -> Arrival:
@@ -108,32 +124,6 @@ def observed(to_first: Flow, to_second: Flow) -> Arrival:
     seen = torch.cat([to_first.visible, to_second.visible])
     sure = torch.cat([to_first.sure, to_second.sure])
     return Arrival(first, second, torch.zeros_like(first), seen.flip(0), sure, seen, seen * sure)
-
-
-def splat(values: Tensor, flow: Tensor) -> Tensor:
-    """Move each cell's values along the flow, and share them among the four nearest cells.
-
-    The sums are integers, whose order cannot matter, so a GPU's atomic adds repeat exactly.
-    """
-    if kernels.suit(values, flow):
-        return kernels.warping.splat(values, flow)
-    batch, channels, height, width = values.shape
-    x, y = (flow + pixel_grid(flow)).unbind(1)
-    # A margin of two cells collects whatever leaves the frame.
-    x, y = x.clamp(-2, width) + 2, y.clamp(-2, height) + 2
-    left, top = x.floor(), y.floor()
-    rows, columns = height + 4, width + 4
-    frames = torch.arange(batch, device=flow.device).view(-1, 1, 1)
-    corner = ((frames * rows + top.long()) * columns + left.long()).flatten()
-    right, below = (x - left).flatten(), (y - top).flatten()
-    scaled = values.transpose(0, 1).flatten(1) * _FIXED_POINT
-    sums = corner.new_zeros(channels, batch * rows * columns)
-    for row, tall in ((0, 1 - below), (columns, below)):
-        for column, wide in ((0, 1 - right), (1, right)):
-            index = (corner + (row + column)).expand(channels, -1)
-            sums.scatter_add_(1, index, (scaled * (tall * wide)).long())
-    inner = sums.view(channels, batch, rows, columns)[..., 2:-2, 2:-2]
-    return inner.transpose(0, 1).float().contiguous() / _FIXED_POINT
 
 
 def _fill_holes(sums: Tensor, levels: int = 3) -> Tensor:

@@ -18,6 +18,7 @@ from .warp import (
     neighbours,
     reached,
     sample,
+    splat,
     warp,
 )
 
@@ -63,6 +64,17 @@ def _mismatch(picture: Tensor, candidates: Tensor) -> Tensor:
     moved = sample(opposite(picture), unit.transpose(1, 2).flatten(2, 3))
     difference = moved.view(batch, -1, count, height, width).sub_(picture[:, :, None])
     return difference.abs_().sum(1).mul_(20).add_(1).log_()
+
+
+@torch.no_grad()
+def reciprocated(half: Tensor, flow: Tensor) -> Tensor:
+    """A thing that was followed one way only is followed back, where that fits far better."""
+    picture = halve(half)
+    weight = box_blur(_mismatch(picture, flow[:, None]), 1).mul_(-4).exp_()
+    sums = opposite(splat(torch.cat([-flow * weight, weight, torch.ones_like(weight)], 1), flow))
+    mirrored = sums[:, :2] / (sums[:, 2:3] + 1e-6)
+    own, other = box_blur(_mismatch(picture, torch.stack([flow, mirrored], 1)), 1).split(1, 1)
+    return torch.where((sums[:, 3:] > 0.4) & (other < own - 0.6), mirrored, flow)
 
 
 class Polisher(nn.Module):

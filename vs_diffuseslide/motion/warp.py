@@ -11,6 +11,8 @@ from .. import kernels
 type Size = tuple[int, int]
 """Height and width."""
 
+_FIXED_POINT = 2.0**26
+
 
 def size_of(x: Tensor) -> Size:
     return x.shape[-2], x.shape[-1]
@@ -74,6 +76,32 @@ def warp(source: Tensor, flow: Tensor) -> Tensor:
     ):
         return kernels.warping.warp(source, flow)
     return sample(source, reached(resize_flow(flow, size_of(source))))
+
+
+def splat(values: Tensor, flow: Tensor) -> Tensor:
+    """Move each cell's values along the flow, and share them among the four nearest cells.
+
+    The sums are integers, whose order cannot matter, so a GPU's atomic adds repeat exactly.
+    """
+    if kernels.suit(values, flow):
+        return kernels.warping.splat(values, flow)
+    batch, channels, height, width = values.shape
+    x, y = (flow + pixel_grid(flow)).unbind(1)
+    # A margin of two cells collects whatever leaves the frame.
+    x, y = x.clamp(-2, width) + 2, y.clamp(-2, height) + 2
+    left, top = x.floor(), y.floor()
+    rows, columns = height + 4, width + 4
+    frames = torch.arange(batch, device=flow.device).view(-1, 1, 1)
+    corner = ((frames * rows + top.long()) * columns + left.long()).flatten()
+    right, below = (x - left).flatten(), (y - top).flatten()
+    scaled = values.transpose(0, 1).flatten(1) * _FIXED_POINT
+    sums = corner.new_zeros(channels, batch * rows * columns)
+    for row, tall in ((0, 1 - below), (columns, below)):
+        for column, wide in ((0, 1 - right), (1, right)):
+            index = (corner + (row + column)).expand(channels, -1)
+            sums.scatter_add_(1, index, (scaled * (tall * wide)).long())
+    inner = sums.view(channels, batch, rows, columns)[..., 2:-2, 2:-2]
+    return inner.transpose(0, 1).float().contiguous() / _FIXED_POINT
 
 
 def inside(unit: Tensor) -> Tensor:

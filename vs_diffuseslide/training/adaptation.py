@@ -105,12 +105,17 @@ def _around(clip: Clip, n: int) -> Segment:
 
 
 def _alternate(rng: Random, clip: Clip, times: list[int]) -> Segment:
-    """Every second frame masked. That doubles the motion, so the picture is often shrunk."""
+    """Every second frame masked. That doubles the motion, so the picture is often shrunk.
+
+    It keeps its way up and its colours, since those are among the things to learn.
+    """
     rows, columns = (
         max(128, min(a, b // 32 * 16)) for a, b in zip(SIZE, clip.shape[2:], strict=True)
     )
     zoom = rng.choice([1, 1.4, 2, 2])
-    run = Excerpt(rng, [clip], (rows, columns), gap=1, pairs=rng.choice([7, 8]), zoom=zoom)
+    run = Excerpt(
+        rng, [clip], (rows, columns), gap=1, pairs=rng.choice([7, 8]), zoom=zoom, faithful=True
+    )
     frames = [(abs(times[n] - times[run.order[0]]), run.frame(i)) for i, n in enumerate(run.order)]
     frames = frames[len(frames) % 2 == 0 :]
     return Segment(dict(frames[::2]), dict(frames[1::2]))

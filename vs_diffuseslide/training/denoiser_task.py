@@ -6,20 +6,18 @@ from random import Random
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from ..models.mivid.denoiser import SIGMA_MAX, Workings, compose, drafted_luma
 from ..models.mivid.guide import Guide, join
 from ..models.mivid.weights import Networks
-from ..motion.warp import box_blur, halve, resize, size_of
+from ..motion.warp import box_blur, halve
+from .crops import CROP, MARGIN, choose_crop, difficulty, in_colour, steadying
 from .examples import Segment, draft_segment
 from .footage import to_rgb
 from .losses import Perceptual, absolute, squared
 from .pool import Pool
 from .recipe import Recipe
 
-_CROP = 32
-"""The side of a training crop, in cells of four pixels."""
 _STEPS_PER_SEGMENT = 10
 """Drafting costs more than a step, so each drafted frame serves for many crops."""
 
@@ -72,8 +70,7 @@ class DenoiserTask:
 
         recipe, workings = self.network(noisy, sigma, guide, window)
         luma, chroma = compose(recipe, guide, noisy)
-        # Hard crops would otherwise drown out those that are nearly right, as most footage is.
-        weight = ((draft - true[:, :1]).abs().mean((1, 2, 3), keepdim=True) + 0.004).rsqrt() * 7
+        weight = steadying(draft, true)
         error = (luma - true[:, :1]) * weight
         losses = {
             "pixels": absolute(error, 3) + 0.5 * (squared(error) + 1e-6).sqrt().mean(),
@@ -86,30 +83,22 @@ class DenoiserTask:
         every = 2 if self._one_clip else 1
         if self._perceptual and step % every == 0:
             # The trunk costs more than the whole denoiser, so it sees two crops of each batch.
-            made = torch.cat([luma, true[:, 1:] + _spread(chroma - halve(true[:, 1:]))], 1)
-            both = (to_rgb(x[:2, :, 16:-16, 16:-16]) for x in (made, true))
+            both = (to_rgb(x[:2, :, *MARGIN]) for x in (in_colour(luma, chroma, true), true))
             losses["lpips"] = self._perceptual(*both)[1] * 3 * every * self._recipe.perceptual
         return losses
 
 
 def _rated(frames: list[tuple[Guide, Tensor]]) -> _Pair:
     guide, true = frames[0]
-    error = halve(halve((drafted_luma(guide) - true[:, :1]).abs()))
-    return _Pair(frames, F.avg_pool2d(error, _CROP, 4)[0, 0].cpu())
-
-
-def _spread(half: Tensor) -> Tensor:
-    height, width = size_of(half)
-    return resize(half, (2 * height, 2 * width))
+    return _Pair(frames, difficulty(drafted_luma(guide), true))
 
 
 def _crops(rng: Random, pair: _Pair, count: int) -> list[tuple[Guide, Tensor]]:
     """The same crop of `count` masked frames, more likely where the draft is worse."""
-    weights = (pair.difficulty.flatten() + 1e-3) ** 1.5
-    index = rng.choices(range(len(weights)), weights.tolist())[0]
-    top, left = (4 * n for n in divmod(index, pair.difficulty.shape[1]))
-    box = (..., slice(4 * top, 4 * (top + _CROP)), slice(4 * left, 4 * (left + _CROP)))
-    return [(g.crop(top, left, _CROP), true[box]) for g, true in rng.sample(pair.frames, count)]
+    top, left = choose_crop(rng, pair.difficulty)
+    box = (..., slice(4 * top, 4 * (top + CROP)), slice(4 * left, 4 * (left + CROP)))
+    chosen = rng.sample(pair.frames, count)
+    return [(guide.crop(top, left, CROP), true[box]) for guide, true in chosen]
 
 
 def _regret(workings: Workings, guide: Guide, true: Tensor, weight: Tensor) -> Tensor:

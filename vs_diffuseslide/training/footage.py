@@ -44,7 +44,9 @@ class Excerpt:
         gap: int,
         pairs: int,
         zoom: float | None = None,
+        faithful: bool = False,
     ) -> None:
+        """A `faithful` one is neither flipped nor regraded."""
         # Of two clips take the livelier, because still footage teaches little.
         clip = max(rng.choices(clips, k=2), key=_liveliness)
         self.gap = min(gap, len(clip) - 1)
@@ -58,6 +60,8 @@ class Excerpt:
         self._clip, self._size = clip[..., top : top + rows, left : left + columns], size
         self._flips = [axis for axis, chance in ((2, 0.25), (3, 0.5)) if rng.random() < chance]
         gains = [rng.uniform(0.7, 1.2), rng.gauss(1, 0.3), rng.gauss(1, 0.3)]
+        if faithful:
+            self._flips, gains = [], [1.0] * 3
         self._gains = torch.tensor(gains).view(3, 1, 1)
 
     def frame(self, index: int) -> Tensor:

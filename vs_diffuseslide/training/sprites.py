@@ -38,6 +38,19 @@ def _stripes(rng: Random, size: Size) -> Tensor:
     return bars
 
 
+def _ripples(rng: Random, size: Size) -> Tensor:
+    """Strong, smooth waves of luma round 0.25, like tiles or cloth out of focus."""
+    x, y = pixel_grid(torch.empty(size)).split(1, 1)
+
+    def wave() -> Tensor:
+        angle, period = rng.uniform(0, math.pi), log_uniform(rng, 24, 200)
+        along = x * math.cos(angle) + y * math.sin(angle)
+        return (along * (2 * math.pi / period) + rng.uniform(0, 7)).sin()
+
+    luma = 0.25 + wave() * wave() * rng.uniform(0.05, 0.25) + wave() * rng.uniform(0, 0.15)
+    return F.pad(luma, (0, 0, 0, 0, 0, 2))
+
+
 def texture(rng: Random, clips: Sequence[Clip], size: Size, flat: float) -> Tensor:
     """A piece of real footage or, with probability `flat`, cartoon colours. Some get a fence."""
     if rng.random() < flat:
@@ -47,6 +60,8 @@ def texture(rng: Random, clips: Sequence[Clip], size: Size, flat: float) -> Tens
             picture = picture.lerp(plain_colour(rng), (field * 30).clamp(0, 1))
             if rng.random() < 0.4:
                 picture = picture * (field.abs() * 25).clamp(0.15, 1)
+    elif rng.random() < 0.12:
+        picture = plain_colour(rng) * 0.5 + _ripples(rng, size)
     else:
         clip = rng.choice(clips)
         height, width = clip.shape[2:]

@@ -71,7 +71,7 @@ class Stage:
             complex(width / 2, height / 2),
             pan,
             self._vector(abs(pan) * rng.uniform(0, 0.3)),
-            spin=complex(rng.gauss(0, 0.06), rng.gauss(0, 0.03)) * loose,
+            spin=complex(rng.gauss(0, rng.choice([0.06, 0.06, 0.15])), rng.gauss(0, 0.03)) * loose,
             stretch=rng.gauss(0, 0.03) * loose,
             wave=(
                 rng.gauss(0, 2 + abs(pan) / 6) * loose,
@@ -84,16 +84,18 @@ class Stage:
     def _actor(self) -> list[Layer]:
         """A body round the origin, and its limbs."""
         rng, (height, width) = self._rng, self.size
-        if rng.random() < 0.15:
+        if rng.random() < 0.22:
             return [self._token()]
         side = int(log_uniform(rng, 0.12, 1.3) * height)
         velocity = self._vector(log_uniform(rng, 4, 0.35 * width))
         angle = rng.choice([0, rng.uniform(0, 7), rng.uniform(0, 7)])
         loose = rng.choice([0, 0.4, 1, 1])
+        # What rushes at the camera can double in size.
+        growth = rng.gauss(0, rng.choice([0.1, 0.1, 0.4]))
         body = replace(
             self._layer(rng.choice(_BODIES), side, velocity, angle, loose * rng.random()),
             acceleration=self._vector(abs(velocity) * rng.uniform(0, 0.5)),
-            spin=complex(rng.gauss(0, 0.1), rng.gauss(0, 0.25)) * loose,
+            spin=complex(growth, rng.gauss(0, 0.25)) * loose,
             stretch=rng.gauss(0, 0.15) * loose,
             wave=(rng.gauss(0, 0.05) * side * loose, rng.uniform(3, 9) / side, rng.uniform(0, 7)),
             fade=rng.gauss(0, 0.06) * loose,

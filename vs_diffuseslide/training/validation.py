@@ -10,9 +10,10 @@ from torch import Tensor
 from ..models.mivid.denoiser import SIGMA_MAX, compose
 from ..models.mivid.published import CELL, SEGMENT, Published
 from ..models.mivid.weights import Networks
-from ..motion.warp import halve, resize, size_of
+from ..motion.warp import size_of
 from ..sampling import keyed_noise
 from ..sampling.ancestral import sample_ancestrally
+from .crops import in_colour
 from .examples import Segment, draft_segment
 from .footage import SIZE, Clip, centre, to_picture, to_rgb
 from .losses import squared
@@ -59,9 +60,8 @@ def _refined(networks: Networks, segment: Segment) -> Iterator[Sample]:
     for pair in draft_segment(networks.motion, segment):
         for guide, true in pair:
             recipe, _ = networks.denoiser(None, true.new_tensor(SIGMA_MAX), guide)
-            luma, chroma = compose(recipe, guide, None)
-            chroma = true[:, 1:] + resize(chroma - halve(true[:, 1:]), size_of(luma))
-            yield Sample(to_rgb(torch.cat([luma, chroma], 1)).cpu(), to_rgb(true).cpu())
+            made = in_colour(*compose(recipe, guide, None), true)
+            yield Sample(to_rgb(made).cpu(), to_rgb(true).cpu())
 
 
 def _sampled(network: Published, segment: Segment) -> Iterator[Sample]:

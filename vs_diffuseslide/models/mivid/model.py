@@ -1,5 +1,6 @@
 """The denoiser as the sampler sees it. A latent is a frame's own planes, laid end to end."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
@@ -8,8 +9,10 @@ from torch import Tensor
 from ...layout import Planes
 from ...motion.canvas import Canvas
 from ...motion.layers import half_precision
+from ...motion.views import PLAIN, View
 from ...motion.warp import size_of
-from .denoiser import SIGMA_MAX, Denoiser
+from .consensus import agree
+from .denoiser import SIGMA_MAX, Denoiser, Recipe
 from .guide import Guide
 
 
@@ -19,7 +22,8 @@ class Condition:
     keyframes: Planes
     masked: slice
     """Which frames of the window are masked. The others are visible keyframes."""
-    guide: Guide
+    guides: Mapping[View, Guide]
+    """For each view that is taken, as it is seen there."""
 
 
 def encode(planes: Planes) -> Tensor:
@@ -48,17 +52,41 @@ class Mivid:
         self, condition: Condition, sigma: float = SIGMA_MAX, noisy: Planes | None = None
     ) -> list[Planes]:
         """Each masked frame, clean. The first step needs no noisy ones."""
-        canvas, guide, count = condition.canvas, condition.guide, len(condition.guide.t)
+        canvas, guides = condition.canvas, condition.guides
         luma = canvas.luma(noisy) if noisy else None
-        with half_precision(guide.t.device):
-            recipe, _ = self.network(luma, torch.full_like(guide.t, sigma), guide, count)
-        detail = canvas.spread(recipe.detail, canvas.frame)
-        made = []
-        for i in range(count):
-            planes = canvas.mix(condition.keyframes, recipe.flows[i], recipe.mix[i : i + 1])
-            for plane in planes[: 3 if canvas.layout.family == "rgb" else 1]:
-                plane += detail[i]
-            for plane, own in zip(planes, noisy or (), strict=False):
-                plane.lerp_(own[i], canvas.spread(recipe.keep[i : i + 1], size_of(plane)))
-            made.append(planes)
+        recipes = [self._recipe(view, guide, sigma, luma) for view, guide in guides.items()]
+        if len(recipes) == 1:
+            return _follow(recipes[0], condition, noisy)
+        made = [[torch.zeros_like(x[:1]) for x in condition.keyframes] for _ in guides[PLAIN].t]
+        for recipe, shares in agree(recipes, guides[PLAIN]):
+            frames = zip(made, _follow(recipe, condition, noisy), shares.split(1), strict=True)
+            for sums, planes, share in frames:
+                spread = {size: canvas.spread(share, size) for size in set(map(size_of, planes))}
+                for total, plane in zip(sums, planes, strict=True):
+                    total.addcmul_(plane, spread[size_of(plane)])
         return made
+
+    def _recipe(self, view: View, guide: Guide, sigma: float, luma: Tensor | None) -> Recipe:
+        """Made in a view, and turned back."""
+        seen = luma if luma is None else view.picture(luma)
+        with half_precision(guide.t.device):
+            recipe, _ = self.network(seen, torch.full_like(guide.t, sigma), guide, len(guide.t))
+        return Recipe(
+            view.pair(view.vectors(recipe.flows), 1),
+            view.picture(1 - recipe.mix if view.backwards else recipe.mix),
+            view.picture(recipe.detail),
+            recipe.keep if recipe.keep is None else view.picture(recipe.keep),
+        )
+
+
+def _follow(recipe: Recipe, condition: Condition, noisy: Planes | None) -> list[Planes]:
+    canvas, made = condition.canvas, []
+    for i, detail in enumerate(canvas.spread(recipe.detail, canvas.frame)):
+        planes = canvas.mix(condition.keyframes, recipe.flows[i], recipe.mix[i : i + 1])
+        for plane in planes[: 3 if canvas.layout.family == "rgb" else 1]:
+            plane += detail
+        if noisy and recipe.keep is not None:
+            for plane, own in zip(planes, noisy, strict=True):
+                plane.lerp_(own[i], canvas.spread(recipe.keep[i : i + 1], size_of(plane)))
+        made.append(planes)
+    return made
