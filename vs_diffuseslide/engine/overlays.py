@@ -71,7 +71,7 @@ def find_overlays(
             seeds &= box_blur(seeds.view(torch.uint8).float(), 3) > 0.12
         if is_set(seeds):
             votes = seeds * torch.where(moving()[key - at], -4.0, 1.0)
-            seeds &= box_blur(votes, 12) > 0
+            seeds &= box_blur(votes, 12) > 0.005
         if is_set(seeds):
             # Edges that motion happens to explain belong too, if they are joined to the rest.
             for _ in range(3):

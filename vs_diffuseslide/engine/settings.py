@@ -133,7 +133,7 @@ _PLANS = {
         steps=0, window=3, stride=1, pixels=640 * 360, matched=100_000, passes=1
     ),
     ("mivid", "standard"): Plan(steps=1, window=3, stride=1),
-    ("mivid", "best"): Plan(steps=1, window=3, stride=1, views=7),
+    ("mivid", "best"): Plan(steps=1, window=3, stride=1, views=8),
     ("mivid", "paper"): Plan(steps=0, stride=1),
     ("svd", "fast"): Plan(steps=6, stride=12),
     ("svd", "standard"): Plan(steps=7, reinjection_steps=2, reinjections=2, stride=12),

@@ -16,7 +16,10 @@ from .guide import Guide
 
 _NEAR = 2.0
 """The distance between flows that count as the same, in half-size pixels."""
-_SUPPORT, _FIT, _R = 4.0, 4.0, 3
+_SUPPORT, _FIT = 8, 2
+"""The powers to which the number that agree, and how well the keyframes fit, count."""
+_DETAIL = 0.5
+"""What a recipe adds is in part a hedge against being wrong, and a consensus needs less."""
 
 
 def agree(recipes: Sequence[Recipe], guide: Guide) -> list[tuple[Recipe, Tensor]]:
@@ -26,15 +29,14 @@ def agree(recipes: Sequence[Recipe], guide: Guide) -> list[tuple[Recipe, Tensor]
         apart = (flows - recipe.flows).square_().sum((2, 3), keepdim=True)
         nearness = apart.mul_(-0.5 / _NEAR**2).clamp_min_(-20).exp_()
         supports.append(support := nearness.sum(0))
-        drawn.append(replace(recipe, flows=(nearness * flows).sum(0) / support))
+        shared = (nearness * flows).sum(0) / support
+        drawn.append(replace(recipe, flows=shared, detail=recipe.detail * _DETAIL))
     misses = torch.stack([_miss(recipe, guide) for recipe in drawn])
     # Where a recipe reads only one keyframe, how well the two fit says nothing for or against it.
     mix = halve(torch.stack([recipe.mix for recipe in recipes]))
     misses = misses.mean(0).lerp(misses, 4 * mix * (1 - mix)).flatten(0, 1)
-    scores = (
-        _SUPPORT * torch.cat(supports)[:, 0].log() - _FIT * (box_blur(misses, _R) + 0.005).log()
-    )
-    shares = box_blur(scores, _R).view_as(mix).softmax(0)
+    scores = _SUPPORT * torch.cat(supports)[:, 0].log() - _FIT * (box_blur(misses, 3) + 0.005).log()
+    shares = box_blur(scores, 3).view_as(mix).softmax(0)
     return list(zip(drawn, shares, strict=True))
 
 
