@@ -25,9 +25,8 @@ def framed(x, y, n):
 
 
 def insets(first, second):
-    return find_insets(
-        first.astype(np.uint8), second.astype(np.uint8), Layout("yuv", 8, limited=True)
-    )
+    planes = ([x.astype(np.uint8)] for x in (first, second))
+    return find_insets(*planes, Layout("grey", 8, limited=True))
 
 
 def test_bars_and_dimmed_lines_are_found_through_noise_and_subtitles():
@@ -42,9 +41,10 @@ def test_bars_and_dimmed_lines_are_found_through_noise_and_subtitles():
         scenery,
         lambda x, y, n: np.where(y > 30 + 4 * n, 200, 16),
         lambda x, y, n: np.where((y > 30) | (np.hypot(x - 40 - 9 * n, y - 12) < 3), 200, 16),
+        lambda x, y, n: np.where((y > 30) | ((y > 26) & (abs(x - 40 - 9 * n) < 9)), 200, 16),
         lambda x, y, n: 16 + np.clip(y - 20, 0, 60) * 3,
     ],
-    ids=["no border", "a wipe", "a light in the night sky", "a gradient"],
+    ids=["no border", "a wipe", "a light in the night sky", "a car on the horizon", "a gradient"],
 )
 def test_what_belongs_to_the_scene_is_no_border(picture):
     assert insets(picture(X, Y, 0), picture(X, Y, 1)) == (0, 0, 0, 0)
@@ -56,6 +56,36 @@ def test_a_pan_drags_no_border_into_the_picture(preset):
     made, right = luma(interpolate(true[::2], 2, preset=preset), 3), luma(true, 3)
     assert (made[:18] == 16).all() and (made[-18:] == 16).all()
     assert psnr(made, right) > 40 and np.abs(made - right).max() < 30
+
+
+def test_what_moves_in_red_alone_is_no_border():
+    def frame(n):
+        ground, ball = Y > 45, np.hypot(X - 40 - 9 * n, Y - 20) < 9
+        return [(200 * x).astype(np.uint8) for x in (ground | ball, ground, ground)]
+
+    assert find_insets(frame(0), frame(1), Layout("rgb", 8)) == (0, 0, 0, 0)
+
+
+def test_a_logo_beside_a_bar_brings_no_black_into_the_picture():
+    logo = (abs(Y - 28) < 4) & (abs(X - 96) < 40) & (X % 6 < 2)
+    true = drawn(lambda x, y, n: np.where(logo, 20, framed(x, y, n)), 9, SIZE)
+    assert np.abs(luma(interpolate(true[::2], 2), 3) - luma(true, 3))[:24].max() < 50
+
+
+def test_the_picture_does_not_show_through_a_subtitles_rows():
+    def picture(x, y, n):
+        text = (abs(y - 120) < 3) & (abs(x - 96) < 50) & (x % 5 < 3)
+        lit = 16 + (framed(x, y, n) - 16) * (1.1 - abs(x - 96) / 120)
+        return np.where(text, 235, lit) + np.random.default_rng(n).normal(0, 0.5, x.shape)
+
+    true = drawn(picture, 7, SIZE)
+    assert np.abs(luma(interpolate(true[::2], 2), 3) - luma(true, 3))[113:].max() < 5
+
+
+def test_an_extended_shot_leaves_its_bars_behind():
+    true = drawn(framed, 9, SIZE)
+    made = luma(interpolate(true[::2], 2, cuts="extend", cut_list=[3]), 5)
+    assert psnr(made, luma(true, 5)) > 35
 
 
 def test_bars_are_exact_in_every_plane_of_a_shrunk_picture():

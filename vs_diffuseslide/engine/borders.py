@@ -1,5 +1,6 @@
 """Black bars and dimmed edge lines. They belong to the frame, and must not move with the scene."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil
 
@@ -25,11 +26,13 @@ _WIDEST = 0.4
 """Of the frame, at each side. A portrait picture in a 16:9 frame leaves 0.34."""
 
 
-def find_insets(first: Samples, second: Samples, layout: Layout) -> Insets:
-    """Those of two frames' luma. It is read as it came, so that no device is waited for."""
-    sides = ((x.T, x.T[::-1], x, x[::-1]) for x in (first, second))
-    left, right, top, bottom = (_shared(a, b, layout) for a, b in zip(*sides, strict=True))
-    return left, right, top, bottom
+def find_insets(first: Sequence[Samples], second: Sequence[Samples], layout: Layout) -> Insets:
+    """Those that two frames share. Planes are read as they came, so no device is waited for."""
+
+    def inset(turn: Callable[[Samples], Samples]) -> int:
+        return _shared([*map(turn, first)], [*map(turn, second)], layout)
+
+    return inset(np.transpose), inset(lambda x: x.T[::-1]), inset(np.asarray), inset(np.flipud)
 
 
 def _levels(samples: Samples, layout: Layout) -> NDArray[np.float32]:
@@ -37,15 +40,21 @@ def _levels(samples: Samples, layout: Layout) -> NDArray[np.float32]:
     return np.nan_to_num(unit.clip(-1, 2), copy=False) - np.float32(layout.levels[0])
 
 
-def _shared(first: Samples, second: Samples, layout: Layout) -> int:
+def _shared(first: list[Samples], second: list[Samples], layout: Layout) -> int:
     """An edge that moves is part of the scene. A bar may hold text, but nothing that changes."""
-    if not (one := _inset(first, layout)) or not (other := _inset(second, layout)):
+    luma = first[layout.brightest]
+    if not (one := _inset(luma, layout)):
         return 0
-    if abs(one - other) > 1:
+    if not (other := _inset(second[layout.brightest], layout)) or abs(one - other) > 1:
         return 0
-    if (bar := min(one, other) - _FRINGE) > 0:
-        change = abs(_levels(first[:bar, ::2], layout) - _levels(second[:bar, ::2], layout))
-        if change.mean() > 0.006 or change.max() > 0.1:
+    for own, theirs in zip(first[: layout.colours], second, strict=False):
+        lines = min(one, other) * len(own) // len(luma)
+        change = abs(_levels(own[:lines, ::2], layout) - _levels(theirs[:lines, ::2], layout))
+        # The picture shows through all along the last lines. A thing that passes them does not.
+        bar, fringe = change[:-_FRINGE], change[-_FRINGE:]
+        if bar.size and (bar.mean() > 0.006 or bar.max() > 0.07):
+            return 0
+        if lines > _FRINGE and (fringe.max(1) > 0.25 + 30 * np.median(fringe, 1)).any():
             return 0
     return max(one, other)
 
@@ -66,8 +75,8 @@ def _inset(lines: Samples, layout: Layout) -> int:
         return 0
     means = _levels(lines[first : first + _FRINGE + 2], layout).mean(1) - black
     dimmed = int(np.cumprod(means[:-1] < _DIMMED * means[1:]).sum())
-    sharp = dimmed <= _FRINGE and (first == 0 or means[0] < 0.25 * means[dimmed])
-    return first + dimmed if sharp else 0
+    sharp = means[0] < 0.25 * means[min(dimmed, 2)] if first else dimmed <= _FRINGE
+    return first + min(dimmed, _FRINGE) if sharp else 0
 
 
 @dataclass(frozen=True)
@@ -103,25 +112,27 @@ class Borders:
         mask[..., *self._inner(size_of(like), covers)] = 1
         return mask
 
-    def restore(self, made: Planes, keyframes: Planes, t: float) -> None:
-        """Put them back round a frame made from cleared keyframes."""
-        for plane, keys in zip(made, keyframes, strict=True):
+    def restore(self, made: Planes, keyframes: Planes, t: float) -> Planes:
+        """Put them back, in place, round a frame made from cleared keyframes."""
+        for plane, keys in zip(made, keyframes, strict=True) if self else ():
             rows, columns = self._inner(size_of(plane))
             _restore(plane[..., rows, :].mT, keys[..., rows, :].mT, columns, t)
             _restore(plane, keys, rows, t)
+        return made
 
 
 def _restore(made: Tensor, keys: Tensor, inner: slice, t: float) -> None:
-    """Each row outside is a cross-fade, plus as much of the picture's edge as shows through it."""
-    for border, edge in (
-        (slice(0, inner.start), inner.start),
-        (slice(inner.stop, None), inner.stop - 1),
+    """Rows outside are cross-faded. The nearest get as much of the picture as shows through."""
+    start, stop = inner.start, inner.stop
+    for border, fringe, edge in (
+        (slice(0, start), slice(max(start - _FRINGE, 0), start), start),
+        (slice(stop, None), slice(stop, stop + _FRINGE), stop - 1),
     ):
-        if not (own := keys[..., border, :]).numel():
+        if not (own := keys[..., fringe, :]).numel():
             continue
+        made[..., border, :] = keys[:1, :, border].lerp(keys[1:, :, border], t)
         beside = keys[..., edge, None, :]
         varies = beside - beside.mean(3, keepdim=True)
         shows = ((own - own[..., :1]) * varies).sum((0, 3), True) / (varies.square().sum() + 1e-3)
         moved = made[..., edge, None, :] - beside[:1].lerp(beside[1:], t)
-        shows = torch.where(shows > 0.05, shows.clamp_max(1), 0)
-        made[..., border, :] = own[:1].lerp(own[1:], t) + shows * moved
+        made[..., fringe, :] += torch.where(shows > 0.05, shows.clamp_max(1), 0) * moved

@@ -5,7 +5,9 @@ from torch import Tensor
 
 from ..layout import Planes
 from ..motion import trust
+from ..motion.estimator import Flow
 from ..motion.paths import Alignment, Arrival, Paths, align, arrive, extend, observed
+from ..motion.polish import CELL
 from ..motion.views import PLAIN, View
 from ..motion.warp import box_blur, halve, size_of
 from .keyframes import Keyframes, Pair, upload
@@ -30,14 +32,9 @@ class Drafts:
         mixed = keyframes.canvas.mix(scene, alignment.flows, share)
         return self.made_safe(mixed, spot, alignment), alignment
 
-    def bordered(self, made: Planes, spot: Spot) -> Planes:
-        if borders := self._keyframes.borders(spot.pair):
-            borders.restore(made, self._keyframes.both(spot.pair), float(spot.t))
-        return made
-
     def made_safe(self, made: Planes, spot: Spot, alignment: Alignment) -> Planes:
         """Borders go back. Where motion was lost, a cross-fade jars less than a torn picture."""
-        made = self.bordered(made, spot)
+        made = self._keyframes.bordered(made, spot.pair, float(spot.t))
         pictures, paths = self._keyframes.pictures(spot.pair), self._paths(spot.pair, False)
         doubt = trust.doubt(pictures, paths, alignment)
         # A GPU would lose more by stopping to answer than by blending in nothing.
@@ -51,10 +48,14 @@ class Drafts:
         """The last frame of a shot, carried on by the motion that led to it."""
         lead_in = self._shots.lead_in(spot.pair)
         assert lead_in is not None
-        alignment = extend(lead_in[0], float(spot.t) / lead_in[1])
-        twice = self._keyframes.both(Pair(spot.pair.first, spot.pair.first))
-        share = alignment.mix.sigmoid()
-        return self._keyframes.canvas.mix(twice, alignment.flows, share), alignment
+        keyframes, key = self._keyframes, spot.pair.first
+        borders = keyframes.borders(self._shots.pair_at(key - 1))
+        cells = keyframes.canvas.filled(CELL)
+        back = Flow(*(borders.cleared(x, cells) for x in vars(lead_in[0]).values()))
+        alignment, twice = extend(back, float(spot.t) / lead_in[1]), keyframes.both(Pair(key, key))
+        scene = [borders.cleared(plane) for plane in twice]
+        made = keyframes.canvas.mix(scene, alignment.flows, alignment.mix.sigmoid())
+        return borders.restore(made, twice, 0), alignment
 
     def given(self, n: int, spot: Spot) -> Planes:
         """The user's draft of output frame `n`. If it has no alpha, that is made here."""

@@ -28,7 +28,8 @@ class Finisher:
     def between(self, made: Planes, spot: Spot, alignment: Alignment) -> Planes:
         """Finish a frame that lies between two keyframes."""
         if overlays := self._overlays_of(spot.pair):
-            made = overlays.pin(made, self._keyframes.both(spot.pair), alignment, float(spot.t))
+            made = overlays.pin(made, self._keyframes.scene(spot.pair), alignment, float(spot.t))
+            made = self._keyframes.bordered(made, spot.pair, float(spot.t))
         return self.protected(self._keep_still(made, spot.pair, alignment), spot.pair.first)
 
     def beyond(self, made: Planes, spot: Spot, alignment: Alignment) -> Planes:
@@ -37,7 +38,9 @@ class Finisher:
         before = self._shots.pair_at(key - 1)
         if overlays := self._overlays_of(before):
             last = Overlays(overlays.masks[[1, 1]], keyframes.canvas)
-            made = last.pin(made, keyframes.both(Pair(key, key)), alignment, 0.0)
+            borders, twice = keyframes.borders(before), keyframes.both(Pair(key, key))
+            made = last.pin(made, [borders.cleared(plane) for plane in twice], alignment, 0.0)
+            made = borders.restore(made, twice, 0)
         return self.protected(self._keep_still(made, Pair(key, before.first), alignment), key)
 
     def _keep_still(self, made: Planes, pair: Pair, alignment: Alignment) -> Planes:

@@ -89,15 +89,19 @@ class Keyframes:
 
     def borders(self, pair: Pair) -> Borders:
         def find() -> Borders:
-            layout = self[pair.first].layout
-            first, second = (self[key].planes[layout.brightest] for key in pair)
-            return Borders(find_insets(first, second, layout), self.canvas.frame)
+            first, second = (self[key] for key in pair)
+            insets = find_insets(first.planes, second.planes, first.layout)
+            return Borders(insets, self.canvas.frame)
 
         return self._borders.get(pair, find)
 
     def scene(self, pair: Pair) -> Planes:
         """Both keyframes, cleared of their borders, to be read along motion."""
         return self._scenes.get(pair, lambda: [*map(self.borders(pair).cleared, self.both(pair))])
+
+    def bordered(self, made: Planes, pair: Pair, t: float) -> Planes:
+        """A frame made from the scene, with the borders put back."""
+        return self.borders(pair).restore(made, self.both(pair), t)
 
     def picture(self, key: int) -> Tensor:
         return self._pictures.get(key, lambda: self.canvas.picture(self.planes(key)))

@@ -63,7 +63,8 @@ class MaskedRefiner:
         if not self._plan.steps:
             return given, align(self._drafts.arrival_at(given, spot.pair), float(spot.t))
         [(made, alignment)] = self._sample([spot], given)
-        return self._drafts.faithful(self._drafts.bordered(made, spot), given), alignment
+        made = self._keyframes.bordered(made, spot.pair, float(spot.t))
+        return self._drafts.faithful(made, given), alignment
 
     def _guides(self, view: View, spots: list[Spot], given: Planes | None) -> list[Guide]:
         pair, drafts = spots[0].pair, self._drafts

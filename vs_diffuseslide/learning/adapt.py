@@ -67,7 +67,7 @@ def _stretches(clip: vs.VideoNode, device: str | None) -> list[Clip]:
 
 def _without_borders(clip: Clip) -> Clip:
     """The filter never shows them to the denoiser."""
-    first, second = clip[:2, 0].numpy()
+    first, second = (list(clip[n].numpy()) for n in (0, -1))
     left, right, top, bottom = find_insets(first, second, Layout("yuv", 8, limited=True))
     inner = clip[..., top : clip.shape[2] - bottom, left : clip.shape[3] - right]
     return inner if min(inner.shape[2:]) >= LEAST_SIDE else clip
