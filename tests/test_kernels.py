@@ -7,7 +7,7 @@ import vapoursynth as vs
 from helpers import drawn, planes, terrain
 
 from vs_diffuseslide import Settings, interpolate, kernels
-from vs_diffuseslide.engine.masks import differ, grow
+from vs_diffuseslide.engine.masks import differ, grow, mean_at
 from vs_diffuseslide.layout import Layout
 from vs_diffuseslide.motion import choice, matcher, polish, warp
 from vs_diffuseslide.motion.canvas import Canvas
@@ -36,6 +36,7 @@ CASES = {
     "mix from far outside": lambda: mixed((32, 33), 30),
     "neighbours": lambda: warp.neighbours(noise(2, 2, 5, 6), (1, 8), noise(2, 3, 2, 5, 6)),
     "grow": lambda: grow(noise(2, 2, 7, 40) > 2, 3).float(),
+    "mean at": lambda: mean_at(noise(1, 1, 6, 9) > 0, noise(1, 1, 6, 9, scale=2), 3),
     "differ": lambda: differ(noise(1, 1, 5, 9), noise(1, 1, 5, 10)[..., 1:], 0.7).float(),
     "compress": lambda: warp.compress(noise(2, 3, 5, 7, scale=50), 4),
     "distances": lambda: warp.distances(noise(2, 5, 2, 4, 6), noise(2, 2, 4, 6), 2),

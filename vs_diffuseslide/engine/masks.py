@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from .. import kernels
-from ..motion.warp import Size, size_of
+from ..motion.warp import Size, box_blur, size_of
 
 
 def is_set(mask: Tensor) -> bool:
@@ -19,6 +19,13 @@ def differ(first: Tensor, second: Tensor, limit: float) -> Tensor:
     if kernels.suit(first, second):
         return kernels.masks.differ(first, second, limit)
     return (first - second).abs_() > limit
+
+
+def mean_at(mask: Tensor, x: Tensor, radius: int) -> Tensor:
+    """Of one frame: the mean over a square round each of a few pixels, and 0 elsewhere."""
+    if kernels.suit(x):
+        return kernels.masks.mean_at(mask, x, radius)
+    return box_blur(x, radius) * mask
 
 
 def grow(mask: Tensor, radius: int) -> Tensor:

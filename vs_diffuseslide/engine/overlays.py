@@ -12,7 +12,7 @@ from ..motion.canvas import Canvas
 from ..motion.paths import Alignment
 from ..motion.polish import CELL
 from ..motion.warp import Size, box_blur, halve, length, per_keyframe, sample, size_of, warp
-from .masks import differ, grow, is_set, to_size
+from .masks import differ, grow, is_set, mean_at, to_size
 
 _STEADY = 2.5 / 255
 """The coding noise that a fixed pixel may have."""
@@ -60,19 +60,21 @@ def find_overlays(
         for i in range(max(key - 2, 0), min(key + 1, len(runs))):
             if telling[i]:
                 fixed |= runs[i]
-        edges = fixed & differ(own, box_blur(own, 2), _EDGE)
         # What leaves the frame is no evidence.
         (height, width), x, y = size_of(own), sign * pan[0], sign * pan[1]
         here = ..., slice(max(-y, 0), height - max(y, 0)), slice(max(-x, 0), width - max(x, 0))
         there = ..., slice(max(y, 0), height + min(y, 0)), slice(max(x, 0), width + min(x, 0))
-        seeds = torch.zeros_like(edges)
-        seeds[here] = edges[here] & differ(own[here], other[there], 2 * _EDGE)
+        seeds = torch.zeros_like(fixed)
+        seeds[here] = fixed[here] & differ(own[here], other[there], 2 * _EDGE)
         if is_set(seeds):
-            seeds &= box_blur(seeds.view(torch.uint8).float(), 3) > 0.12
+            seeds &= differ(own, mean_at(seeds, own, 2), _EDGE)
+        if is_set(seeds):
+            seeds = mean_at(seeds, seeds.view(torch.uint8).float(), 3) > 0.12
         if is_set(seeds):
             votes = seeds * torch.where(moving()[key - at], -4.0, 1.0)
-            seeds &= box_blur(votes, 12) > 0.005
+            seeds = mean_at(seeds, votes, 12) > 0.005
         if is_set(seeds):
+            edges = fixed & differ(own, box_blur(own, 2), _EDGE)
             # Edges that motion happens to explain belong too, if they are joined to the rest.
             for _ in range(3):
                 seeds = grow(seeds, 8) & edges

@@ -130,7 +130,7 @@ def _paper(model: str, steps: int, reinjection_steps: int) -> Plan:
 
 _PLANS = {
     ("mivid", "fast"): Plan(
-        steps=0, window=3, stride=1, pixels=640 * 360, matched=100_000, passes=1
+        steps=0, window=3, stride=1, pixels=640 * 360, matched=100_000, rounds=2, passes=1
     ),
     ("mivid", "standard"): Plan(steps=1, window=3, stride=1),
     ("mivid", "best"): Plan(steps=1, window=3, stride=1, views=8),

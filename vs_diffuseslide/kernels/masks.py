@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .jit import Array, kernel, prange
+from .jit import Array, bounded, f32, kernel, prange
 
 
 def differ(first: Tensor, second: Tensor, limit: float) -> Tensor:
@@ -17,6 +17,25 @@ def differ(first: Tensor, second: Tensor, limit: float) -> Tensor:
 def _differ(first: Array, second: Array, limit: float, out: Array) -> None:
     for i in prange(len(out)):
         out[i] = abs(first[i] - second[i]) > limit
+
+
+def mean_at(mask: Tensor, x: Tensor, radius: int) -> Tensor:
+    out = torch.zeros_like(x)
+    _mean_at(mask.view(torch.uint8)[0, 0], x[0, 0], radius, out[0, 0])
+    return out
+
+
+@kernel
+def _mean_at(mask: Array, x: Array, radius: int, out: Array) -> None:
+    height, width = x.shape
+    for y in prange(height):
+        for i in np.flatnonzero(mask[y]):
+            total = f32(0)
+            for row in range(y - radius, y + radius + 1):
+                line = x[bounded(row, 0, height - 1)]
+                for column in range(i - radius, i + radius + 1):
+                    total += line[bounded(column, 0, width - 1)]
+            out[y, i] = total / f32((2 * radius + 1) ** 2)
 
 
 def grow(mask: Tensor, radius: int) -> Tensor:
