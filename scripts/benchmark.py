@@ -87,8 +87,10 @@ def plot(results: Results, seconds: dict[str, float], k: int, path: Path) -> Non
             point = 1 / time, results.overall(Case(f"{k}x", name))[metric]
             axes.plot(*point, "o", color="C0" if name in PRESETS else "grey")
             axes.annotate(name, point, (5, 4), textcoords="offset points")
+        axes.set_xscale("log", base=2)
         axes.set(xlabel="New 720p frames a second", ylabel=f"{METRICS[metric]} at {k}x")
         axes.margins(0.2)
+        axes.xaxis.set_major_formatter("{x:g}")
     panels[1].invert_yaxis()
     with rc_context({"svg.fonttype": "none"}):
         figure.savefig(path, metadata={"Date": None})

@@ -26,8 +26,8 @@ from vs_diffuseslide.motion.views import PLAIN, VIEWS
 from vs_diffuseslide.sampling import diffuse_slide, plan_sweeps
 
 LAYERS = (
-    "errors memo stored plots layout timeline kernels motion sampling models engine training "
-    "filters media jobs learning evaluation cli"
+    "errors memo durable stored plots layout timeline kernels motion sampling models engine "
+    "training filters media jobs learning evaluation cli"
 )
 
 

@@ -1,7 +1,6 @@
 """Tensors in a safetensors file that names its format and version."""
 
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from .durable import keep
 from .errors import Refusal
 
 
@@ -49,8 +49,7 @@ class Format:
             "config": json.dumps(config),
         }
         partial = path.with_name(f"{path.name}.partial")
-        with partial.open("wb") as file:
-            file.write(save({name: x.cpu().contiguous() for name, x in tensors.items()}, header))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        partial.write_bytes(
+            save({name: x.cpu().contiguous() for name, x in tensors.items()}, header)
+        )
+        keep(partial, path)

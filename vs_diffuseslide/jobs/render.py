@@ -13,9 +13,9 @@ import av
 import vapoursynth as vs
 from av.container import OutputContainer
 
+from ..durable import keep
 from ..engine.runner import Runner
 from ..media.codecs import CODECS
-from ..media.destination import keep
 from ..media.encoding import last_packets
 from .parts import Parts
 from .summary import Summary

@@ -1,11 +1,11 @@
 """Writing under a temporary name, so that a file is either whole or not there."""
 
-import os
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ..durable import keep
 from ..errors import Refusal
 from .sequences import files_of
 
@@ -45,10 +45,3 @@ def writing(path: Path, overwrite: bool, folder: Path | None = None) -> Iterator
         keep(partial, path)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def keep(partial: Path, path: Path) -> None:
-    """Give a file its real name, once a power cut could no longer leave it hollow."""
-    with partial.open("r+b") as file:
-        os.fsync(file.fileno())
-    partial.replace(path)
