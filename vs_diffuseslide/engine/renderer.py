@@ -134,7 +134,8 @@ class Renderer:
         if spot.origin == "new":
             made, alignment = self._refiner.render(n, spot)
             made = finisher.between(made, spot, alignment) if self._finish else made
-            return made, confidence(self._keyframes.pictures(spot.pair), alignment)
+            clear = self._shots.paths(spot.pair).clear
+            return made, confidence(self._keyframes.pictures(spot.pair), alignment, clear)
         if spot.origin == "blended":
             return finisher.protected(self._drafts.blend(spot), spot.pair.first), certain
         if spot.origin == "extended":

@@ -9,7 +9,7 @@ from .warp import box_blur, fit, halve, length, resize, resize_flow, size_of, wa
 
 _CELLS = 4000
 """Evidence is gathered at about 84x48, where grain and small errors in the flow vanish."""
-_LIMITS = ((0.12, 1.0), (0.07, 0.45))
+_LIMITS = ((0.11, 1.0), (0.07, 0.45))
 """The most detail followed and the least change left: for unlike shots, and for similar ones."""
 
 

@@ -31,10 +31,15 @@ def _ramp(x: Tensor, zero: float, one: float) -> Tensor:
     return ((x - zero) / (one - zero)).clamp_(0, 1)
 
 
-def confidence(pictures: Tensor, alignment: Alignment) -> Tensor:
-    """From 1 down to 0, the more the aligned keyframes disagree where both of them are used."""
+def confidence(pictures: Tensor, alignment: Alignment, clear: Tensor | None = None) -> Tensor:
+    """From 1 down to 0, the more the aligned keyframes disagree where both of them are used.
+
+    Only the cells that are `clear` of borders count.
+    """
     half = halve(pictures[:, :1])
     first, second = warp(half, alignment.flows)
     share = resize(alignment.mix.sigmoid(), size_of(half))
-    miss = (4 * share * (1 - share) * (first - second) ** 2).mean().sqrt()
-    return 0.5 ** (miss / _HALF_CONFIDENCE)
+    misses = 4 * share * (1 - share) * (first - second) ** 2
+    if clear is not None:
+        misses = halve(misses) * clear / clear.mean()
+    return 0.5 ** (misses.mean().sqrt() / _HALF_CONFIDENCE)
