@@ -76,7 +76,7 @@ def find_overlays(
         if is_set(seeds):
             edges = fixed & differ(own, box_blur(own, 2), _EDGE)
             # Edges that motion happens to explain belong too, if they are joined to the rest.
-            for _ in range(3):
+            for _ in range(6):
                 seeds = grow(seeds, 8) & edges
             seeds = grow(seeds, 4) & fixed
         masks.append(seeds)
