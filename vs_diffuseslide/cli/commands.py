@@ -23,7 +23,7 @@ from ..timeline import Timeline
 
 
 def run(job: Job) -> None:
-    vs.core.max_cache_size = 256
+    vs.core.max_cache_size = 96
     many = job.source.is_dir() and job.command != "animate"
     command = {"cuts": _cuts, "check": _check}.get(job.command, run_folder if many else run_job)
     try:

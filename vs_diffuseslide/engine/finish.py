@@ -21,8 +21,8 @@ from .stillness import Stillness
 class Finisher:
     def __init__(self, keyframes: Keyframes, shots: Shots) -> None:
         self._keyframes, self._shots = keyframes, shots
-        self._overlays = Memo[Pair, Overlays | None](2)
-        self._stillness = Memo[Pair, Stillness](2)
+        self._overlays = Memo[Pair, Overlays | None](1)
+        self._stillness = Memo[Pair, Stillness](1)
         self._steady = Memo[Pair, Tensor](6)
 
     def between(self, made: Planes, spot: Spot, alignment: Alignment) -> Planes:

@@ -61,12 +61,12 @@ class Keyframes:
         self._estimator, self._plan = estimator, plan
         self._search = Search(plan.matched, plan.rounds, plan.passes)
         self._spare = torch.empty(0, device=device)
-        self._planes = Memo[int, Planes](7)
-        self._pictures = Memo[int, Tensor](6)
+        self._planes = Memo[int, Planes](5)
+        self._pictures = Memo[int, Tensor](5)
         self._features = Memo[tuple[int, View], Features](6 * plan.views)
-        self._paired_planes = Memo[Pair, Planes](2)
-        self._paired_pictures = Memo[Pair, Tensor](2)
-        self._scenes = Memo[Pair, Planes](2)
+        self._paired_planes = Memo[Pair, Planes](1)
+        self._paired_pictures = Memo[Pair, Tensor](1)
+        self._scenes = Memo[Pair, Planes](1)
         self._borders = Memo[Pair, Borders](2)
 
     def __getitem__(self, key: int) -> Keyframe:

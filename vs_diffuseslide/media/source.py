@@ -62,7 +62,8 @@ def _open_file(path: Path, found: Probe, reading: Reading, index: Path | None) -
             cachepath=str(index / name) if index else None,
             apply_rotation=False,
             exporttimestamps=True,
-            cachesize=100,
+            cachesize=40,
+            maxdecoders=1,
         )
     clip = opened["clip"]
     if not clip.width or clip.format.color_family == vs.UNDEFINED:
