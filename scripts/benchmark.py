@@ -86,7 +86,7 @@ def plot(results: Results, seconds: dict[str, float], k: int, path: Path) -> Non
         for name, time in seconds.items():
             point = 1 / time, results.overall(Case(f"{k}x", name))[metric]
             axes.plot(*point, "o", color="C0" if name in PRESETS else "grey")
-            axes.annotate(name, point, (5, 4), textcoords="offset points")
+            axes.annotate(name, point, (0, 6), textcoords="offset points", ha="center")
         axes.set_xscale("log", base=2)
         axes.set(xlabel="New 720p frames a second", ylabel=f"{METRICS[metric]} at {k}x")
         axes.margins(0.2)
