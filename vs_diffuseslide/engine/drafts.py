@@ -18,12 +18,9 @@ class Drafts:
     def __init__(self, keyframes: Keyframes, shots: Shots, linear: bool) -> None:
         self._keyframes, self._shots, self._linear = keyframes, shots, linear
 
-    def arrival(self, spot: Spot, follow: bool = False) -> Arrival:
+    def arrival(self, spot: Spot, follow: bool = False, view: View = PLAIN) -> Arrival:
         """`follow` asks for the real motion, even if the draft is to be a plain blend."""
-        return arrive(self._paths(spot.pair, follow), float(spot.t))
-
-    def arrival_in(self, view: View, spot: Spot) -> Arrival:
-        return arrive(view.paths(self._paths(spot.pair, False, view)), view.share(float(spot.t)))
+        return arrive(view.paths(self._paths(spot.pair, follow, view)), view.share(float(spot.t)))
 
     def make(self, spot: Spot, follow: bool = False) -> tuple[Planes, Alignment]:
         keyframes = self._keyframes

@@ -77,7 +77,7 @@ class Finisher:
             steady = [self._steady_in(Pair(*step)) for step in pairwise(keys)]
             # A border's edge stays put too, but is no overlay.
             borders = keyframes.borders(pair)
-            lumas = [borders.cleared(luma) for luma in self._lumas(pair)]
+            lumas = keyframes.scene(pair)[canvas.layout.brightest].split(1)
 
             @cache
             def moving() -> Tensor:

@@ -71,7 +71,7 @@ class MaskedRefiner:
         arrivals = [
             (
                 view.share(float(s.t)),
-                drafts.arrival_at(given, pair) if given else drafts.arrival_in(view, s),
+                drafts.arrival_at(given, pair) if given else drafts.arrival(s, view=view),
             )
             for s in spots
         ]

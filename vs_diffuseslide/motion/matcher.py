@@ -81,7 +81,7 @@ class Encoder(nn.Module):
 
 
 def similarities(descriptors: Tensor, spare: Tensor | None = None) -> Tensor:
-    """(batch, cells here, cells there) cosines, less the penalty for distance.
+    """(batch, cells here, cells there) cosines, less the penalties for distance and colour.
 
     They are written into `spare`, if given: mapping 120 MB afresh costs more than filling it.
     """
