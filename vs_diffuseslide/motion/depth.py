@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from .warp import box_blur, compress, inside, length, per_keyframe, reached, sample, warp
 
@@ -13,7 +14,8 @@ def claims(chords: Tensor, visible: Tensor, sure: Tensor) -> Tensor:
     """The strength of each cell's claim, for both keyframes of a pair.
 
     It is high for what stays in sight, for what moves against the scene, and for whatever moves
-    like the things that are seen to hide others.
+    like the things that are seen to hide others. It is low where the motion is torn: the cells
+    on an edge move like neither side, and would be sprayed over both.
     """
     forwards = per_keyframe(1, -1, chords)
     usual = chords[..., ::4, ::4].flatten(2).median(2).values[..., None, None]
@@ -26,7 +28,15 @@ def claims(chords: Tensor, visible: Tensor, sure: Tensor) -> Tensor:
     wins, losses = (_histogram(places, votes) for places in bins)
     standing = ((wins - losses) / (wins + losses + 1)).expand(2, -1, -1, -1)
     front = sample(standing, (2 * bins[1] + 1) / _BINS - 1)
-    return (4 * visible + 2 * sure + 2.5 * front - 6).exp() * against * against.sqrt()
+    claim = (4 * visible + 2 * sure + 2.5 * front - 6).exp() * against * against.sqrt()
+    return claim / (1 + _tear(chords)) ** 2
+
+
+def _tear(flows: Tensor) -> Tensor:
+    """The mean square distance from a cell's flow to those of its four neighbours."""
+    wide, tall = (flows.diff(dim=axis).square_().sum(1, keepdim=True) for axis in (3, 2))
+    wide, tall = F.pad(wide, (1, 1)), F.pad(tall, (0, 0, 1, 1))
+    return (wide[..., 1:] + wide[..., :-1]).add_(tall[:, :, 1:]).add_(tall[:, :, :-1]).div_(4)
 
 
 def _histogram(places: Tensor, votes: Tensor) -> Tensor:
