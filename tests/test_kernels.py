@@ -42,7 +42,7 @@ CASES = {
     "distances": lambda: warp.distances(noise(2, 5, 2, 4, 6), noise(2, 2, 4, 6), 2),
     "splat": lambda: warp.splat(noise(2, 3, 9, 8), noise(2, 2, 9, 8, scale=5)),
     "look up": lambda: matcher.look_up(noise(2, 30, 30), noise(2, 7, 2, 5, 6, scale=3)),
-    "mismatch": lambda: polish._mismatch(noise(2, 3, 6, 9), noise(2, 4, 2, 6, 9, scale=3)),
+    "mismatch": lambda: polish.mismatch_of(noise(2, 3, 6, 9), noise(2, 4, 2, 6, 9, scale=3)),
     "refit": lambda: polish._lucas_kanade(noise(2, 1, 12, 18, scale=0.1), noise(2, 2, 6, 9)),
     "weigh": lambda: choice.weigh(
         noise(2, 2, 5, 2, 4, 6), noise(2, 8, 4, 6, scale=40), noise(2, 5, 4, 6)

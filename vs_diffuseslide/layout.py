@@ -56,11 +56,8 @@ class Layout:
         black, white, chroma = self.levels
         if self.family != "yuv":
             return ((colours - black) / (white - black)).expand(-1, 3, -1, -1)
-        kr, kb = self.luma_weights
         y = (colours[:, 0] - black) / (white - black)
-        u, v = ((colours[:, 1:] - self.neutral) / chroma).unbind(1)
-        r, b = y + (2 - 2 * kr) * v, y + (2 - 2 * kb) * u
-        return torch.stack([r, (y - kr * r - kb * b) / (1 - kr - kb), b], 1)
+        return self._combine(y, *((colours[:, 1:] - self.neutral) / chroma).unbind(1))
 
     def from_rgb(self, rgb: Tensor) -> Tensor:
         black, white, chroma = self.levels
@@ -86,6 +83,16 @@ class Layout:
             colours[:, 1:] -= self.neutral
             return colours
         return self._separate(colours)
+
+    def plane_changes(self, changes: Tensor) -> Tensor:
+        """What changes to the channels of `opponent` amount to in the colour planes."""
+        rgb = self.family == "rgb"
+        return self._combine(*changes.unbind(1)) if rgb else changes[:, : self.colours]
+
+    def _combine(self, y: Tensor, u: Tensor, v: Tensor) -> Tensor:
+        kr, kb = self.luma_weights
+        r, b = y + (2 - 2 * kr) * v, y + (2 - 2 * kb) * u
+        return torch.stack([r, (y - kr * r - kb * b) / (1 - kr - kb), b], 1)
 
     def _separate(self, rgb: Tensor) -> Tensor:
         kr, kb = self.luma_weights

@@ -1,6 +1,5 @@
 """First guesses at new frames, and what to show where motion cannot be trusted."""
 
-import torch
 from torch import Tensor
 
 from ..layout import Planes
@@ -9,7 +8,7 @@ from ..motion.estimator import Flow
 from ..motion.paths import Alignment, Arrival, Paths, align, arrive, extend, observed
 from ..motion.polish import CELL
 from ..motion.views import PLAIN, View
-from ..motion.warp import box_blur, halve, size_of
+from ..motion.warp import box_blur, halve
 from .keyframes import Keyframes, Pair, upload
 from .shots import Shots, Spot
 
@@ -29,14 +28,16 @@ class Drafts:
         mixed = keyframes.canvas.mix(scene, alignment.flows, share)
         return self.made_safe(mixed, spot, alignment), alignment
 
-    def made_safe(self, made: Planes, spot: Spot, alignment: Alignment) -> Planes:
+    def made_safe(
+        self, made: Planes, spot: Spot, alignment: Alignment, rescued: Tensor | float = 0.0
+    ) -> Planes:
         """Borders go back. Where motion was lost, a cross-fade jars less than a torn picture."""
         made = self._keyframes.bordered(made, spot.pair, float(spot.t))
         pictures, paths = self._keyframes.pictures(spot.pair), self._paths(spot.pair, False)
-        doubt = trust.doubt(pictures, paths, alignment)
+        doubt = trust.doubt(pictures, paths, alignment) * (1 - rescued)
         # A GPU would lose more by stopping to answer than by blending in nothing.
         needless = doubt.is_cpu and not doubt.any()
-        return made if needless else self._towards(made, self.blend(spot), doubt)
+        return made if needless else self._keyframes.canvas.towards(made, self.blend(spot), doubt)
 
     def blend(self, spot: Spot) -> Planes:
         return [x[:1].lerp(x[1:], float(spot.t)) for x in self._keyframes.both(spot.pair)]
@@ -70,14 +71,9 @@ class Drafts:
         """A given draft is kept wherever the keyframes could not be brought to match it."""
         canvas = self._keyframes.canvas
         miss = halve(halve(canvas.picture(made) - canvas.picture(given))).abs_().sum(1, True)
-        return self._towards(made, given, (box_blur(miss, 1) * 40 - 0.5).clamp_(0, 1))
+        return canvas.towards(made, given, (box_blur(miss, 1) * 40 - 0.5).clamp_(0, 1))
 
     def _paths(self, pair: Pair, follow: bool, view: View = PLAIN) -> Paths:
         if self._linear and not follow:
             return Paths.still(self._keyframes.canvas.size, self._keyframes.device)
         return self._shots.paths(pair, view)
-
-    def _towards(self, made: Planes, other: Planes, share: Tensor) -> Planes:
-        spread = self._keyframes.canvas.spread
-        both = zip(made, other, strict=True)
-        return [torch.lerp(own, theirs, spread(share, size_of(own))) for own, theirs in both]

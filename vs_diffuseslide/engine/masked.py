@@ -1,6 +1,7 @@
 """New frames from the bundled model, which sees them as masked frames between two keyframes."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,15 +11,23 @@ from ..memo import Memo
 from ..models.mivid.guide import Guide, guides, join
 from ..models.mivid.model import Condition, Mivid, decode, encode
 from ..motion.paths import Alignment, align
-from ..motion.views import PLAIN, VIEWS, View
+from ..motion.views import PLAIN, POOLED, VIEWS, View
 from ..sampling import diffuse_slide, plan_sweeps, plan_windows
 from .drafts import Drafts
 from .keyframes import Keyframes
+from .repairs import Repairs
 from .settings import Options
 from .shots import Shots, Spot
 
 _GROUP = 8
 """The most new frames that are sampled together, so that memory does not grow with the ratio."""
+
+
+class _Sample(NamedTuple):
+    made: Planes
+    alignment: Alignment
+    flows: Tensor
+    """Those of every view's draft, the right way round."""
 
 
 class MaskedRefiner:
@@ -37,7 +46,9 @@ class MaskedRefiner:
         self._plan, self._seed = options.plan, options.seed
         self._drafts = Drafts(keyframes, shots, self._plan.draft == "linear")
         self._window = self._plan.window or 0
-        self._made = Memo[int, list[tuple[Planes, Alignment]]](3)
+        self._made = Memo[int, list[_Sample]](3)
+        self._views = VIEWS[: self._plan.views]
+        self._repairs = Repairs(keyframes, shots, POOLED if POOLED in self._views else PLAIN)
 
     def render(self, n: int, spot: Spot) -> tuple[Planes, Alignment]:
         drafts = self._drafts
@@ -46,10 +57,15 @@ class MaskedRefiner:
         if not self._plan.steps:
             return drafts.make(spot)
         # A window of three holds one new frame and its keyframes. Only wider ones share anything.
-        made, alignment = self._sample([spot])[0] if 0 < self._window <= 3 else self._in_group(n)
+        made, alignment, flows = (
+            self._sample([spot])[0] if 0 < self._window <= 3 else self._in_group(n)
+        )
+        if self._plan.repairs and self._plan.draft != "linear":
+            made, rescued = self._repairs.mend(made, spot, flows)
+            return drafts.made_safe(made, spot, alignment, rescued), alignment
         return drafts.made_safe(made, spot, alignment), alignment
 
-    def _in_group(self, n: int) -> tuple[Planes, Alignment]:
+    def _in_group(self, n: int) -> _Sample:
         timeline = self._shots.timeline
         during = timeline.outputs_during(timeline.moment(n).key)
         if self._shots.resolve(timeline.moment(during[0])).origin != "new":
@@ -62,7 +78,7 @@ class MaskedRefiner:
         """Its motion is kept, and its pixels are made anew from the keyframes."""
         if not self._plan.steps:
             return given, align(self._drafts.arrival_at(given, spot.pair), float(spot.t))
-        [(made, alignment)] = self._sample([spot], given)
+        [(made, alignment, _)] = self._sample([spot], given)
         made = self._keyframes.bordered(made, spot.pair, float(spot.t))
         return self._drafts.faithful(made, given), alignment
 
@@ -77,14 +93,16 @@ class MaskedRefiner:
         ]
         return guides(view.pair(view.picture(self._keyframes.pictures(pair))), arrivals)
 
-    def _sample(
-        self, spots: list[Spot], given: Planes | None = None
-    ) -> list[tuple[Planes, Alignment]]:
+    def _sample(self, spots: list[Spot], given: Planes | None = None) -> list[_Sample]:
         plan, pair, canvas = self._plan, spots[0].pair, self._keyframes.canvas
         both = self._keyframes.scene(pair)
-        views = [PLAIN] if given else VIEWS[: plan.views]
+        views = [PLAIN] if given else self._views
         guided = {view: self._guides(view, spots, given) for view in views}
         alignments = [Alignment(guide.flows[0, :, 0], guide.mix) for guide in guided[PLAIN]]
+        flows = [
+            torch.stack([v.pair(v.vectors(g[i].flows[0, :, 0])) for v, g in guided.items()])
+            for i in range(len(spots))
+        ]
 
         def condition_of(masked: slice, frames: slice) -> Condition:
             return Condition(canvas, both, masked, {v: join(g[frames]) for v, g in guided.items()})
@@ -95,7 +113,7 @@ class MaskedRefiner:
         if len(sweeps) == len(spots) == 1:
             # One sweep's result depends on neither the draft's pixels nor the noise.
             [refined] = self._model.make(condition_of(slice(1, 2), slice(1)))
-            return [(refined, alignments[0])]
+            return [_Sample(refined, alignments[0], flows[0])]
         drafts = [given or canvas.mix(both, a.flows, a.mix.sigmoid()) for a in alignments]
         first, second = encode(both).split(1)
         frames = torch.cat([first, *map(encode, drafts), second])
@@ -121,4 +139,4 @@ class MaskedRefiner:
             visible=(0, len(frames) - 1),
         )
         made = (decode(x, both) for x in sampled[1:-1].split(1))
-        return list(zip(made, alignments, strict=True))
+        return list(map(_Sample, made, alignments, flows))

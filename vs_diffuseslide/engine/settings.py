@@ -31,6 +31,8 @@ class Settings:
     """Frames from one window's start to the next."""
     curves: bool | None = None
     """Whether paths curve through four keyframes."""
+    repairs: bool | None = None
+    """Whether what mivid's network tore or lost is made whole again from the keyframes."""
     finish: bool | None = None
     """Whether still regions are put back exactly. Without it, svd and i2vgen give their frames
     just as they decode them, keyframes included."""
@@ -92,6 +94,7 @@ class Plan:
     reinjection_steps: int = 0
     reinjections: int = 0
     curves: bool = True
+    repairs: bool = True
     finish: bool = True
     draft: str = "motion"
     pixels: int = 960 * 540
@@ -133,7 +136,7 @@ _PLANS = {
         steps=0, window=3, stride=1, pixels=640 * 360, matched=100_000, rounds=2, passes=1
     ),
     ("mivid", "standard"): Plan(steps=1, window=3, stride=1),
-    ("mivid", "best"): Plan(steps=1, window=3, stride=1, views=8),
+    ("mivid", "best"): Plan(steps=1, window=3, stride=1, views=9),
     ("mivid", "paper"): Plan(steps=0, stride=1),
     ("svd", "fast"): Plan(steps=6, stride=12),
     ("svd", "standard"): Plan(steps=7, reinjection_steps=2, reinjections=2, stride=12),

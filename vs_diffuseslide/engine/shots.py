@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
+import torch
+
 from ..memo import Memo
 from ..motion import cuts, repeats
 from ..motion.estimator import Flow
 from ..motion.paths import Paths, trace_paths
 from ..motion.polish import CELL
-from ..motion.views import PLAIN, View
+from ..motion.pooling import pool
+from ..motion.views import PLAIN, POOLED, VIEWS, View
 from ..timeline import FrameSet, Moment, Repaired, Timeline
 from .keyframes import Keyframes, Pair
 from .settings import Options
@@ -116,7 +119,17 @@ class Shots:
             return None
         if (flows := self._link(pair).flows) is None or view is PLAIN:
             return flows
-        return self._viewed.get((pair, view), lambda: self._keyframes.motion(pair, view))
+        return self._seen(pair, POOLED if view.pooled else view)
+
+    def _seen(self, pair: Pair, view: View) -> tuple[Flow, Flow]:
+        def measure() -> tuple[Flow, Flow]:
+            if not view.pooled:
+                return self._keyframes.motion(pair, view)
+            searched = (self.flows(pair, other) for other in VIEWS if not other.pooled)
+            pictures = torch.cat([*map(self._keyframes.picture, pair)])
+            return pool(pictures, [flows for flows in searched if flows])
+
+        return self._viewed.get((pair, view), measure)
 
     def lead_in(self, pair: Pair, view: View = PLAIN) -> tuple[Flow, float] | None:
         """The flow from a pair's start to the keyframe before, and how many pairs away that is."""
@@ -126,6 +139,7 @@ class Shots:
 
     def paths(self, pair: Pair, view: View = PLAIN) -> Paths:
         """As they are measured in a view, but the right way round."""
+        view = POOLED if view.pooled else view
         return self._paths.get((pair, view), lambda: self._confined(self._trace(pair, view), pair))
 
     def _trace(self, pair: Pair, view: View) -> Paths:

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 if TYPE_CHECKING:
-    from . import cues, masks, matching, resampling, warping
+    from . import cues, masks, matching, patches, resampling, warping
 
-__all__ = ["cues", "masks", "matching", "resampling", "suit", "warping"]
+__all__ = ["cues", "masks", "matching", "patches", "resampling", "suit", "warping"]
 
 
 def suit(*tensors: Tensor) -> bool:

@@ -64,6 +64,12 @@ class Canvas:
         """A field that covers the picture, at a plane's size."""
         return _rescale(field, self.padded(plane))[..., : plane[0], : plane[1]]
 
+    def towards(self, made: Planes, other: Planes, share: Tensor) -> Planes:
+        """One frame moved towards another, by a share that covers the picture."""
+        shares = {size: self.spread(share, size) for size in set(map(size_of, made))}
+        both = zip(made, other, strict=True)
+        return [own.lerp(theirs, shares[size_of(own)]) for own, theirs in both]
+
     def picture(self, planes: Planes) -> Tensor:
         return self.layout.opponent(self._colours(planes))
 

@@ -57,10 +57,13 @@ def trace_paths(
 
     `before` is the flow from the first keyframe to the one before, with the time between those
     two in units of the pair's own. `after` is the same from the second keyframe to the next.
-    Without them, as at the ends of a shot, paths are straight.
+    Without either, paths are straight. With one, as at the end of a shot, they bend half as much.
     """
     chord = torch.cat([forward.vectors, backward.vectors])
     bend = torch.cat([_bend(forward, before), _bend(backward, after)])
+    if (before is None) != (after is None):
+        # Both keyframes' cells must bend alike, or a thing would arrive in two places.
+        bend = (bend + warp(bend.flip(0), chord)) / 2
     visible = torch.cat([forward.visible, backward.visible])
     sure = torch.cat([forward.sure, backward.sure])
     return Paths(chord, bend, visible, sure, claims(chord, visible, sure))

@@ -55,7 +55,7 @@ def _lucas_kanade(luma: Tensor, flow: Tensor) -> Tensor:
     return torch.stack(fits, 1)
 
 
-def _mismatch(picture: Tensor, candidates: Tensor) -> Tensor:
+def mismatch_of(picture: Tensor, candidates: Tensor) -> Tensor:
     """How unlike each cell is to where each candidate sends it, on a log scale."""
     if kernels.suit(picture, candidates):
         return kernels.matching.mismatch(picture, candidates)
@@ -70,10 +70,10 @@ def _mismatch(picture: Tensor, candidates: Tensor) -> Tensor:
 def reciprocated(half: Tensor, flow: Tensor) -> Tensor:
     """A thing that was followed one way only is followed back, where that fits far better."""
     picture = halve(half)
-    weight = box_blur(_mismatch(picture, flow[:, None]), 1).mul_(-4).exp_()
+    weight = box_blur(mismatch_of(picture, flow[:, None]), 1).mul_(-4).exp_()
     sums = opposite(splat(torch.cat([-flow * weight, weight, torch.ones_like(weight)], 1), flow))
     mirrored = sums[:, :2] / (sums[:, 2:3] + 1e-6)
-    own, other = box_blur(_mismatch(picture, torch.stack([flow, mirrored], 1)), 1).split(1, 1)
+    own, other = box_blur(mismatch_of(picture, torch.stack([flow, mirrored], 1)), 1).split(1, 1)
     return torch.where((sums[:, 3:] > 0.4) & (other < own - 0.6), mirrored, flow)
 
 
@@ -95,7 +95,7 @@ class Polisher(nn.Module):
             picture = halve(half)
             fits = _lucas_kanade(half[:, :1], flow)
             candidates = neighbours(flow, (2,), torch.cat([flow[:, None], fits], 1))
-            mismatch = _mismatch(picture, candidates)
+            mismatch = mismatch_of(picture, candidates)
             cues = (
                 mismatch,
                 distances(candidates, flow, 2)[:, 3:],

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .paths import Alignment, Paths
-from .warp import box_blur, fit, halve, resize, size_of, warp
+from .warp import box_blur, fit, halve, ramp, resize, size_of, warp
 
 _HALF_CONFIDENCE = 0.05
 """The disagreement, as a share of the full range, that halves confidence."""
@@ -24,11 +24,7 @@ def doubt(pictures: Tensor, paths: Paths, alignment: Alignment) -> Tensor:
     cells = torch.cat([both * (first - second) ** 2, both * (first**2 + second**2), sure])
     regions = box_blur(resize(cells, fit(size_of(cells), 0, 300, multiple=1)), 2)
     miss, detail, sure = regions.split(1)
-    return _ramp(miss / (detail + 2e-4), 0.5, 0.7) * _ramp(sure, 0.45, 0.25)
-
-
-def _ramp(x: Tensor, zero: float, one: float) -> Tensor:
-    return ((x - zero) / (one - zero)).clamp_(0, 1)
+    return ramp(miss / (detail + 2e-4), 0.5, 0.7) * ramp(sure, 0.45, 0.25)
 
 
 def confidence(pictures: Tensor, alignment: Alignment, clear: Tensor | None = None) -> Tensor:

@@ -18,6 +18,8 @@ class View:
     backwards: bool = False
     matched: float = 1
     """Scales the pixels that the motion search matches."""
+    pooled: bool = False
+    """Whether it has no search of its own, and takes what those of the other views agree on."""
 
     def picture(self, x: Tensor) -> Tensor:
         return x.flip(self.mirrored) if self.mirrored else x
@@ -43,14 +45,15 @@ class View:
         return replace(paths, clear=clear, **{k: self.pair(x) for k, x in (moves | rest).items()})
 
 
+PLAIN, POOLED = View(), View((-2,), True, pooled=True)
 VIEWS = (
-    View(),
+    PLAIN,
     View((-1, -2), True, 1.3),
     View((-1,), False, 0.6),
     View((-2,), True, 0.8),
     View((-1,), True, 1.15),
     View((-2,), False, 0.45),
     View((), True, 0.7),
-    View((-1, -2), False, 0.9),
+    POOLED,
+    View((-1,), pooled=True),
 )
-PLAIN = VIEWS[0]

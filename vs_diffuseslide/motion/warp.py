@@ -167,6 +167,10 @@ def neighbours(x: Tensor, distances: tuple[int, ...], first: Tensor | None = Non
     return torch.cat(moved if first is None else [first, *moved], 1)
 
 
+def ramp(x: Tensor, zero: float, one: float) -> Tensor:
+    return ((x - zero) / (one - zero)).clamp_(0, 1)
+
+
 def length(vectors: Tensor) -> Tensor:
     """The length of vectors on the third axis from the end, which is kept. Smooth at zero."""
     x, y = vectors.split(1, -3)
