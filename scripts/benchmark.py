@@ -45,6 +45,7 @@ METHODS: dict[str, Method] = {
     "best": ours(preset="best"),
     "straight draft": ours(settings=Settings(steps=0, curves=False)),
     "draft": ours(settings=Settings(steps=0)),
+    "no repairs": ours(settings=Settings(repairs=False)),
     "two steps": ours(settings=Settings(steps=2)),
     "windows": ours(settings=Settings(window=4, stride=1)),
     "re-injection": ours(settings=Settings(reinjection_steps=1, reinjections=1)),

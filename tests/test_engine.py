@@ -21,8 +21,13 @@ from vs_diffuseslide.models.mivid.guide import guides, join
 from vs_diffuseslide.models.mivid.model import Condition, Mivid, encode
 from vs_diffuseslide.motion import trust
 from vs_diffuseslide.motion.canvas import Canvas
+from vs_diffuseslide.motion.missing import find_missing
+from vs_diffuseslide.motion.patches import choose_patches, lay_patches
 from vs_diffuseslide.motion.paths import align, arrive, trace_paths
+from vs_diffuseslide.motion.pooling import pool
+from vs_diffuseslide.motion.sheet import fit_sheet
 from vs_diffuseslide.motion.views import PLAIN, VIEWS
+from vs_diffuseslide.motion.warp import halve
 from vs_diffuseslide.sampling import diffuse_slide, plan_sweeps
 
 LAYERS = (
@@ -78,13 +83,18 @@ def test_no_tensor_is_made_on_the_wrong_device(monkeypatch):
     with torch.inference_mode():
         pictures = canvas.picture(pair)
         flows = networks.motion(*map(networks.motion.features, pictures.split(1)))
-        paths = trace_paths(*flows, (flows[1], 1.0), (flows[0], 1.0))
+        paths = trace_paths(*pool(pictures, [flows, flows]), (flows[1], 1.0))
         guide = join(guides(pictures, [(t, arrive(VIEWS[1].paths(paths), t)) for t in (0.3, 0.6)]))
         condition = Condition(canvas, pair, slice(0, 2), dict.fromkeys(VIEWS[:2], guide))
         clean = Mivid(networks.denoiser).denoise(encode(pair), 0.01, condition)
         alignment = align(arrive(paths, 0.3), 0.3)
         overlays = Overlays(pair[0] > 0, canvas)
         made = overlays.pin(Mivid(networks.denoiser).make(condition)[0], pair, alignment, 0.3)
+        quarter = halve(halve(pictures))
+        smooth, cover = fit_sheet(quarter, paths).at(0.3, paths)
+        patches = choose_patches(quarter[:1], quarter, smooth.flows[None], 0.3)
+        made = canvas.towards(made, lay_patches(patches, made, pair, canvas), cover)
+        assert find_missing(lambda: quarter[:1], quarter, paths, 0.3)[1].is_meta
         Borders((2, 0, 9, 9), canvas.frame).restore(made, pair, 0.3)
         made = Stillness(pair, canvas).keep(made, alignment.flows)
         told = trust.doubt(pictures, paths, alignment), trust.confidence(pictures, alignment)

@@ -9,7 +9,7 @@ from helpers import drawn, planes, terrain
 from vs_diffuseslide import Settings, interpolate, kernels
 from vs_diffuseslide.engine.masks import differ, grow, mean_at
 from vs_diffuseslide.layout import Layout
-from vs_diffuseslide.motion import choice, matcher, polish, warp
+from vs_diffuseslide.motion import choice, matcher, patches, polish, warp
 from vs_diffuseslide.motion.canvas import Canvas
 
 
@@ -24,6 +24,15 @@ def mixed(size, flows):
     return canvas.mix([noise(2, 1, *size)], noise(2, 2, *cells, scale=flows), share)[0]
 
 
+def laid(size, flows, pixels=10**6):
+    canvas = Canvas(Layout("grey", 8), size, pixels, small=0)
+    grid = patches._at_grid(torch.empty([n // 4 for n in canvas.size])).shape
+    amount = noise(1, 1, *grid).clamp(0, 1)
+    fields = noise(2, 2, *grid, scale=flows), noise(2, 1, *grid).exp() * amount, noise(2, 3, *grid)
+    made, keys = [noise(1, 1, *size)], [noise(2, 1, *size)]
+    return patches.lay_patches(patches.Patches(*fields, amount), made, keys, canvas)[0]
+
+
 CASES = {
     "enlarge": lambda: warp.resize(noise(2, 3, 9, 13), (20, 41)),
     "shrink": lambda: warp.resize(noise(2, 3, 31, 50), (7, 33)),
@@ -34,6 +43,14 @@ CASES = {
     "warp by half a flow": lambda: warp.warp(noise(2, 1, 12, 14), noise(2, 2, 6, 7, scale=2)),
     "mix": lambda: mixed((37, 50), 1),
     "mix from far outside": lambda: mixed((32, 33), 30),
+    "lay patches": lambda: laid((37, 50), 1),
+    "lay large patches from far outside": lambda: laid((83, 121), 9, pixels=2000),
+    "compare patches": lambda: patches._moments(
+        noise(1, 3, 8, 11),
+        noise(2, 3, 8, 11),
+        noise(2, 3, 2, 4, 5, scale=4),
+        noise(1, 1, 4, 5).clamp(0, 1),
+    ),
     "neighbours": lambda: warp.neighbours(noise(2, 2, 5, 6), (1, 8), noise(2, 3, 2, 5, 6)),
     "grow": lambda: grow(noise(2, 2, 7, 40) > 2, 3).float(),
     "mean at": lambda: mean_at(noise(1, 1, 6, 9) > 0, noise(1, 1, 6, 9, scale=2), 3),

@@ -14,8 +14,10 @@ from vs_diffuseslide.models.mivid.consensus import agree
 from vs_diffuseslide.models.mivid.denoiser import Recipe
 from vs_diffuseslide.models.mivid.guide import guides
 from vs_diffuseslide.motion.depth import claims
-from vs_diffuseslide.motion.paths import Paths, arrive
-from vs_diffuseslide.motion.views import VIEWS
+from vs_diffuseslide.motion.estimator import Flow
+from vs_diffuseslide.motion.paths import Paths, arrive, trace_paths
+from vs_diffuseslide.motion.pooling import pool
+from vs_diffuseslide.motion.views import POOLED, VIEWS
 from vs_diffuseslide.motion.warp import splat
 
 
@@ -76,7 +78,38 @@ def test_what_hides_the_background_is_in_front_though_it_fills_most_of_the_frame
     assert claim[0, 0, 16, 32] > 3 * claim[0, 0, 16, 2]
 
 
-@pytest.mark.parametrize("view", VIEWS[1:4])
+def test_cells_on_the_edge_of_a_motion_yield_to_those_on_either_side():
+    chords, ones = torch.zeros(2, 2, 16, 32), torch.ones(2, 1, 16, 32)
+    chords[:, 0, :, 20:], chords[:, 0, :, 19] = 8, 4
+    claim = claims(chords, ones, ones)[0, 0, 8]
+    assert claim[19] < min(claim[10], claim[25]) / 5
+
+
+def test_at_the_end_of_a_shot_both_keyframes_put_a_thing_in_one_place():
+    def flow(x):
+        ones = torch.ones(1, 1, 16, 16)
+        return Flow(torch.cat([ones * x, ones * 0], 1), ones, ones)
+
+    arrival = arrive(trace_paths(flow(2), flow(-2), after=(flow(5), 1.0)), 0.5)
+    first, second = arrival.to_first[:, 0, 8, 8].tolist()
+    assert first == pytest.approx(second, abs=1e-3) and -0.9 < first < -0.6
+
+
+def test_pooled_motion_is_that_of_the_views_that_fit_the_pictures_though_they_are_fewer():
+    y, x = np.mgrid[:64, :96].astype(np.float32)
+    pictures = torch.tensor(np.stack([terrain(x - 8 * n, y) / 255 for n in (0, 1)])).float()
+
+    def both_ways(across, down):
+        ones = torch.ones(1, 1, 16, 24)
+        return [Flow(torch.cat([ones * across, ones * down], 1) * s, ones, ones) for s in (1, -1)]
+
+    measured = [both_ways(*v) for v in ((1.9, 0), (-3, 4), (2.1, 0), (-3, 4), (-3, 4))]
+    forward, backward = pool(pictures[:, None].repeat(1, 3, 1, 1), measured)
+    for flow, true in ((forward, 2), (backward, -2)):
+        assert (flow.vectors[0, 0, 2:-2, 4:-4] - true).abs().max() < 0.1
+
+
+@pytest.mark.parametrize("view", [*VIEWS[1:4], POOLED])
 def test_each_view_alone_follows_a_curve_to_the_right_moment(view, monkeypatch):
     monkeypatch.setattr(masked, "VIEWS", (VIEWS[0], view))
     monkeypatch.setattr(model, "agree", lambda made, _: [(made[1], torch.ones(1, 1, 1, 1))])

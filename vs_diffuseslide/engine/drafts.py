@@ -8,7 +8,7 @@ from ..motion.estimator import Flow
 from ..motion.paths import Alignment, Arrival, Paths, align, arrive, extend, observed
 from ..motion.polish import CELL
 from ..motion.views import PLAIN, View
-from ..motion.warp import box_blur, halve
+from ..motion.warp import box_blur, halve, nothing
 from .keyframes import Keyframes, Pair, upload
 from .shots import Shots, Spot
 
@@ -35,9 +35,8 @@ class Drafts:
         made = self._keyframes.bordered(made, spot.pair, float(spot.t))
         pictures, paths = self._keyframes.pictures(spot.pair), self._paths(spot.pair, False)
         doubt = trust.doubt(pictures, paths, alignment) * (1 - rescued)
-        # A GPU would lose more by stopping to answer than by blending in nothing.
-        needless = doubt.is_cpu and not doubt.any()
-        return made if needless else self._keyframes.canvas.towards(made, self.blend(spot), doubt)
+        canvas = self._keyframes.canvas
+        return made if nothing(doubt) else canvas.towards(made, self.blend(spot), doubt)
 
     def blend(self, spot: Spot) -> Planes:
         return [x[:1].lerp(x[1:], float(spot.t)) for x in self._keyframes.both(spot.pair)]

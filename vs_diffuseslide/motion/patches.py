@@ -34,8 +34,8 @@ from .warp import (
 _PITCH = 3
 """Cells from one patch to the next. Each is twice as wide, and fades out towards its edges."""
 _COLOURS = (1.0, 1.5, 1.5)
-_APART = (0.025, 0.08)
-"""The differences between aligned keyframes at which patches begin, and take over."""
+_APART = (0.015, 0.07)
+"""By how much more than usual the aligned keyframes differ where patches begin, and take over."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ class Patches:
 def choose_patches(made: Tensor, keyframes: Tensor, flows: Tensor, t: float) -> Patches:
     """From quarter-size pictures, and one or more alignments as (count, 2, 2, height, width)."""
     colours = constant(_COLOURS, made.device).view(3, 1, 1)
+    # Linear light can run far above 1.
+    colours = colours / (keyframes[:, 0].std() * 3).clamp_min(1)
     made, keyframes = made * colours, keyframes * colours
     amount = _need(keyframes, flows)
     around = neighbours(_at_grid(flows[0]), (1,))
@@ -70,7 +72,9 @@ def choose_patches(made: Tensor, keyframes: Tensor, flows: Tensor, t: float) -> 
 def _need(keyframes: Tensor, flows: Tensor) -> Tensor:
     change = torch.cat([warp(keyframes, flow).diff(dim=0) for flow in flows])
     miss = (change - box_blur(change, 8)).abs_().sum(1, keepdim=True).mean(0, keepdim=True)
-    return ramp(_at_grid(box_blur(miss, 2)), *_APART)
+    miss = _at_grid(box_blur(miss, 2))
+    # Grain and dissolves differ everywhere, and the mix is right for them.
+    return ramp(miss - miss.median(), *_APART)
 
 
 def _at_grid(x: Tensor) -> Tensor:

@@ -99,11 +99,15 @@ class Arrival:
     paths: Paths | None = None
 
 
-def arrive(paths: Paths, t: float) -> Arrival:
-    share = per_keyframe(t, 1 - t, paths.chord)
+def travel(paths: Paths, t: float) -> tuple[Tensor, Tensor]:
+    """How far each keyframe's cells have gone at a moment, and the part of that due to the bend."""
     curve = paths.bend * (t * (t - 1))
-    travelled = paths.chord * share + curve
-    claim = paths.claim
+    return paths.chord * per_keyframe(t, 1 - t, curve) + curve, curve
+
+
+def arrive(paths: Paths, t: float) -> Arrival:
+    share, claim = per_keyframe(t, 1 - t, paths.chord), paths.claim
+    travelled, curve = travel(paths, t)
     carried = torch.cat([paths.chord, curve, paths.visible, paths.sure], 1) * claim
     sums = splat(torch.cat([carried, claim, torch.ones_like(claim)], 1), travelled)
     chord, curve, visible, sure = _fill_holes(sums[:, :7]).split([2, 2, 1, 1], 1)

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .matcher import disagreement
-from .paths import Alignment, Paths, align, arrive, in_sight
-from .smooth import smooth_flow
+from .paths import Alignment, Paths, in_sight
+from .smooth import smooth_flow, tightened
+from .trust import lost_cells, unsure_cells
 from .warp import (
     box_blur,
     fit,
     inside,
-    length,
+    nothing,
     per_axis,
     per_keyframe,
     pixel_grid,
@@ -29,17 +29,16 @@ from .warp import (
 )
 
 _CELLS = 1600
-"""The sheet has about this many, whatever the picture's size. Lengths below are in them."""
-_ASTRAY = (0.4, 1.25)
-"""How far from its start a cell ends, there and back, as it begins to count as lost, and is."""
+"""The sheet has about this many, whatever the picture's size."""
 _LOST = (0.15, 0.3)
 """The shares of lost cells round about at which the sheet begins to cover, and takes over."""
-_LARGE = (0.5, 0.7)
-"""The same shares, in the worst place, for there to be a sheet at all."""
+_AREA, _DETAIL = (0.07, 0.1), (0.17, 0.21)
+"""The shares of the whole picture, and of its detail, that must be lost for there to be a sheet.
+
+With less, it drags more of what was followed well than it saves.
+"""
 _HOLDS = (0.003, 0.006)
 """The support that matches give it. Between unrelated pictures, chance gives up to the first."""
-_VETO = (-0.7, -0.35)
-_REACH = 6.0
 
 
 @dataclass(frozen=True)
@@ -65,23 +64,22 @@ class Sheet:
 
 
 def fit_sheet(quarter: Tensor, paths: Paths) -> Sheet | None:
-    """From the keyframes at the paths' size. None if nothing large is lost.
-
-    A GPU is not stopped to ask, and gets a sheet that does not hold.
-    """
+    """From the keyframes at the paths' size. None if it would not hold at all."""
     height, width = size_of(quarter)
     size = fit((height, width), _CELLS, _CELLS, multiple=2)
     scale = per_axis(size[1] / width, size[0] / height, quarter)
-    unsure = ramp(paths.sure, 0.8, 0.3) * (1 if paths.clear is None else paths.clear)
-    astray = length(disagreement(paths.chord) * scale)
-    lost = ramp(unsure, 0.4, 1) * ramp(astray, *_ASTRAY) * inside(reached(paths.chord))
-    if lost.is_cpu and box_blur(resize(lost, size), 4).amax() <= _LARGE[0]:
+    lost, astray = lost_cells(paths)
+    large = ramp(lost.mean(), *_AREA)
+    if nothing(large):
         return None
     detail, alike = _likeness(quarter, paths.chord)
+    large = large * ramp((lost * detail**2).sum() / ((detail**2).sum() + 1e-6), *_DETAIL)
+    if nothing(large):
+        return None
     lost = box_blur(resize(lost * ramp(detail, 0.002, 0.008), size), 4)
 
     # What was followed well needs no sheet, and must not pull on it.
-    unsure = box_blur(resize(unsure, size), 1)
+    unsure = box_blur(resize(unsure_cells(paths), size), 1)
     doubted = resize(unsure, (height, width))
     stake = ((doubted * warp(doubted.flip(0), paths.chord) + 0.01) * (detail + 0.005)) ** 2
     sound = alike.clamp_min(0.05) ** 2 * ((astray / -0.75).exp() + 1e-3)
@@ -90,15 +88,18 @@ def fit_sheet(quarter: Tensor, paths: Paths) -> Sheet | None:
         resize(x * scale * stake * sound, size) / weight
         for x in (pixel_grid(stake) + 0.5 + paths.chord / 2, paths.chord)
     )
-    chord, kept = smooth_flow(middles - 0.5, chords * per_keyframe(1, -1, chords), weight, _REACH)
+    chords = chords * per_keyframe(1, -1, chords)
+    chord, kept = smooth_flow(middles - 0.5, chords, weight)
     support = (stake * sound**2 * resize(kept, (height, width))).sum() / stake.sum()
-    holds = ramp(support, *_HOLDS) * ramp(lost.amax(), *_LARGE)
+    holds = ramp(support, *_HOLDS) * large
+    if nothing(holds):
+        return None
 
+    chord = tightened(chord, resize(quarter, size))
     flows = chord * per_keyframe(-0.5, 0.5, chord)
     unsure = torch.maximum(warp(unsure, flows), 1 - inside(reached(flows))).amin(0, keepdim=True)
     cover = ramp(box_blur(warp(lost, flows).mean(0, keepdim=True), 1), *_LOST)
-    lead = _lead(quarter, resize_flow(flows, (height, width)), align(arrive(paths, 0.5), 0.5).flows)
-    cover = cover * ramp(box_blur(unsure, 1), 0.15, 0.5) * resize(ramp(lead, *_VETO), size)
+    cover = cover * ramp(box_blur(unsure, 1), 0.15, 0.5)
     return Sheet(chord, cover * holds, holds)
 
 
@@ -108,14 +109,3 @@ def _likeness(quarter: Tensor, chords: Tensor) -> tuple[Tensor, Tensor]:
     products = torch.stack([here * there, here * here, there * there], 1).sum(2)
     shared, own, other = box_blur(products, 2).split(1, 1)
     return own.clamp_min(0).sqrt(), 2 * shared / (own + other + 3e-4)
-
-
-def _lead(quarter: Tensor, flows: Tensor, rival: Tensor) -> Tensor:
-    """Far below 0 where the rival's flows bring the keyframes' shapes together, and these don't."""
-    eighth = fit(size_of(quarter), 4 * _CELLS, 4 * _CELLS, multiple=1)
-    both = resize(torch.stack([warp(quarter, flows), warp(quarter, rival)]), eighth)
-    first, second = (both - box_blur(both, 4)).unbind(1)
-    sums = torch.stack([first + second, first - second]).square_().sum(2, keepdim=True)
-    shared, unshared = box_blur(box_blur(sums, 4), 4)
-    own, other = (shared - 1.5 * unshared).split(1)
-    return 2 * (own - other.clamp_min(0)) / ((shared + unshared).sum(0) + 1e-4)

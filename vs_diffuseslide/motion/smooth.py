@@ -4,22 +4,34 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .warp import box_blur, length, per_axis, pixel_grid, resize, sample, size_of
+from .warp import (
+    box_blur,
+    inside,
+    length,
+    per_axis,
+    per_keyframe,
+    pixel_grid,
+    reached,
+    resize,
+    sample,
+    size_of,
+    warp,
+)
 
-_ROUNDS = 4
-_OUTLIER = 0.75
-"""A match that misses the flow by this many cells counts a quarter."""
+_ROUNDS = ((20, 3.0), (20, 1.5), (12, 1.0), (8, 0.75), (6, 0.75))
+"""In cells: how far a match reaches, and by how much it then misses to keep a quarter of its say.
+
+The first rounds are nearly rigid, so that a cluster of wrong matches cannot bend the flow to them.
+"""
 _STEEPEST = 0.7
 """Beyond this, the flow could fold the picture over."""
 
 
-def smooth_flow(
-    points: Tensor, vectors: Tensor, weight: Tensor, reach: float
-) -> tuple[Tensor, Tensor]:
+def smooth_flow(points: Tensor, vectors: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     """The flow, at the arguments' even size, and the share of its weight that each match keeps.
 
     This is moving least squares: every second cell gets its own affine map, fitted to the matches
-    within about `reach` of it, or else to the nearest that there are.
+    near it, or else to the nearest that there are.
     """
     height, width = size_of(points)
     nodes, centre = (height // 2, width // 2), per_axis(width - 1, height - 1, points) / 2
@@ -28,14 +40,13 @@ def smooth_flow(
     matches = torch.cat([points, vectors], 1).permute(0, 2, 3, 1).flatten(0, 2)
     products = matches[:, :2, None] * matches[:, None]
     moments = F.pad(torch.cat([matches, products.flatten(1)], 1), (1, 0), value=1)
-    nearness = torch.cdist(grid, matches[:, :2]).div_(reach).square_().add_(1).reciprocal_().pow_(3)
-    kept = torch.ones_like(weight)
-    for _ in range(_ROUNDS):
-        flow = _affine(grid, nearness @ (moments * (weight * kept).view(-1, 1))).T.view(
-            1, 2, *nodes
-        )
+    apart, kept = torch.cdist(grid, matches[:, :2]).square_(), torch.ones_like(weight)
+    for reach, outlier in _ROUNDS:
+        nearness = (apart / reach**2).add_(1).reciprocal_().pow_(3)
+        sums = nearness @ (moments * (weight * kept).view(-1, 1))
+        flow = _affine(grid, sums).T.view(1, 2, *nodes)
         there = sample(flow.expand(len(points), -1, -1, -1), points / (centre + 0.5))
-        kept = (1 + (length(there - vectors) / _OUTLIER) ** 2) ** -2
+        kept = (1 + (length(there - vectors) / outlier) ** 2) ** -2
     return box_blur(resize(flow, (height, width)), 1), kept
 
 
@@ -48,3 +59,22 @@ def _affine(places: Tensor, sums: Tensor) -> Tensor:
     slopes = torch.stack([yy * across - xy * down, xx * down - xy * across], 1)
     slopes = (slopes / (xx * yy - xy * xy)[:, None]).clamp_(-_STEEPEST, _STEEPEST)
     return means[:, 2:] + ((places - means[:, :2])[..., None] * slopes).sum(1)
+
+
+def tightened(chord: Tensor, pictures: Tensor) -> Tensor:
+    """A flow that lies halfway between two pictures of its size, refitted to their outlines.
+
+    These are Lucas-Kanade steps over windows so wide that the flow stays smooth.
+    """
+    for level in [box_blur(pictures, 1)] * 3 + [pictures] * 3:
+        flows = chord * per_keyframe(-0.5, 0.5, chord)
+        first, second = warp(level, flows).split(1)
+        (gy, gx), error = torch.gradient((first + second) / 2, dim=(2, 3)), second - first
+        error = error - box_blur(error, 6)
+        sums = torch.cat([gx * gx, gx * gy, gy * gy, gx * error, gy * error]).sum(1, keepdim=True)
+        sums = box_blur(box_blur(sums * inside(reached(flows)).amin(0), 3), 3)
+        xx, xy, yy, ex, ey = sums.split(1)
+        xx, yy = xx + 3e-4, yy + 3e-4
+        step = torch.cat([yy * ex - xy * ey, xx * ey - xy * ex], 1) / (xx * yy - xy * xy)
+        chord = chord - box_blur(step.clamp_(-1.5, 1.5), 1)
+    return chord

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
+from .matcher import disagreement
 from .paths import Alignment, Paths
-from .warp import box_blur, fit, halve, ramp, resize, size_of, warp
+from .warp import box_blur, fit, halve, inside, length, ramp, reached, resize, size_of, warp
 
 _HALF_CONFIDENCE = 0.05
 """The disagreement, as a share of the full range, that halves confidence."""
@@ -25,6 +26,21 @@ def doubt(pictures: Tensor, paths: Paths, alignment: Alignment) -> Tensor:
     regions = box_blur(resize(cells, fit(size_of(cells), 0, 300, multiple=1)), 2)
     miss, detail, sure = regions.split(1)
     return ramp(miss / (detail + 2e-4), 0.5, 0.7) * ramp(sure, 0.45, 0.25)
+
+
+def unsure_cells(paths: Paths) -> Tensor:
+    return ramp(paths.sure, 0.8, 0.3) * (1 if paths.clear is None else paths.clear)
+
+
+def lost_cells(paths: Paths) -> tuple[Tensor, Tensor]:
+    """1 where a cell is unsure and ends far from its start, there and back. Then how far that is.
+
+    It is in fortieths of the picture's size.
+    """
+    height, width = size_of(paths.chord)
+    astray = length(disagreement(paths.chord)) * (40 / (height * width) ** 0.5)
+    lost = ramp(unsure_cells(paths), 0.4, 1) * ramp(astray, 0.4, 1.25)
+    return lost * inside(reached(paths.chord)), astray
 
 
 def confidence(pictures: Tensor, alignment: Alignment, clear: Tensor | None = None) -> Tensor:

@@ -167,6 +167,11 @@ def neighbours(x: Tensor, distances: tuple[int, ...], first: Tensor | None = Non
     return torch.cat(moved if first is None else [first, *moved], 1)
 
 
+def nothing(shares: Tensor) -> bool:
+    """Whether all are 0. A GPU would lose more by stopping to answer than by going on with them."""
+    return shares.is_cpu and not shares.any()
+
+
 def ramp(x: Tensor, zero: float, one: float) -> Tensor:
     return ((x - zero) / (one - zero)).clamp_(0, 1)
 
