@@ -8,9 +8,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from .paths import Alignment, Paths, in_sight, travel
+from .paths import Alignment, Paths, readable, travel
 from .trust import lost_cells
-from .warp import box_blur, inside, neighbours, nothing, ramp, reached, splat, warp
+from .warp import box_blur, neighbours, nothing, ramp, splat, warp
 
 _MIDDLE = (0.02, 0.1)
 """Halfway, neither keyframe is nearer. At these distances one begins to count, and takes over."""
@@ -36,7 +36,7 @@ def find_missing(
     around = neighbours(frame := made(), (2, 4), frame[:, None]).sub_(carried[:, None])
     absent = ramp(box_blur(around.abs_().sum(2), 2).amin(1, keepdim=True), 0.04, 0.12)
     flows = torch.cat([home, home])
-    seen = (inside(reached(flows)) * in_sight(paths, flows))[near]
+    seen = readable(paths, flows)[near]
     cover = ramp(box_blur(box_blur(lost * absent, 3), 2), 0.25, 0.5) * seen * strength
     alignment = Alignment(flows, torch.full_like(cover, 20 if t > 0.5 else -20))
     return None if nothing(cover) else (alignment, cover)

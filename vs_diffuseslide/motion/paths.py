@@ -13,8 +13,10 @@ from .warp import (
     Size,
     box_blur,
     halve,
+    inside,
     length,
     per_keyframe,
+    reached,
     resize,
     size_of,
     splat,
@@ -123,6 +125,11 @@ def in_sight(paths: Paths | None, flows: Tensor) -> Tensor | float:
     if paths is None or paths.clear is None:
         return 1.0
     return 1 - (paths.clear - warp(paths.clear.expand(2, -1, -1, -1), flows)).clamp_min(0)
+
+
+def readable(paths: Paths | None, flows: Tensor) -> Tensor:
+    """0 where a flow leads into a border, or out of the frame."""
+    return inside(reached(flows)) * in_sight(paths, flows)
 
 
 def observed(to_first: Flow, to_second: Flow) -> Arrival:

@@ -18,6 +18,7 @@ from .warp import (
     neighbours,
     reached,
     sample,
+    solve,
     splat,
     warp,
 )
@@ -51,7 +52,7 @@ def _lucas_kanade(luma: Tensor, flow: Tensor) -> Tensor:
     for sums, damping in ((small, 0.1), (box_blur(small, 3), 0.01)):
         xx, xy, yy, bx, by = sums.split(1, 1)
         xx, yy, bx, by = xx + damping, yy + damping, bx + damping * u, by + damping * v
-        fits.append(torch.cat([yy * bx - xy * by, xx * by - xy * bx], 1) / (xx * yy - xy * xy))
+        fits.append(solve(xx, xy, yy, bx, by))
     return torch.stack(fits, 1)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .paths import Alignment, Paths, in_sight
+from .paths import Alignment, Paths, readable
 from .smooth import smooth_flow, tightened
 from .trust import lost_cells, unsure_cells
 from .warp import (
@@ -57,7 +57,7 @@ class Sheet:
         for _ in range(3):
             chord = warp(self.chord, chord * (0.5 - t))
         flows = resize_flow(chord * per_keyframe(-t, 1 - t, chord), size)
-        seen = box_blur(box_blur(inside(reached(flows)) * in_sight(paths, flows), 2), 1)
+        seen = box_blur(box_blur(readable(paths, flows), 2), 1)
         near = (per_keyframe(1 - t, t, seen) * (seen**2 + 1e-3)).log()
         cover = resize(warp(self.cover, chord * (0.5 - t)), size)
         return Alignment(flows, near[1:] - near[:1]), cover

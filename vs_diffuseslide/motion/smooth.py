@@ -15,6 +15,7 @@ from .warp import (
     resize,
     sample,
     size_of,
+    solve,
     warp,
 )
 
@@ -54,10 +55,8 @@ def _affine(places: Tensor, sums: Tensor) -> Tensor:
     """At each place, the value of the map that fits its sums of 1, x, y, u, v, xx ... yv."""
     means, products = (sums[:, 1:] / sums[:, :1]).split([4, 8], 1)
     spread = products.view(-1, 2, 4) - means[:, :2, None] * means[:, None]
-    xx, xy, yy = spread[:, 0, :1] + 0.25, spread[:, 0, 1:2], spread[:, 1, 1:2] + 0.25
-    across, down = spread[..., 2:].unbind(1)
-    slopes = torch.stack([yy * across - xy * down, xx * down - xy * across], 1)
-    slopes = (slopes / (xx * yy - xy * xy)[:, None]).clamp_(-_STEEPEST, _STEEPEST)
+    (xx, xy, across), (_, yy, down) = (row.split([1, 1, 2], 2) for row in spread.split(1, 1))
+    slopes = solve(xx + 0.25, xy, yy + 0.25, across, down).clamp_(-_STEEPEST, _STEEPEST)
     return means[:, 2:] + ((places - means[:, :2])[..., None] * slopes).sum(1)
 
 
@@ -74,7 +73,6 @@ def tightened(chord: Tensor, pictures: Tensor) -> Tensor:
         sums = torch.cat([gx * gx, gx * gy, gy * gy, gx * error, gy * error]).sum(1, keepdim=True)
         sums = box_blur(box_blur(sums * inside(reached(flows)).amin(0), 3), 3)
         xx, xy, yy, ex, ey = sums.split(1)
-        xx, yy = xx + 3e-4, yy + 3e-4
-        step = torch.cat([yy * ex - xy * ey, xx * ey - xy * ex], 1) / (xx * yy - xy * xy)
+        step = solve(xx + 3e-4, xy, yy + 3e-4, ex, ey)
         chord = chord - box_blur(step.clamp_(-1.5, 1.5), 1)
     return chord

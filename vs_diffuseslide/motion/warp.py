@@ -176,6 +176,11 @@ def ramp(x: Tensor, zero: float, one: float) -> Tensor:
     return ((x - zero) / (one - zero)).clamp_(0, 1)
 
 
+def solve(xx: Tensor, xy: Tensor, yy: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """The vectors, on axis 1, that symmetric 2x2 matrices turn into (x, y)."""
+    return torch.cat([yy * x - xy * y, xx * y - xy * x], 1) / (xx * yy - xy * xy)
+
+
 def length(vectors: Tensor) -> Tensor:
     """The length of vectors on the third axis from the end, which is kept. Smooth at zero."""
     x, y = vectors.split(1, -3)

@@ -7,15 +7,13 @@ import torch
 from torch import Tensor
 
 from ... import kernels
-from ...motion.paths import Arrival, align, found_there, in_sight
+from ...motion.paths import Arrival, align, found_there, readable
 from ...motion.warp import (
     box_blur,
     compress,
     halve,
-    inside,
     length,
     per_axis,
-    reached,
     resize,
     sample,
     size_of,
@@ -121,7 +119,7 @@ def _at(arrival: Arrival, t: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         arrival.visible * 2 - 1,
         arrival.sure * 2 - 1,
         (arrival.weight + 1e-3).log() / 3,
-        inside(reached(draft.flows)) * in_sight(arrival.paths, draft.flows) - 1,
+        readable(arrival.paths, draft.flows) - 1,
         draft.mix / 2,
         compress(chord) / 2,
         compress(chord - box_blur(chord, 1), 4),
