@@ -83,7 +83,7 @@ def test_no_tensor_is_made_on_the_wrong_device(monkeypatch):
     with torch.inference_mode():
         pictures = canvas.picture(pair)
         flows = networks.motion(*map(networks.motion.features, pictures.split(1)))
-        paths = trace_paths(*pool(pictures, [flows, flows]), (flows[1], 1.0))
+        paths = trace_paths(pictures, *pool(pictures, [flows, flows]), (flows[1], 1.0))
         guide = join(guides(pictures, [(t, arrive(VIEWS[1].paths(paths), t)) for t in (0.3, 0.6)]))
         condition = Condition(canvas, pair, slice(0, 2), dict.fromkeys(VIEWS[:2], guide))
         clean = Mivid(networks.denoiser).denoise(encode(pair), 0.01, condition)
@@ -116,7 +116,8 @@ def test_one_sweep_is_the_same_with_and_without_the_sampler():
     pair = [torch.rand(1, 1, 64, 99).unfold(3, 96, 3)[0, 0].transpose(0, 1)[:, None]]
     with torch.inference_mode():
         pictures = canvas.picture(pair)
-        paths = trace_paths(*networks.motion(*map(networks.motion.features, pictures.split(1))))
+        flows = networks.motion(*map(networks.motion.features, pictures.split(1)))
+        paths = trace_paths(pictures, *flows)
         [guide] = guides(pictures, [(0.5, arrive(paths, 0.5))])
         condition = Condition(canvas, pair, slice(1, 2), {PLAIN: guide})
         model, frames = Mivid(networks.denoiser), encode(pair)[[0, 0, 1]]

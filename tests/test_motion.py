@@ -74,14 +74,14 @@ def test_what_hides_the_background_is_in_front_though_it_fills_most_of_the_frame
     for key, step in enumerate((6, -6)):
         chords[key, 0, :, :12] = chords[key, 0, :, 52:] = step
     visible[0, ..., 6:12] = visible[1, ..., 52:58] = 0
-    claim = claims(chords, visible, torch.ones_like(visible))
+    claim = claims(torch.zeros(2, 3, 32, 64), chords, visible, torch.ones_like(visible))
     assert claim[0, 0, 16, 32] > 3 * claim[0, 0, 16, 2]
 
 
 def test_cells_on_the_edge_of_a_motion_yield_to_those_on_either_side():
     chords, ones = torch.zeros(2, 2, 16, 32), torch.ones(2, 1, 16, 32)
-    chords[:, 0, :, 20:], chords[:, 0, :, 19] = 8, 4
-    claim = claims(chords, ones, ones)[0, 0, 8]
+    chords[0, 0, :, 20:], chords[0, 0, :, 19], chords[1, 0, :, 28:] = 8, 4, -8
+    claim = claims(ones, chords, ones, ones)[0, 0, 8]
     assert claim[19] < min(claim[10], claim[25]) / 5
 
 
@@ -90,7 +90,8 @@ def test_at_the_end_of_a_shot_both_keyframes_put_a_thing_in_one_place():
         ones = torch.ones(1, 1, 16, 16)
         return Flow(torch.cat([ones * x, ones * 0], 1), ones, ones)
 
-    arrival = arrive(trace_paths(flow(2), flow(-2), after=(flow(5), 1.0)), 0.5)
+    paths = trace_paths(torch.zeros(2, 3, 64, 64), flow(2), flow(-2), after=(flow(5), 1.0))
+    arrival = arrive(paths, 0.5)
     first, second = arrival.to_first[:, 0, 8, 8].tolist()
     assert first == pytest.approx(second, abs=1e-3) and -0.9 < first < -0.6
 

@@ -4,9 +4,7 @@ from torch import Tensor
 
 from ..layout import Planes
 from ..motion import trust
-from ..motion.estimator import Flow
 from ..motion.paths import Alignment, Arrival, Paths, align, arrive, extend, observed
-from ..motion.polish import CELL
 from ..motion.views import PLAIN, View
 from ..motion.warp import box_blur, halve, nothing
 from .keyframes import Keyframes, Pair, upload
@@ -46,9 +44,8 @@ class Drafts:
         lead_in = self._shots.lead_in(spot.pair)
         assert lead_in is not None
         keyframes, key = self._keyframes, spot.pair.first
-        borders = keyframes.borders(self._shots.pair_at(key - 1))
-        cells = keyframes.canvas.filled(CELL)
-        back = Flow(*(borders.cleared(x, cells) for x in vars(lead_in[0]).values()))
+        before = self._shots.pair_at(key - 1)
+        borders, back = keyframes.borders(before), keyframes.confined(lead_in[0], before)
         alignment, twice = extend(back, float(spot.t) / lead_in[1]), keyframes.both(Pair(key, key))
         scene = [borders.cleared(plane) for plane in twice]
         made = keyframes.canvas.mix(scene, alignment.flows, alignment.mix.sigmoid())

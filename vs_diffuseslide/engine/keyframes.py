@@ -14,6 +14,7 @@ from ..memo import Memo
 from ..motion.canvas import Canvas
 from ..motion.estimator import Features, Flow, MotionEstimator, Search
 from ..motion.layers import half_precision
+from ..motion.polish import CELL
 from ..motion.views import PLAIN, View
 from .borders import Borders, find_insets
 from .devices import send
@@ -98,6 +99,19 @@ class Keyframes:
     def scene(self, pair: Pair) -> Planes:
         """Both keyframes, cleared of their borders, to be read along motion."""
         return self._scenes.get(pair, lambda: [*map(self.borders(pair).cleared, self.both(pair))])
+
+    def confined(self, flow: Flow, pair: Pair) -> Flow:
+        """A flow, cleared of a pair's borders as its scene is."""
+        borders, cells = self.borders(pair), self.canvas.filled(CELL)
+        return Flow(*(borders.cleared(x, cells) for x in vars(flow).values()))
+
+    def clear(self, pair: Pair) -> Tensor | None:
+        """0 in the cells under a pair's borders, and 1 in the rest. None if it has no borders."""
+        if not (borders := self.borders(pair)):
+            return None
+        return borders.clear(
+            self.picture(pair.first)[..., ::CELL, ::CELL], self.canvas.filled(CELL)
+        )
 
     def bordered(self, made: Planes, pair: Pair, t: float) -> Planes:
         """A frame made from the scene, with the borders put back."""

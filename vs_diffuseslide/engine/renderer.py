@@ -9,7 +9,6 @@ from ..errors import Refusal
 from ..layout import Planes, Samples
 from ..models.mivid.model import Mivid
 from ..motion.paths import Alignment
-from ..motion.polish import CELL
 from ..motion.trust import confidence
 from ..timeline import FrameSet, Timeline
 from ..timeline.chunks import MAX_FACTOR, ChunkGrid, sampling_factor
@@ -135,9 +134,8 @@ class Renderer:
         if spot.origin == "new":
             made, alignment = self._refiner.render(n, spot)
             made = finisher.between(made, spot, alignment) if self._finish else made
-            borders, cells = self._keyframes.borders(spot.pair), self._keyframes.canvas.filled(CELL)
-            clear = borders.clear(alignment.mix, cells) if borders else None
-            return made, confidence(self._keyframes.pictures(spot.pair), alignment, clear)
+            pictures, clear = self._keyframes.pictures(spot.pair), self._keyframes.clear(spot.pair)
+            return made, confidence(pictures, alignment, clear)
         if spot.origin == "blended":
             return finisher.protected(self._drafts.blend(spot), spot.pair.first), certain
         if spot.origin == "extended":

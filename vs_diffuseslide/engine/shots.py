@@ -1,7 +1,7 @@
 """What the footage does to the timeline: cuts, repeats, long gaps, and ranges left alone."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal
 
@@ -11,7 +11,6 @@ from ..memo import Memo
 from ..motion import cuts, repeats
 from ..motion.estimator import Flow
 from ..motion.paths import Paths, trace_paths
-from ..motion.polish import CELL
 from ..motion.pooling import pool
 from ..motion.views import PLAIN, POOLED, VIEWS, View
 from ..timeline import FrameSet, Moment, Repaired, Timeline
@@ -140,26 +139,21 @@ class Shots:
     def paths(self, pair: Pair, view: View = PLAIN) -> Paths:
         """As they are measured in a view, but the right way round."""
         view = POOLED if view.pooled else view
-        return self._paths.get((pair, view), lambda: self._confined(self._trace(pair, view), pair))
+        return self._paths.get((pair, view), lambda: self._trace(pair, view))
+
+    def _lead_out(self, pair: Pair, view: View) -> tuple[Flow, float] | None:
+        after = self.pair_at(pair.second)
+        flows = self.flows(after, view)
+        return flows and (flows[0], float(self._length(after) / self._length(pair)))
 
     def _trace(self, pair: Pair, view: View) -> Paths:
-        flows = self.flows(pair, view)
+        keyframes, flows = self._keyframes, self.flows(pair, view)
         assert flows is not None
-        if not self._plan.curves:
-            return trace_paths(*flows)
-        after = self.pair_at(pair.second)
-        onward = self.flows(after, view)
-        lead_out = onward and (onward[0], float(self._length(after) / self._length(pair)))
-        return trace_paths(*flows, self.lead_in(pair, view), lead_out)
-
-    def _confined(self, paths: Paths, pair: Pair) -> Paths:
-        if not (borders := self._keyframes.borders(pair)):
-            return paths
-        cells = self._keyframes.canvas.filled(CELL)
-        fields = {
-            name: borders.cleared(x, cells) for name, x in vars(paths).items() if x is not None
-        }
-        return Paths(**fields, clear=borders.clear(paths.chord, cells))
+        forward, backward = (keyframes.confined(flow, pair) for flow in flows)
+        leads = (self.lead_in(pair, view), self._lead_out(pair, view)) if self._plan.curves else ()
+        outside = (lead and (keyframes.confined(lead[0], pair), lead[1]) for lead in leads)
+        paths = trace_paths(keyframes.pictures(pair), forward, backward, *outside)
+        return replace(paths, clear=keyframes.clear(pair))
 
     def _span(self, key: int) -> Fraction:
         if self.timeline.untimed and (duration := self._keyframes[key].duration):

@@ -4,18 +4,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .warp import box_blur, compress, inside, length, per_keyframe, reached, sample, warp
+from .warp import box_blur, compress, detail, inside, length, per_keyframe, reached, sample, warp
 
 _BINS = 49
 """Along each axis of a histogram of motions. Their width grows with speed."""
 
 
-def claims(chords: Tensor, visible: Tensor, sure: Tensor) -> Tensor:
-    """The strength of each cell's claim, for both keyframes of a pair.
+def claims(quarter: Tensor, chords: Tensor, visible: Tensor, sure: Tensor) -> Tensor:
+    """The strength of each cell's claim, for both keyframes of a pair, given at the cells' size.
 
     It is high for what stays in sight, for what moves against the scene, and for whatever moves
     like the things that are seen to hide others. It is low where the motion is torn: the cells
-    on an edge move like neither side, and would be sprayed over both.
+    on an edge move like neither side, and would be sprayed over both. It is also low where the
+    picture is plain: a sky fits any motion, and must not rub out a head that it streams past.
     """
     forwards = per_keyframe(1, -1, chords)
     usual = chords[..., ::4, ::4].flatten(2).median(2).values[..., None, None]
@@ -29,7 +30,8 @@ def claims(chords: Tensor, visible: Tensor, sure: Tensor) -> Tensor:
     standing = ((wins - losses) / (wins + losses + 1)).expand(2, -1, -1, -1)
     front = sample(standing, (2 * bins[1] + 1) / _BINS - 1)
     claim = (4 * visible + 2 * sure + 2.5 * front - 6).exp() * against * against.sqrt()
-    return claim / (1 + _tear(chords)) ** 2
+    textured = box_blur(detail(quarter), 1) / (quarter[:, :1].std() * 0.04 + 0.001)
+    return claim * 0.3 * (1 + textured) ** 0.8 / (1 + _tear(chords)) ** 2
 
 
 def _tear(flows: Tensor) -> Tensor:

@@ -20,6 +20,8 @@ from .polish import CELL
 from .warp import (
     box_blur,
     constant,
+    detail,
+    length,
     neighbours,
     per_axis,
     per_keyframe,
@@ -34,8 +36,10 @@ from .warp import (
 _PITCH = 3
 """Cells from one patch to the next. Each is twice as wide, and fades out towards its edges."""
 _COLOURS = (1.0, 1.5, 1.5)
-_APART = (0.015, 0.07)
-"""By how much more than usual the aligned keyframes differ where patches begin, and take over."""
+_APART, _UNLIKE = (0.005, 0.018), (0.12, 0.25)
+"""By how much more than usual the aligned keyframes differ where patches may cover, and must."""
+_SPOILT = (0.3, 1.2)
+"""Between those, they begin and take over as the flow's unevenness outweighs the frame's detail."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ def choose_patches(made: Tensor, keyframes: Tensor, flows: Tensor, t: float) -> 
     # Linear light can run far above 1.
     colours = colours / (keyframes[:, 0].std() * 3).clamp_min(1)
     made, keyframes = made * colours, keyframes * colours
-    amount = _need(keyframes, flows)
+    amount = _need(made, keyframes, flows)
     around = neighbours(_at_grid(flows[0]), (1,))
     candidates = torch.cat([_at_grid(flows).transpose(0, 1), around], 1)
     means, squares = _moments(made, keyframes, candidates, amount).split([3, 1], 2)
@@ -69,12 +73,20 @@ def choose_patches(made: Tensor, keyframes: Tensor, flows: Tensor, t: float) -> 
     return Patches(chosen[:, :2], weights * amount, chosen[:, 2:], amount)
 
 
-def _need(keyframes: Tensor, flows: Tensor) -> Tensor:
+def _need(made: Tensor, keyframes: Tensor, flows: Tensor) -> Tensor:
+    """Fine detail that moves evenly differs too, but the frame has it better than patches would."""
     change = torch.cat([warp(keyframes, flow).diff(dim=0) for flow in flows])
-    miss = (change - box_blur(change, 8)).abs_().sum(1, keepdim=True).mean(0, keepdim=True)
-    miss = _at_grid(box_blur(miss, 2))
+    chords = flows[:, 1] - flows[:, 0]
+    signs = (
+        (change - box_blur(change, 8)).abs_().sum(1, keepdim=True).mean(0, keepdim=True),
+        length(chords - box_blur(chords, 2)).mean(0, keepdim=True),
+        detail(made),
+    )
+    miss, uneven, fine = _at_grid(box_blur(torch.cat(signs), 2)).split(1)
     # Grain and dissolves differ everywhere, and the mix is right for them.
-    return ramp(miss - miss.median(), *_APART)
+    miss = (miss - miss.median()).clamp_min_(0)
+    spoilt = (1 + uneven / 0.3) * (1 + miss / 0.015) ** 0.35 / (1 + fine / 0.01)
+    return (ramp(miss, *_APART) * ramp(spoilt, *_SPOILT)).maximum(ramp(miss, *_UNLIKE))
 
 
 def _at_grid(x: Tensor) -> Tensor:

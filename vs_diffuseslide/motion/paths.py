@@ -50,6 +50,7 @@ class Paths:
 
 
 def trace_paths(
+    pictures: Tensor,
     forward: Flow,
     backward: Flow,
     before: tuple[Flow, float] | None = None,
@@ -68,7 +69,7 @@ def trace_paths(
         bend = (bend + warp(bend.flip(0), chord)) / 2
     visible = torch.cat([forward.visible, backward.visible])
     sure = torch.cat([forward.sure, backward.sure])
-    return Paths(chord, bend, visible, sure, claims(chord, visible, sure))
+    return Paths(chord, bend, visible, sure, claims(halve(halve(pictures)), chord, visible, sure))
 
 
 def _bend(inward: Flow, outside: tuple[Flow, float] | None) -> Tensor:

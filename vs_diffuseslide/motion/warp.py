@@ -148,6 +148,11 @@ def box_blur(x: Tensor, radius: int) -> Tensor:
     return total.div_((2 * radius + 1) ** 2)
 
 
+def detail(picture: Tensor) -> Tensor:
+    """How far each pixel is from the mean of those round it, over all channels."""
+    return (picture - box_blur(picture, 1)).abs_().sum(1, keepdim=True)
+
+
 def halve(x: Tensor) -> Tensor:
     """The mean of each 2x2 block."""
     if kernels.suit(x):

@@ -76,8 +76,9 @@ def draft_segment(estimator: MotionEstimator, segment: Segment) -> list[list[tup
             continue
         before = (flows(i - 1)[1], spans[i - 1] / span) if i else None
         after = (flows(i + 1)[0], spans[i + 1] / span) if i + 1 < len(spans) else None
-        paths, shares = trace_paths(*flows(i), before, after), [(t - start) / span for t in hidden]
-        made = guides(torch.cat(pictures[i : i + 2]), [(t, arrive(paths, t)) for t in shares])
+        both, shares = torch.cat(pictures[i : i + 2]), [(t - start) / span for t in hidden]
+        paths = trace_paths(both, *flows(i), before, after)
+        made = guides(both, [(t, arrive(paths, t)) for t in shares])
         true = (segment.masked[time].to(device) for time in hidden)
         examples.append(list(zip(made, true, strict=True)))
     return examples
