@@ -83,21 +83,21 @@ def test_no_tensor_is_made_on_the_wrong_device(monkeypatch):
     with torch.inference_mode():
         pictures = canvas.picture(pair)
         flows = networks.motion(*map(networks.motion.features, pictures.split(1)))
-        paths = trace_paths(pictures, *pool(pictures, [flows, flows]), (flows[1], 1.0))
+        quarter = halve(halve(pictures))
+        paths = trace_paths(quarter, *pool(pictures, [flows, flows]), (flows[1], 1.0))
         guide = join(guides(pictures, [(t, arrive(VIEWS[1].paths(paths), t)) for t in (0.3, 0.6)]))
         condition = Condition(canvas, pair, slice(0, 2), dict.fromkeys(VIEWS[:2], guide))
         clean = Mivid(networks.denoiser).denoise(encode(pair), 0.01, condition)
         alignment = align(arrive(paths, 0.3), 0.3)
         overlays = Overlays(pair[0] > 0, canvas)
         made = overlays.pin(Mivid(networks.denoiser).make(condition)[0], pair, alignment, 0.3)
-        quarter = halve(halve(pictures))
         smooth, cover = fit_sheet(quarter, paths).at(0.3, paths)
         patches = choose_patches(quarter[:1], quarter, smooth.flows[None], 0.3)
         made = canvas.towards(made, lay_patches(patches, made, pair, canvas), cover)
         assert find_missing(lambda: quarter[:1], quarter, paths, 0.3)[1].is_meta
         Borders((2, 0, 9, 9), canvas.frame).restore(made, pair, 0.3)
         made = Stillness(pair, canvas).keep(made, alignment.flows)
-        told = trust.doubt(pictures, paths, alignment), trust.confidence(pictures, alignment)
+        told = trust.doubt(quarter, paths, alignment), trust.confidence(pictures, alignment)
     assert all(x.is_meta for x in (*made, *told))
     assert (clean.device.type, clean.shape) == ("meta", encode(pair).shape)
 
@@ -117,7 +117,7 @@ def test_one_sweep_is_the_same_with_and_without_the_sampler():
     with torch.inference_mode():
         pictures = canvas.picture(pair)
         flows = networks.motion(*map(networks.motion.features, pictures.split(1)))
-        paths = trace_paths(pictures, *flows)
+        paths = trace_paths(halve(halve(pictures)), *flows)
         [guide] = guides(pictures, [(0.5, arrive(paths, 0.5))])
         condition = Condition(canvas, pair, slice(1, 2), {PLAIN: guide})
         model, frames = Mivid(networks.denoiser), encode(pair)[[0, 0, 1]]

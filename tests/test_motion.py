@@ -85,12 +85,26 @@ def test_cells_on_the_edge_of_a_motion_yield_to_those_on_either_side():
     assert claim[19] < min(claim[10], claim[25]) / 5
 
 
+def test_a_plain_sky_passes_behind_a_head_that_moves_as_much():
+    quarter, ones = torch.full((2, 1, 16, 48), 0.7), torch.ones(2, 1, 16, 48)
+    quarter[..., ::2, 36:] = 0.5
+    chords = torch.zeros(2, 2, 16, 48)
+    chords[:, 1, :, :12], chords[:, 1, :, 36:] = 3, -3
+    claim = claims(quarter, chords, ones, ones)[0, 0, 8]
+    assert claim[42] > 5 * claim[6]
+
+
+def test_a_fade_between_blank_frames_is_even():
+    out = interpolate(drawn(lambda x, y, n: 0 * x + 16 + 24 * n, 4, (384, 216)), 4)
+    assert [np.unique(luma(out, n)).tolist() for n in (5, 6, 7)] == [[46], [52], [58]]
+
+
 def test_at_the_end_of_a_shot_both_keyframes_put_a_thing_in_one_place():
     def flow(x):
         ones = torch.ones(1, 1, 16, 16)
         return Flow(torch.cat([ones * x, ones * 0], 1), ones, ones)
 
-    paths = trace_paths(torch.zeros(2, 3, 64, 64), flow(2), flow(-2), after=(flow(5), 1.0))
+    paths = trace_paths(torch.zeros(2, 3, 16, 16), flow(2), flow(-2), after=(flow(5), 1.0))
     arrival = arrive(paths, 0.5)
     first, second = arrival.to_first[:, 0, 8, 8].tolist()
     assert first == pytest.approx(second, abs=1e-3) and -0.9 < first < -0.6

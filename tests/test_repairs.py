@@ -54,6 +54,29 @@ def test_heavy_grain_changes_evenly_from_one_keyframe_to_the_next():
     assert (out - made).abs().mean() < 0.02 * (keyframes[:1] - made).abs().mean()
 
 
+def test_fine_detail_that_moves_evenly_is_left_as_the_network_made_it():
+    """Half of it shimmers, as leaves and railings do between two frames."""
+    cells = noise(2, 1, 24, 32) / 8
+    cells[1, ..., :20], cells[1, ..., 20:] = cells[0, ..., :20], cells[:, :, :, 20:].mean(0)
+    keyframes = 0.5 + cells.repeat_interleave(4, 2).repeat_interleave(4, 3)
+    made = keyframes.mean(0, keepdim=True)
+    assert torch.equal(patched(made, keyframes, torch.zeros(2, 2, 24, 32)), made)
+
+
+def test_a_soft_dissolve_under_a_plain_sky_is_left_alone():
+    def picture(x, y, n):
+        share = 0.375 + n / 48
+        ground = terrain(x + 2 * n, y, 11, 30) * (1 - share) + terrain(x, y, 16, 30) * share
+        return np.where(y < 120, 170 + y / 10, ground)
+
+    true = drawn(picture, 13, (384, 216))
+    mended, plain = (
+        psnr(luma(interpolate(true[::4], 4, settings=Settings(repairs=on)), 5), luma(true, 5))
+        for on in (True, False)
+    )
+    assert mended > plain - 1
+
+
 @pytest.mark.parametrize("family", ["rgb", "yuv"])
 def test_patches_keep_the_light_of_their_moment(family):
     """The second keyframe shows something else here, in a coloured flash."""

@@ -31,8 +31,8 @@ class Drafts:
     ) -> Planes:
         """Borders go back. Where motion was lost, a cross-fade jars less than a torn picture."""
         made = self._keyframes.bordered(made, spot.pair, float(spot.t))
-        pictures, paths = self._keyframes.pictures(spot.pair), self._paths(spot.pair, False)
-        doubt = trust.doubt(pictures, paths, alignment) * (1 - rescued)
+        quarter, paths = self._keyframes.quarter(spot.pair), self._paths(spot.pair, False)
+        doubt = trust.doubt(quarter, paths, alignment) * (1 - rescued)
         canvas = self._keyframes.canvas
         return made if nothing(doubt) else canvas.towards(made, self.blend(spot), doubt)
 

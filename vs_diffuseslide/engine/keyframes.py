@@ -16,6 +16,7 @@ from ..motion.estimator import Features, Flow, MotionEstimator, Search
 from ..motion.layers import half_precision
 from ..motion.polish import CELL
 from ..motion.views import PLAIN, View
+from ..motion.warp import halve
 from .borders import Borders, find_insets
 from .devices import send
 from .settings import Plan
@@ -67,6 +68,7 @@ class Keyframes:
         self._features = Memo[tuple[int, View], Features](6 * plan.views)
         self._paired_planes = Memo[Pair, Planes](1)
         self._paired_pictures = Memo[Pair, Tensor](1)
+        self._quarters = Memo[Pair, Tensor](1)
         self._scenes = Memo[Pair, Planes](1)
         self._borders = Memo[Pair, Borders](2)
 
@@ -107,11 +109,8 @@ class Keyframes:
 
     def clear(self, pair: Pair) -> Tensor | None:
         """0 in the cells under a pair's borders, and 1 in the rest. None if it has no borders."""
-        if not (borders := self.borders(pair)):
-            return None
-        return borders.clear(
-            self.picture(pair.first)[..., ::CELL, ::CELL], self.canvas.filled(CELL)
-        )
+        borders = self.borders(pair)
+        return borders.clear(self.quarter(pair), self.canvas.filled(CELL)) if borders else None
 
     def bordered(self, made: Planes, pair: Pair, t: float) -> Planes:
         """A frame made from the scene, with the borders put back."""
@@ -128,6 +127,10 @@ class Keyframes:
             return self.borders(pair).cleared(both, self.canvas.filled(1))
 
         return self._paired_pictures.get(pair, join)
+
+    def quarter(self, pair: Pair) -> Tensor:
+        """The same with one pixel to a cell."""
+        return self._quarters.get(pair, lambda: halve(halve(self.pictures(pair))))
 
     def identical(self, pair: Pair) -> bool:
         return all(map(np.array_equal, self[pair.first].planes, self[pair.second].planes))

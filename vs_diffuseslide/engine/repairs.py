@@ -27,7 +27,7 @@ class Repairs:
         """
         keyframes, pair, t = self._keyframes, spot.pair, float(spot.t)
         canvas, scene = keyframes.canvas, keyframes.scene(pair)
-        paths, quarter = self._shots.paths(pair, self._view), halve(halve(keyframes.pictures(pair)))
+        paths, quarter = self._shots.paths(pair, self._view), keyframes.quarter(pair)
 
         def small(frame: Planes) -> Tensor:
             return halve(halve(canvas.picture(frame)))

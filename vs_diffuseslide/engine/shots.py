@@ -152,7 +152,7 @@ class Shots:
         forward, backward = (keyframes.confined(flow, pair) for flow in flows)
         leads = (self.lead_in(pair, view), self._lead_out(pair, view)) if self._plan.curves else ()
         outside = (lead and (keyframes.confined(lead[0], pair), lead[1]) for lead in leads)
-        paths = trace_paths(keyframes.pictures(pair), forward, backward, *outside)
+        paths = trace_paths(keyframes.quarter(pair), forward, backward, *outside)
         return replace(paths, clear=keyframes.clear(pair))
 
     def _span(self, key: int) -> Fraction:

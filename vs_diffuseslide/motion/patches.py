@@ -36,10 +36,8 @@ from .warp import (
 _PITCH = 3
 """Cells from one patch to the next. Each is twice as wide, and fades out towards its edges."""
 _COLOURS = (1.0, 1.5, 1.5)
-_APART, _UNLIKE = (0.005, 0.018), (0.12, 0.25)
-"""By how much more than usual the aligned keyframes differ where patches may cover, and must."""
-_SPOILT = (0.3, 1.2)
-"""Between those, they begin and take over as the flow's unevenness outweighs the frame's detail."""
+_SLIGHT, _CLEAR, _GROSS = (0.005, 0.018), (0.015, 0.07), (0.12, 0.25)
+"""By how much more than usual the aligned keyframes differ. Each begins to count, then does so."""
 
 
 @dataclass(frozen=True)
@@ -85,8 +83,10 @@ def _need(made: Tensor, keyframes: Tensor, flows: Tensor) -> Tensor:
     miss, uneven, fine = _at_grid(box_blur(torch.cat(signs), 2)).split(1)
     # Grain and dissolves differ everywhere, and the mix is right for them.
     miss = (miss - miss.median()).clamp_min_(0)
+    # A soft dissolve under a plain sky differs slightly too, but its flow is even.
+    differs = (ramp(miss, *_SLIGHT) * ramp(uneven, 0.1, 0.3)).maximum(ramp(miss, *_CLEAR))
     spoilt = (1 + uneven / 0.3) * (1 + miss / 0.015) ** 0.35 / (1 + fine / 0.01)
-    return (ramp(miss, *_APART) * ramp(spoilt, *_SPOILT)).maximum(ramp(miss, *_UNLIKE))
+    return (differs * ramp(spoilt, 0.3, 1.2)).maximum(ramp(miss, *_GROSS))
 
 
 def _at_grid(x: Tensor) -> Tensor:

@@ -50,13 +50,13 @@ class Paths:
 
 
 def trace_paths(
-    pictures: Tensor,
+    quarter: Tensor,
     forward: Flow,
     backward: Flow,
     before: tuple[Flow, float] | None = None,
     after: tuple[Flow, float] | None = None,
 ) -> Paths:
-    """Fit parabolas through the pair and the keyframes either side of it.
+    """Fit parabolas through a pair, pictured at its flows' size, and the keyframes either side.
 
     `before` is the flow from the first keyframe to the one before, with the time between those
     two in units of the pair's own. `after` is the same from the second keyframe to the next.
@@ -69,7 +69,7 @@ def trace_paths(
         bend = (bend + warp(bend.flip(0), chord)) / 2
     visible = torch.cat([forward.visible, backward.visible])
     sure = torch.cat([forward.sure, backward.sure])
-    return Paths(chord, bend, visible, sure, claims(halve(halve(pictures)), chord, visible, sure))
+    return Paths(chord, bend, visible, sure, claims(quarter, chord, visible, sure))
 
 
 def _bend(inward: Flow, outside: tuple[Flow, float] | None) -> Tensor:

@@ -5,27 +5,29 @@ from torch import Tensor
 
 from .matcher import disagreement
 from .paths import Alignment, Paths
-from .warp import box_blur, fit, halve, inside, length, ramp, reached, resize, size_of, warp
+from .warp import box_blur, detail, fit, halve, inside, length, ramp, reached, resize, size_of, warp
 
 _HALF_CONFIDENCE = 0.05
 """The disagreement, as a share of the full range, that halves confidence."""
 
 
-def doubt(pictures: Tensor, paths: Paths, alignment: Alignment) -> Tensor:
+def doubt(quarter: Tensor, paths: Paths, alignment: Alignment) -> Tensor:
     """1 in wide regions where motion was not found at all, falling smoothly to 0 outside them.
 
     There the estimator is unsure, and the aligned keyframes' details are unrelated. Either alone
-    is common: over a flat sky, and round an object that hides what is behind it.
+    is common: over a flat sky, and round an object that hides what is behind it. It is also 1
+    all over blank frames, which have nothing to follow.
     """
-    aligned = warp(halve(halve(pictures[:, :1])), alignment.flows)
+    aligned = warp(quarter[:, :1], alignment.flows)
     first, second = (aligned - box_blur(aligned, 3)).split(1)
     share = alignment.mix.sigmoid()
     both = 4 * share * (1 - share)
     sure = warp(paths.sure, alignment.flows).amax(0, keepdim=True)
     cells = torch.cat([both * (first - second) ** 2, both * (first**2 + second**2), sure])
     regions = box_blur(resize(cells, fit(size_of(cells), 0, 300, multiple=1)), 2)
-    miss, detail, sure = regions.split(1)
-    return ramp(miss / (detail + 2e-4), 0.5, 0.7) * ramp(sure, 0.45, 0.25)
+    miss, energy, sure = regions.split(1)
+    lost = ramp(miss / (energy + 2e-4), 0.5, 0.7) * ramp(sure, 0.45, 0.25)
+    return lost.maximum(ramp(detail(quarter).amax(), 0.01, 0.005))
 
 
 def unsure_cells(paths: Paths) -> Tensor:

@@ -13,6 +13,7 @@ from ..models.mivid.guide import Guide, guides
 from ..models.mivid.published import SEGMENT
 from ..motion.estimator import Flow, MotionEstimator
 from ..motion.paths import arrive, trace_paths
+from ..motion.warp import halve
 from .footage import SIZE, Clip, Excerpt
 from .masks import draw_mask
 from .staging import Stage
@@ -77,7 +78,7 @@ def draft_segment(estimator: MotionEstimator, segment: Segment) -> list[list[tup
         before = (flows(i - 1)[1], spans[i - 1] / span) if i else None
         after = (flows(i + 1)[0], spans[i + 1] / span) if i + 1 < len(spans) else None
         both, shares = torch.cat(pictures[i : i + 2]), [(t - start) / span for t in hidden]
-        paths = trace_paths(both, *flows(i), before, after)
+        paths = trace_paths(halve(halve(both)), *flows(i), before, after)
         made = guides(both, [(t, arrive(paths, t)) for t in shares])
         true = (segment.masked[time].to(device) for time in hidden)
         examples.append(list(zip(made, true, strict=True)))

@@ -7,10 +7,14 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
+from ..layout import Layout
 from ..models.mivid.denoiser import SIGMA_MAX, compose
+from ..models.mivid.guide import Guide
 from ..models.mivid.published import CELL, SEGMENT, Published
 from ..models.mivid.weights import Networks
-from ..motion.warp import size_of
+from ..motion.canvas import Canvas
+from ..motion.patches import choose_patches, lay_patches
+from ..motion.warp import halve, size_of
 from ..sampling import keyed_noise
 from ..sampling.ancestral import sample_ancestrally
 from .crops import in_colour
@@ -60,8 +64,17 @@ def _refined(networks: Networks, segment: Segment) -> Iterator[Sample]:
     for pair in draft_segment(networks.motion, segment):
         for guide, true in pair:
             recipe, _ = networks.denoiser(None, true.new_tensor(SIGMA_MAX), guide)
-            made = in_colour(*compose(recipe, guide, None), true)
+            made = _patched(in_colour(*compose(recipe, guide, None), true), guide)
             yield Sample(to_rgb(made).cpu(), to_rgb(true).cpu())
+
+
+def _patched(made: Tensor, guide: Guide) -> Tensor:
+    """With luma as the filter would leave it, since a gain under its patches would not show."""
+    size, t = size_of(made), float(guide.t)
+    canvas = Canvas(Layout("grey", None), size, size[0] * size[1], small=0)
+    patches = choose_patches(halve(halve(made)), guide.quarter[0], guide.flows[:, :, 0], t)
+    [luma] = lay_patches(patches, [made[:, :1]], [guide.luma[0]], canvas)
+    return torch.cat([luma, made[:, 1:]], 1)
 
 
 def _sampled(network: Published, segment: Segment) -> Iterator[Sample]:
