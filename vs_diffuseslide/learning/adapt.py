@@ -50,7 +50,7 @@ def adapt_to(
     )
     if done.improved:
         save_weights(done.networks, out)
-    log.warning("Wrote %s" if done.improved else "That is no better, so %s was not written", out)
+    log.warning("Wrote %s" if done.improved else "That is no clear gain: %s was not written", out)
 
 
 def _stretches(clip: vs.VideoNode, device: str | None) -> list[Clip]:

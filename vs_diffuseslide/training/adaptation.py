@@ -20,6 +20,8 @@ from .validation import mean_psnr, rebuild
 _HELD_EVERY, _MOST_CHECKS, _LEAST_CHECKS = 6, 8, 2
 _TRUST = 0.6
 """The share of the change that is kept. It was learnt on twice the motion that it will meet."""
+_LEAST_GAIN = 0.05
+"""In dB. On so few frames, less is chance."""
 _SOFTER = 1.03
 """The most that LPIPS may rise, because blur raises PSNR too."""
 
@@ -42,9 +44,8 @@ class Adapted:
 
     @property
     def improved(self) -> bool:
-        return (
-            self.after.psnr > self.before.psnr and self.after.lpips <= self.before.lpips * _SOFTER
-        )
+        gain = self.after.psnr - self.before.psnr
+        return gain >= _LEAST_GAIN and self.after.lpips <= self.before.lpips * _SOFTER
 
 
 def held_out(clips: Sequence[Clip]) -> list[tuple[int, int]]:
