@@ -37,7 +37,7 @@ _PITCH = 3
 """Cells from one patch to the next. Each is twice as wide, and fades out towards its edges."""
 _COLOURS = (1.0, 1.5, 1.5)
 _SLIGHT, _CLEAR, _GROSS = (0.005, 0.018), (0.015, 0.07), (0.12, 0.25)
-"""By how much more than usual the aligned keyframes differ. Each begins to count, then does so."""
+"""By how much more than usual the aligned keyframes differ: where each begins, and is full."""
 
 
 @dataclass(frozen=True)
