@@ -180,7 +180,12 @@ def test_refusals(tmp_path, monkeypatch, capsys, arguments, cause):
 
 @pytest.mark.parametrize(
     ("after", "kept"),
-    [(Check(30.4, 0.1), True), (Check(30.02, 0.09), False), (Check(31, 0.12), False)],
+    [
+        (Check(30.4, 0.1), True),
+        (Check(29.9, 0.09), False),
+        (Check(30.02, 0.09), False),
+        (Check(31, 0.12), False),
+    ],
 )
 def test_adapted_weights_are_kept_only_if_they_gain_and_do_not_blur(
     folder, tmp_path, monkeypatch, capsys, after, kept

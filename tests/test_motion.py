@@ -80,7 +80,7 @@ def test_what_hides_the_background_is_in_front_though_it_fills_most_of_the_frame
 
 def test_cells_on_the_edge_of_a_motion_yield_to_those_on_either_side():
     chords, ones = torch.zeros(2, 2, 16, 32), torch.ones(2, 1, 16, 32)
-    chords[0, 0, :, 20:], chords[0, 0, :, 19], chords[1, 0, :, 28:] = 8, 4, -8
+    chords[:, 0, :, 20:], chords[:, 0, :, 19] = 8, 4
     claim = claims(ones, chords, ones, ones)[0, 0, 8]
     assert claim[19] < min(claim[10], claim[25]) / 5
 
