@@ -14,11 +14,11 @@ from random import Random
 import torch
 from tables import header, row
 
-from vs_diffuseslide.engine.devices import choose_device
+from vs_diffuseslide.runtime.devices import choose_device
 from vs_diffuseslide.engine.keyframes import Chunk, Keyframe
 from vs_diffuseslide.engine.renderer import Renderer
 from vs_diffuseslide.engine.settings import Options
-from vs_diffuseslide.layout import Layout
+from vs_diffuseslide.ops.layout import Layout
 from vs_diffuseslide.motion.warp import Size, halve, resize
 from vs_diffuseslide.timeline import Timeline
 from vs_diffuseslide.training.staging import Stage

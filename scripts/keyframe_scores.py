@@ -18,7 +18,7 @@ import vapoursynth as vs
 from torch import Tensor
 
 from vs_diffuseslide import Settings, animate
-from vs_diffuseslide.models.catalogue import BACKBONES
+from vs_diffuseslide.models.diffusion.catalogue import BACKBONES
 
 
 def methods(model: str) -> dict[str, Settings]:

@@ -6,12 +6,22 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from vs_diffuseslide.models.catalogue import BACKBONES
+from vs_diffuseslide.models.diffusion.catalogue import BACKBONES
 
 # Tests run side by side, one on each core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def runtime(request, monkeypatch):
+    """Exporting takes seconds for each size and format, so only tests marked `exported` do it."""
+    from vs_diffuseslide.engine import loading
+    from vs_diffuseslide.runtime.eager import Eager
+
+    if not (request.node.get_closest_marker("exported") or os.environ.get("TEST_EXPORTED")):
+        monkeypatch.setattr(loading, "_tuned", lambda *given: loading._placed(given[0], Eager(given[1])))
 
 
 @pytest.fixture
@@ -43,8 +53,8 @@ def checkpoints(tmp_path_factory):
 @pytest.fixture
 def short_schedules(monkeypatch):
     """Generating keyframes in three steps, where the schedule is not what is tested."""
-    from vs_diffuseslide.models.i2vgen import I2vgen
-    from vs_diffuseslide.models.svd import Svd
+    from vs_diffuseslide.models.diffusion.i2vgen import I2vgen
+    from vs_diffuseslide.models.diffusion.svd import Svd
 
     for model, kind in (("svd", Svd), ("i2vgen", I2vgen)):
         monkeypatch.setitem(BACKBONES, model, replace(BACKBONES[model], steps=3))

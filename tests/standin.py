@@ -6,8 +6,8 @@ import torch
 from torch.nn import functional as F
 
 from vs_diffuseslide.engine import loading, runs
-from vs_diffuseslide.models.backbone import Placement
-from vs_diffuseslide.models.catalogue import BACKBONES
+from vs_diffuseslide.models.diffusion.backbone import Placement
+from vs_diffuseslide.models.diffusion.catalogue import BACKBONES
 
 SIGMAS = [(700 ** (1 / 7) + n / 24 * (0.002 ** (1 / 7) - 700 ** (1 / 7))) ** 7 for n in range(25)]
 

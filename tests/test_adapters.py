@@ -17,10 +17,10 @@ from vs_diffuseslide.engine.runner import Runner
 from vs_diffuseslide.engine.settings import Options, Settings
 from vs_diffuseslide.evaluation.checkpoint import own_latents, stock_latents
 from vs_diffuseslide.models import svd
-from vs_diffuseslide.models.backbone import Backbone, Placement
-from vs_diffuseslide.models.catalogue import BACKBONES
-from vs_diffuseslide.models.checkpoint import find_checkpoint
-from vs_diffuseslide.models.i2vgen import I2vgen
+from vs_diffuseslide.models.diffusion.backbone import Backbone, Placement
+from vs_diffuseslide.models.diffusion.catalogue import BACKBONES
+from vs_diffuseslide.models.diffusion.checkpoint import find_checkpoint
+from vs_diffuseslide.models.diffusion.i2vgen import I2vgen
 
 CPU = torch.device("cpu")
 

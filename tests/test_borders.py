@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+import torch
 import vapoursynth as vs
 from helpers import drawn, luma, planes, psnr, terrain
 
 from vs_diffuseslide import interpolate
-from vs_diffuseslide.engine.borders import find_insets
-from vs_diffuseslide.layout import Layout
+from vs_diffuseslide.analysis.letterbox import find_insets
+from vs_diffuseslide.ops.layout import Layout
 
 SIZE = (192, 128)
 Y, X = np.mgrid[: SIZE[1], : SIZE[0]].astype(np.float32)
@@ -24,9 +25,9 @@ def framed(x, y, n):
     return 16 + (scenery(x, y, n) - 16) * rows * columns
 
 
-def insets(first, second):
-    planes = ([x.astype(np.uint8)] for x in (first, second))
-    return find_insets(*planes, Layout("grey", 8, limited=True))
+def insets(first, second, layout=Layout("grey", 8, limited=True)):  # noqa: B008
+    pairs = torch.from_numpy(np.array([first, second]).astype(np.uint8)).view(2, -1, *Y.shape)
+    return tuple(find_insets(layout.to_planes(pairs.unbind(1)), layout)[0].tolist())
 
 
 def test_bars_and_dimmed_lines_are_found_through_noise_and_subtitles():
@@ -63,7 +64,7 @@ def test_what_moves_in_red_alone_is_no_border():
         ground, ball = Y > 45, np.hypot(X - 40 - 9 * n, Y - 20) < 9
         return [(200 * x).astype(np.uint8) for x in (ground | ball, ground, ground)]
 
-    assert find_insets(frame(0), frame(1), Layout("rgb", 8)) == (0, 0, 0, 0)
+    assert insets(frame(0), frame(1), Layout("rgb", 8)) == (0, 0, 0, 0)
 
 
 def test_a_logo_beside_a_bar_brings_no_black_into_the_picture():

@@ -15,7 +15,7 @@ from vs_diffuseslide.engine.borders import Borders
 from vs_diffuseslide.engine.overlays import Overlays
 from vs_diffuseslide.engine.stillness import Stillness
 from vs_diffuseslide.errors import Refusal
-from vs_diffuseslide.layout import Layout
+from vs_diffuseslide.ops.layout import Layout
 from vs_diffuseslide.models.mivid import weights
 from vs_diffuseslide.models.mivid.guide import guides, join
 from vs_diffuseslide.models.mivid.model import Condition, Mivid, encode

@@ -14,7 +14,7 @@ from helpers import drawn, luma, pan, same, terrain
 from vs_diffuseslide import Settings, interpolate
 from vs_diffuseslide.engine import loading
 from vs_diffuseslide.engine.renderer import Renderer
-from vs_diffuseslide.motion.estimator import MotionEstimator
+from vs_diffuseslide.models.mivid.network import Network
 
 
 @pytest.mark.parametrize(
@@ -87,8 +87,8 @@ def test_frames_do_not_depend_on_order_threads_or_starting_point(settings):
 
 
 def test_motion_is_measured_once_for_each_pair(monkeypatch):
-    calls, forward = [], MotionEstimator.forward
-    monkeypatch.setattr(MotionEstimator, "forward", lambda *a: (calls.append(1), forward(*a))[1])
+    calls, forward = [], Network.match
+    monkeypatch.setattr(Network, "match", lambda *a: (calls.append(1), forward(*a))[1])
     list(interpolate(pan(3, 12), 4).frames())
     assert len(calls) == 11
 

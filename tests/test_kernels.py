@@ -8,7 +8,7 @@ from helpers import drawn, planes, terrain
 
 from vs_diffuseslide import Settings, interpolate, kernels
 from vs_diffuseslide.engine.masks import differ, grow, mean_at
-from vs_diffuseslide.layout import Layout
+from vs_diffuseslide.ops.layout import Layout
 from vs_diffuseslide.motion import choice, matcher, patches, polish, warp
 from vs_diffuseslide.motion.canvas import Canvas
 

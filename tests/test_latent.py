@@ -16,7 +16,7 @@ from vs_diffuseslide import Settings, interpolate
 from vs_diffuseslide.engine import runs
 from vs_diffuseslide.engine.settings import Options
 from vs_diffuseslide.filters.arrays import clip_of
-from vs_diffuseslide.filters.frames import to_keyframe
+from vs_diffuseslide.filters.frames import to_source
 from vs_diffuseslide.timeline import Timeline
 from vs_diffuseslide.timeline.chunks import ChunkGrid, sampling_factor
 
@@ -97,14 +97,14 @@ def test_a_model_that_changes_nothing_gives_the_draft(monkeypatch, name):
 def test_the_model_sees_true_colours(matrix, full):
     colour = vs.core.std.BlankClip(None, 8, 8, vs.RGBS, 1, color=[0.8, 0.3, 0.1])
     frame = colour.resize.Point(format=vs.YUV444P12, matrix=matrix, range=full).get_frame(0)
-    key = to_keyframe(frame)
+    key = to_source(frame)
     stacked = key.layout.to_unit(torch.from_numpy(np.stack(key.planes)))[None]
     rgb = key.layout.to_rgb(stacked)
     assert rgb[0, :, 0, 0].tolist() == pytest.approx([0.8, 0.3, 0.1], abs=0.001)
     assert torch.allclose(key.layout.from_rgb(rgb), stacked, atol=1e-6)
 
 
-def test_what_the_model_does_to_keyframes_too_does_not_flicker(monkeypatch):
+def test_what_the_model_does_to_sources_too_does_not_flicker(monkeypatch):
     StandIn(monkeypatch, lambda x, sigma, start, times: start * 0.9 + 0.1)
     source = pan(4, 3)
     out, draft = svd(source, settings=Settings(keyframe_pull=0)), svd(source, settings=DRAFT)

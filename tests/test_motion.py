@@ -5,20 +5,10 @@ from random import Random
 import numpy as np
 import pytest
 import torch
-from helpers import drawn, luma, psnr, terrain, texture
+from helpers import decoded, drawn, luma, planes, psnr, terrain, texture
 
 from vs_diffuseslide import interpolate
-from vs_diffuseslide.engine import masked
-from vs_diffuseslide.models.mivid import model
-from vs_diffuseslide.models.mivid.consensus import agree
-from vs_diffuseslide.models.mivid.denoiser import Recipe
-from vs_diffuseslide.models.mivid.guide import guides
-from vs_diffuseslide.motion.depth import claims
-from vs_diffuseslide.motion.estimator import Flow
-from vs_diffuseslide.motion.paths import Paths, arrive, trace_paths
-from vs_diffuseslide.motion.pooling import pool
-from vs_diffuseslide.motion.views import POOLED, VIEWS
-from vs_diffuseslide.motion.warp import splat
+from vs_diffuseslide.ops.warp import splat
 
 
 @pytest.mark.parametrize("size", [(640, 360), (1920, 1080)])
@@ -68,79 +58,9 @@ def test_a_plain_square_against_a_pan_is_one_solid_square():
         )
 
 
-def test_what_hides_the_background_is_in_front_though_it_fills_most_of_the_frame():
-    """The camera follows a wide subject, and the background streams past behind it."""
-    chords, visible = torch.zeros(2, 2, 32, 64), torch.ones(2, 1, 32, 64)
-    for key, step in enumerate((6, -6)):
-        chords[key, 0, :, :12] = chords[key, 0, :, 52:] = step
-    visible[0, ..., 6:12] = visible[1, ..., 52:58] = 0
-    claim = claims(torch.zeros(2, 3, 32, 64), chords, visible, torch.ones_like(visible))
-    assert claim[0, 0, 16, 32] > 3 * claim[0, 0, 16, 2]
-
-
-def test_cells_on_the_edge_of_a_motion_yield_to_those_on_either_side():
-    chords, ones = torch.zeros(2, 2, 16, 32), torch.ones(2, 1, 16, 32)
-    chords[:, 0, :, 20:], chords[:, 0, :, 19] = 8, 4
-    claim = claims(ones, chords, ones, ones)[0, 0, 8]
-    assert claim[19] < min(claim[10], claim[25]) / 5
-
-
-def test_a_plain_sky_passes_behind_a_head_that_moves_as_much():
-    quarter, ones = torch.full((2, 1, 16, 48), 0.7), torch.ones(2, 1, 16, 48)
-    quarter[..., ::2, 36:] = 0.5
-    chords = torch.zeros(2, 2, 16, 48)
-    chords[:, 1, :, :12], chords[:, 1, :, 36:] = 3, -3
-    claim = claims(quarter, chords, ones, ones)[0, 0, 8]
-    assert claim[42] > 5 * claim[6]
-
-
 def test_a_fade_between_blank_frames_is_even():
     out = interpolate(drawn(lambda x, y, n: 0 * x + 16 + 24 * n, 4, (384, 216)), 4)
     assert [np.unique(luma(out, n)).tolist() for n in (5, 6, 7)] == [[46], [52], [58]]
-
-
-def test_at_the_end_of_a_shot_both_keyframes_put_a_thing_in_one_place():
-    def flow(x):
-        ones = torch.ones(1, 1, 16, 16)
-        return Flow(torch.cat([ones * x, ones * 0], 1), ones, ones)
-
-    paths = trace_paths(torch.zeros(2, 3, 16, 16), flow(2), flow(-2), after=(flow(5), 1.0))
-    arrival = arrive(paths, 0.5)
-    first, second = arrival.to_first[:, 0, 8, 8].tolist()
-    assert first == pytest.approx(second, abs=1e-3) and -0.9 < first < -0.6
-
-
-def test_pooled_motion_is_that_of_the_views_that_fit_the_pictures_though_they_are_fewer():
-    y, x = np.mgrid[:64, :96].astype(np.float32)
-    pictures = torch.tensor(np.stack([terrain(x - 8 * n, y) / 255 for n in (0, 1)])).float()
-
-    def both_ways(across, down):
-        ones = torch.ones(1, 1, 16, 24)
-        return [Flow(torch.cat([ones * across, ones * down], 1) * s, ones, ones) for s in (1, -1)]
-
-    measured = [both_ways(*v) for v in ((1.9, 0), (-3, 4), (2.1, 0), (-3, 4), (-3, 4))]
-    forward, backward = pool(pictures[:, None].repeat(1, 3, 1, 1), measured)
-    for flow, true in ((forward, 2), (backward, -2)):
-        assert (flow.vectors[0, 0, 2:-2, 4:-4] - true).abs().max() < 0.1
-
-
-@pytest.mark.parametrize("view", [*VIEWS[1:4], POOLED])
-def test_each_view_alone_follows_a_curve_to_the_right_moment(view, monkeypatch):
-    monkeypatch.setattr(masked, "VIEWS", (VIEWS[0], view))
-    monkeypatch.setattr(model, "agree", lambda made, _: [(made[1], torch.ones(1, 1, 1, 1))])
-    true = drawn(lambda x, y, n: terrain(x + n * n / 8, y - 1.5 * n), 13)
-    made = luma(interpolate(true[::4], 4, preset="best"), 5)
-    assert psnr(made[16:-16, 16:-16], luma(true, 5)[16:-16, 16:-16]) > 36
-
-
-def test_views_that_agree_outvote_one_that_strays():
-    picture = torch.rand(1, 3, 32, 32).expand(2, -1, -1, -1)
-    [guide] = guides(picture, [(0.5, arrive(Paths.still((32, 32), picture.device), 0.5))])
-    half = torch.full((1, 1, 32, 32), 0.5)
-    recipes = [Recipe(torch.full((1, 2, 2, 16, 16), x), half, half, None) for x in (-0.2, 0.2, 6)]
-    (first, one), (second, two), (_, stray) = agree(recipes, guide)
-    assert (first.flows - second.flows).abs().max() < 0.05
-    assert stray.max() < 0.05 and torch.allclose(one + two + stray, torch.ones(()))
 
 
 def test_sharpness_does_not_pulse_between_source_frames():
@@ -161,3 +81,34 @@ def test_splatting_keeps_mass_and_drops_what_leaves():
     values[..., 1:-1, 1:-1] = 1
     assert splat(values, flow).sum().item() == pytest.approx(16, abs=1e-4)
     assert not splat(values, flow + 100).any()
+
+
+def rushing(x, y, n):
+    """A bright ring and hub that grow and turn, while the scene whips past behind them."""
+    place = (x - 200 + 30 * n + 1j * (y - 100)) / (40 * 1.7**n) * np.exp(-0.5j * n)
+    body = (abs(abs(place) - 1) < 0.2) | (abs(place) < 0.5)
+    paint = 130 + terrain(place.real * 60, place.imag * 60, 1) / 2
+    return np.where(body, paint, terrain(x - 150 * n, y, finest=12) / 2)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3])
+def test_a_thing_that_rushes_at_the_camera_stays_whole(n):
+    source, (y, x) = drawn(rushing, 2, (384, 216)), np.mgrid[:216, :384]
+    made, true = luma(interpolate(source, 4, cuts="off"), n) > 140, rushing(x, y, n / 4) > 140
+    assert (made & true).sum() > 0.7 * (made | true).sum()
+
+
+def test_a_thing_that_was_followed_well_is_not_dragged_by_lost_ground(footage):
+    true = decoded(footage / "train" / "live_skateboarder_a.mp4")
+    assert psnr(luma(interpolate(true[::4], 4), 10), luma(true, 10)) > 27.5
+
+
+def test_a_jumping_rider_keeps_his_colours(footage):
+    def vivid(clip):
+        _, u, v = planes(clip, 10)
+        return (np.hypot(u - 128.0, v - 128.0) > 35).sum()
+
+    true = decoded(footage / "eval" / "davis_motocross_jump.mp4")
+    assert vivid(interpolate(true[::4], 4)) > 0.6 * vivid(true)
+
+

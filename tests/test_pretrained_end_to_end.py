@@ -13,9 +13,9 @@ from vs_diffuseslide import Settings, animate
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.engine.settings import Options
 from vs_diffuseslide.filters.animation import fit_picture
-from vs_diffuseslide.models.catalogue import BACKBONES
-from vs_diffuseslide.models.i2vgen import I2vgen
-from vs_diffuseslide.models.svd import Svd
+from vs_diffuseslide.models.diffusion.catalogue import BACKBONES
+from vs_diffuseslide.models.diffusion.i2vgen import I2vgen
+from vs_diffuseslide.models.diffusion.svd import Svd
 
 KEYS = {"svd": 14, "i2vgen": 16}
 both = pytest.mark.parametrize("model", BACKBONES)

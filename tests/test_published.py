@@ -9,7 +9,7 @@ import vapoursynth as vs
 from helpers import luma, pan, planes, same
 
 from vs_diffuseslide import Settings, interpolate, repair
-from vs_diffuseslide.models.mivid.published import Published, cross_fade
+from vs_diffuseslide.models.mivid.paper import Published, cross_fade
 from vs_diffuseslide.models.mivid.weights import BUNDLED, load_weights, save_weights
 from vs_diffuseslide.sampling import keyed_noise
 from vs_diffuseslide.sampling.ancestral import sample_ancestrally

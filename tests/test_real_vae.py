@@ -9,7 +9,7 @@ from helpers import decoded, planes, psnr
 from standin import StandIn
 
 from vs_diffuseslide import Settings, interpolate
-from vs_diffuseslide.models.i2vgen import I2vgen
+from vs_diffuseslide.models.diffusion.i2vgen import I2vgen
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import torch
 from helpers import decoded, drawn, luma, planes, psnr, terrain
 
 from vs_diffuseslide import Settings, interpolate
-from vs_diffuseslide.layout import Layout
+from vs_diffuseslide.ops.layout import Layout
 from vs_diffuseslide.motion.canvas import Canvas
 from vs_diffuseslide.motion.missing import find_missing
 from vs_diffuseslide.motion.patches import choose_patches, lay_patches

@@ -17,7 +17,7 @@ from vs_diffuseslide import kernels
 from vs_diffuseslide.engine.keyframes import Chunk, Keyframe
 from vs_diffuseslide.engine.renderer import Renderer
 from vs_diffuseslide.engine.settings import Options
-from vs_diffuseslide.layout import Layout
+from vs_diffuseslide.ops.layout import Layout
 from vs_diffuseslide.motion import layers
 from vs_diffuseslide.timeline import Timeline
 

@@ -18,8 +18,8 @@ from ..media.reading import Reading
 from ..media.sequences import files_of
 from ..timeline.rates import parse_fps, parse_positive
 from .arguments import make_parser
-from .learning import COMMANDS
 from .messages import AboveTheBar
+from .training import COMMANDS
 
 
 def main(argv: Sequence[str] | None = None) -> int:

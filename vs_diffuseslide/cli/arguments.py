@@ -9,9 +9,9 @@ from ..engine.settings import CUTS, DUPLICATES, MODELS, PRESETS
 from ..errors import Refusal
 from ..media.codecs import NAMES
 from ..media.reading import SCANS
-from ..models.catalogue import BACKBONES
+from ..models.diffusion.catalogue import BACKBONES
 from . import values
-from .learning import DEVICE, add_commands
+from .training import DEVICE, add_commands
 
 _VIDEO = "a video, a folder of them, or numbered pictures such as in/%%04d.png"
 _LIST = "frame numbers and ranges such as 120,300-303, or a file of them"

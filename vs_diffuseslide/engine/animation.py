@@ -4,16 +4,17 @@ from functools import cached_property
 
 from torch import Tensor
 
-from ..layout import Samples
 from ..memo import Memo
-from ..models.backbone import Backbone, Condition
-from ..motion.canvas import Canvas
-from ..motion.warp import size_of
+from ..models.diffusion.backbone import Backbone, Condition
+from ..ops.canvas import Canvas
+from ..ops.filters import resize, size_of
+from ..ops.layout import Samples
+from ..runtime.eager import Eager
 from ..sampling import Sweep, diffuse_slide, keyed_noise, plan_sweeps
-from .keyframes import Keyframe, upload
 from .runner import Runner
 from .runs import MOTION_BUCKET, require_finite
 from .settings import Options
+from .sources import Source
 
 
 def generate(backbone: Backbone, condition: Condition, noise: Tensor, runner: Runner) -> Tensor:
@@ -32,13 +33,12 @@ class Animation:
     """Nothing is generated until it is asked for."""
 
     def __init__(
-        self, backbone: Backbone, picture: Keyframe, options: Options, runner: Runner
+        self, backbone: Backbone, picture: Source, options: Options, runner: Runner
     ) -> None:
         """The picture has the size that the model is to work at."""
         self.backbone, self.runner = backbone, runner
         self._picture, self._options = picture, options
-        height, width = picture.planes[0].shape
-        self._canvas = Canvas(picture.layout, (height, width), height * width, cell=8, small=0)
+        self._canvas = Canvas(picture.layout, picture.size)
         self._block = options.plan.decode_chunk or backbone.placement.decode_chunk
         self._decoded = Memo[int, Tensor](backbone.frames)
 
@@ -48,7 +48,8 @@ class Animation:
     @cached_property
     def _latents(self) -> Tensor:
         seed, device = self._options.seed, self.runner.device
-        picture = self._canvas.rgb(upload(self._picture, device)).clamp(0, 1)
+        planes = self._picture.layout.to_planes(Eager(device).upload(self._picture.planes))
+        picture = self._canvas.rgb(planes).clamp(0, 1)
         condition = self.backbone.condition(
             picture,
             lambda shape: keyed_noise(shape, seed, "picture"),
@@ -71,5 +72,5 @@ class Animation:
         colours = zip(
             layout.from_rgb(rgb[index][None]).split(1, 1), self._picture.planes, strict=True
         )
-        planes = [self._canvas.spread(made, (len(like), len(like[0]))) for made, like in colours]
-        return [layout.to_samples(plane)[0, 0].cpu().numpy() for plane in planes]
+        planes = [resize(made, (len(like), len(like[0]))) for made, like in colours]
+        return [samples[0].numpy() for samples in layout.to_samples(planes)]

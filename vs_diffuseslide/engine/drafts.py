@@ -1,75 +1,109 @@
-"""First guesses at new frames, and what to show where motion cannot be trusted."""
+"""Unfinished new frames, one at a time: from the model, from the user, and either side of a cut."""
 
+from typing import Any
+
+import torch
 from torch import Tensor
 
-from ..layout import Planes
-from ..motion import trust
-from ..motion.paths import Alignment, Arrival, Paths, align, arrive, extend, observed
-from ..motion.views import PLAIN, View
-from ..motion.warp import box_blur, halve, nothing
-from .keyframes import Keyframes, Pair, upload
-from .shots import Shots, Spot
+from ..ops.filters import blur, halve, ramp, resize, size_of
+from ..ops.layout import Planes
+from ..ops.pairs import mapped, sides, twice
+from ..ops.synthesis import Synthesis
+from ..ops.warp import warp
+from .motion import Motion
+from .shots import Position, Shots
+from .sources import Pair
+from .stages import Draft, Encoded, Scene
+
+_NEAR = 0.06
+"""The closest to a source frame that the model was trained to make a frame."""
 
 
 class Drafts:
-    def __init__(self, keyframes: Keyframes, shots: Shots, linear: bool) -> None:
-        self._keyframes, self._shots, self._linear = keyframes, shots, linear
+    def __init__(self, motion: Motion, shots: Shots) -> None:
+        self._motion, self._shots = motion, shots
 
-    def arrival(self, spot: Spot, follow: bool = False, view: View = PLAIN) -> Arrival:
-        """`follow` asks for the real motion, even if the draft is to be a plain blend."""
-        return arrive(view.paths(self._paths(spot.pair, follow, view)), view.share(float(spot.t)))
+    def scene(self, pair: Pair) -> Scene:
+        return self._motion.scenes([pair], self._shots.neighbours)[pair]
 
-    def make(self, spot: Spot, follow: bool = False) -> tuple[Planes, Alignment]:
-        keyframes = self._keyframes
-        alignment = align(self.arrival(spot, follow), float(spot.t))
-        scene, share = keyframes.scene(spot.pair), alignment.mix.sigmoid()
-        mixed = keyframes.canvas.mix(scene, alignment.flows, share)
-        return self.made_safe(mixed, spot, alignment), alignment
+    def time(self, t: Any) -> Tensor:  # noqa: ANN401
+        return torch.full((1, 1, 1, 1), float(t), device=self._motion.runtime.device)
 
-    def made_safe(
-        self, made: Planes, spot: Spot, alignment: Alignment, rescued: Tensor | float = 0.0
-    ) -> Planes:
-        """Borders go back. Where motion was lost, a cross-fade jars less than a torn picture."""
-        made = self._keyframes.bordered(made, spot.pair, float(spot.t))
-        quarter, paths = self._keyframes.quarter(spot.pair), self._paths(spot.pair, False)
-        doubt = trust.doubt(quarter, paths, alignment) * (1 - rescued)
-        canvas = self._keyframes.canvas
-        return made if nothing(doubt) else canvas.towards(made, self.blend(spot), doubt)
+    def synthesis(self, position: Position, linear: bool = False) -> Synthesis:
+        """A `linear` one is the plain cross-fade."""
+        if linear:
+            t = self.time(position.t).expand(1, 1, 4, 4)
+            return Synthesis(t.new_zeros(2, 2, 4, 4), t, torch.ones_like(t))
+        return self._synthesize(position.pair, self.scene(position.pair).paths, float(position.t))
 
-    def blend(self, spot: Spot) -> Planes:
-        return [x[:1].lerp(x[1:], float(spot.t)) for x in self._keyframes.both(spot.pair)]
+    def draft(self, position: Position, synthesis: Synthesis) -> Draft:
+        pair, motion = position.pair, self._motion
+        scene, planes = self.scene(pair), motion.planes(*pair)
+        return motion.stages(*pair).draft(synthesis, scene, planes, self.time(position.t))
 
-    def extension(self, spot: Spot) -> tuple[Planes, Alignment]:
+    def finished(self, draft: Draft, *keys: int) -> list[Tensor]:
+        """The samples of a frame that was made from one source frame or from two."""
+        motion = self._motion
+        planes, stages = motion.planes(keys[0], keys[-1]), motion.stages(*keys)
+        protected = mapped(twice, motion.protected(keys[0]))
+        return stages.finished(draft, planes, protected)
+
+    def cross_fade(self, position: Position) -> Draft:
+        planes = [
+            torch.lerp(*sides(x), float(position.t)) for x in self._motion.planes(*position.pair)
+        ]
+        return Draft(planes, torch.zeros_like(planes[0]), self.time(1))
+
+    def extension(self, position: Position) -> Draft:
         """The last frame of a shot, carried on by the motion that led to it."""
-        lead_in = self._shots.lead_in(spot.pair)
-        assert lead_in is not None
-        keyframes, key = self._keyframes, spot.pair.first
+        key, motion = position.pair.first, self._motion
         before = self._shots.pair_at(key - 1)
-        borders, back = keyframes.borders(before), keyframes.confined(lead_in[0], before)
-        alignment, twice = extend(back, float(spot.t) / lead_in[1]), keyframes.both(Pair(key, key))
-        scene = [borders.cleared(plane) for plane in twice]
-        made = keyframes.canvas.mix(scene, alignment.flows, alignment.mix.sigmoid())
-        return borders.restore(made, twice, 0), alignment
+        scene = self.scene(before)
+        last = self._synthesize(before, scene.paths, 1 - _NEAR)
+        back = torch.sub(*sides(last.flows)) * (
+            float(position.t) / self._shots.ratio(before, position.pair)
+        )
+        # The flow is known where each thing starts, and is wanted where it arrives.
+        flow = warp(back, warp(back, back))
+        planes, stages = motion.planes(*before), motion.stages(*before)
+        sure = stages.draft(last._replace(mask=last.mask * 0 + 0.5), scene, planes, self.time(0.5))
+        onward = Synthesis(twice(flow), last.mask * 0 + 1, last.still * 0)
+        masks = scene.masks and scene.masks._replace(labels=twice(sides(scene.masks.labels)[1]))
+        alone = [twice(sides(plane)[1]) for plane in planes]
+        made = stages.draft(onward, scene._replace(masks=masks), alone, self.time(0))
+        return made._replace(confidence=sure.confidence)
 
-    def given(self, n: int, spot: Spot) -> Planes:
-        """The user's draft of output frame `n`. If it has no alpha, that is made here."""
-        planes = upload(self._keyframes.chunk.drafts[n], self._keyframes.device)
-        count = min(len(self._keyframes[key].planes) for key in spot.pair)
-        return planes[:count] if len(planes) >= count else planes + self.make(spot)[0][-1:]
+    def given(self, n: int, draft: Draft) -> Planes:
+        """The user's draft of output frame `n`. If it has no alpha, that is our own draft's."""
+        source = self._motion.chunk.drafts[n]
+        planes = source.layout.to_planes(self._motion.runtime.upload(source.planes))
+        return [*planes, *draft.planes[len(planes) :]][: len(draft.planes)]
 
-    def arrival_at(self, given: Planes, pair: Pair) -> Arrival:
-        """Motion as a given draft has it: measured from that to each keyframe."""
-        keyframes = self._keyframes
-        features = keyframes.describe(keyframes.canvas.picture(given))
-        return observed(*(keyframes.measure(features, keyframes.features(key))[0] for key in pair))
+    def remade(self, given: Planes, position: Position) -> Draft:
+        """A given frame's motion is kept, and its pixels are made anew from the source frames.
 
-    def faithful(self, made: Planes, given: Planes) -> Planes:
-        """A given draft is kept wherever the keyframes could not be brought to match it."""
-        canvas = self._keyframes.canvas
-        miss = halve(halve(canvas.picture(made) - canvas.picture(given))).abs_().sum(1, True)
-        return canvas.towards(made, given, (box_blur(miss, 1) * 40 - 0.5).clamp_(0, 1))
+        It stays as it is wherever they cannot be brought to match it.
+        """
+        stages, t = self._motion.stages(*position.pair), self.time(position.t)
+        picture = stages.canvas.picture(given)
+        own = Encoded(picture, stages.model.encode(picture))
+        flows = torch.cat([self._flow_to(key, own) for key in position.pair])
+        lumas = self.scene(position.pair).lumas
+        first, second = sides(blur((warp(lumas, flows) - halve(picture.luma)).abs(), 2) + 0.004)
+        mask = t / second**2 / (t / second**2 + (1 - t) / first**2)
+        made = self.draft(position, Synthesis(flows, mask, mask * 0))
+        miss = halve(stages.canvas.picture(made.planes).at_half() - picture.at_half())
+        share = ramp(blur(miss.abs().sum(1, True)), 0.0125, 0.0375)
+        both = zip(made.planes, given, strict=True)
+        return made._replace(planes=[x.lerp(y, resize(share, size_of(x))) for x, y in both])
 
-    def _paths(self, pair: Pair, follow: bool, view: View = PLAIN) -> Paths:
-        if self._linear and not follow:
-            return Paths.still(self._keyframes.canvas.size, self._keyframes.device)
-        return self._shots.paths(pair, view)
+    def _flow_to(self, key: int, own: Encoded) -> Tensor:
+        other = self._motion.encoded([key])[key]
+        both = mapped(lambda *each: torch.cat(each), own, other)
+        paths = self._motion.stages(key).straight(both)
+        first, second = sides(self._synthesize(Pair(key, key), paths, _NEAR).flows)
+        return second - first
+
+    def _synthesize(self, pair: Pair, paths: Any, t: float) -> Synthesis:  # noqa: ANN401
+        model = self._motion.stages(*pair).model
+        return self._motion.runtime.one(model.synthesize, [paths], [t])

@@ -1,102 +1,102 @@
-"""The last stage: what is still, fixed to the frame or protected is put back exactly."""
+"""What must not move: still regions, bars, overlays and protected regions.
 
-from functools import cache
-from itertools import pairwise
+They are masked once for each pair, kept out of what is read along the motion, and put back exactly.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..layout import Planes
-from ..memo import Memo
-from ..motion.paths import Alignment
-from ..motion.polish import CELL
-from ..motion.warp import size_of
-from .keyframes import Keyframes, Pair, upload
-from .masks import to_size
-from .overlays import Overlays, find_overlays, followed, steady_pixels
-from .shots import Shots, Spot
-from .stillness import Stillness
+from ..analysis import letterbox, stillness
+from ..analysis.overlays import find_overlays
+from ..ops.filters import dilate, size_of, subsample
+from ..ops.layout import Layout, Planes
+from ..ops.pairs import sides, twice
+from ..ops.synthesis import Blend
+from ..ops.warp import sample
+
+_FRINGE = 2
+"""Pixels round an overlay that anti-aliasing and resampling mix with it."""
 
 
-class Finisher:
-    def __init__(self, keyframes: Keyframes, shots: Shots) -> None:
-        self._keyframes, self._shots = keyframes, shots
-        self._overlays = Memo[Pair, Overlays | None](1)
-        self._stillness = Memo[Pair, Stillness](1)
-        self._steady = Memo[Pair, Tensor](6)
+class Masks(NamedTuple):
+    """Of a batch of pairs, at the frame's size."""
 
-    def between(self, made: Planes, spot: Spot, alignment: Alignment) -> Planes:
-        """Finish a frame that lies between two keyframes."""
-        if overlays := self._overlays_of(spot.pair):
-            made = overlays.pin(made, self._keyframes.scene(spot.pair), alignment, float(spot.t))
-            made = self._keyframes.bordered(made, spot.pair, float(spot.t))
-        return self.protected(self._keep_still(made, spot.pair, alignment), spot.pair.first)
+    labels: Tensor
+    """For each frame: 1 where the pair differs, plus 2 where a bar or overlay covers the scene."""
+    same: Tensor
+    held: Tensor
+    """Where the first frame's overlay is shown."""
+    faded: Tensor
+    """Bars, and the rims of overlays that both frames have."""
+    switching: Tensor
+    """Round the second frame's overlays, where a cross-fade could show them early."""
+    area: Tensor
+    """(N, 1, 1, 1): the share of the frame that lies inside the bars."""
 
-    def beyond(self, made: Planes, spot: Spot, alignment: Alignment) -> Planes:
-        """Finish a frame that carries on past the end of its shot, from the pair before."""
-        key, keyframes = spot.pair.first, self._keyframes
-        before = self._shots.pair_at(key - 1)
-        if overlays := self._overlays_of(before):
-            last = Overlays(overlays.masks[[1, 1]], keyframes.canvas)
-            borders, twice = keyframes.borders(before), keyframes.both(Pair(key, key))
-            made = last.pin(made, [borders.cleared(plane) for plane in twice], alignment, 0.0)
-            made = borders.restore(made, twice, 0)
-        return self.protected(self._keep_still(made, Pair(key, before.first), alignment), key)
 
-    def _keep_still(self, made: Planes, pair: Pair, alignment: Alignment) -> Planes:
-        both, canvas = self._keyframes.both(pair), self._keyframes.canvas
-        return self._stillness.get(pair, lambda: Stillness(both, canvas)).keep(
-            made, alignment.flows
+def find_masks(
+    pairs: Planes,
+    layout: Layout,
+    outer_lumas: Sequence[Tensor],
+    exist: Tensor,
+    flows: Tensor,
+    protected: Tensor | None,
+) -> Masks:
+    """`outer_lumas` are of the two frames before each pair and the two after, if they `exist`."""
+    luma, changed = pairs[layout.brightest], stillness.changed_pixels(pairs)
+    insets = letterbox.find_insets(pairs, layout)
+    bars = letterbox.bars(insets, luma)
+    lumas = [*outer_lumas[:2], *sides(luma), *outer_lumas[2:]]
+    overlays = find_overlays(lumas, exist, flows) * twice(1 - bars)
+    if protected is not None:
+        overlays = overlays.maximum((protected > 0.99).byte())
+    rims = dilate(overlays, 1)
+    covered = dilate(rims, _FRINGE - 1)
+    (first, second), (first_rim, second_rim) = sides(overlays), sides(rims)
+    height, width = size_of(luma)
+    left, right, top, bottom = insets[:, :, None, None].split(1, 1)
+    return Masks(
+        twice(changed) + 2 * covered.maximum(twice(bars)),
+        stillness.same_regions(changed),
+        first.maximum(first_rim * (1 - second_rim).maximum(second)),
+        first_rim.maximum(bars),
+        sides(covered)[1] * (1 - bars),
+        (1 - (left + right) / width) * (1 - (top + bottom) / height),
+    )
+
+
+def respect(
+    masks: Masks, blend: Blend, luma: Tensor, aligned: Tensor, grid: Tensor
+) -> tuple[Blend, Tensor]:
+    """A blend that reads no bar or overlay along the motion, and where the first frame goes back."""
+    labels = sample(masks.labels, grid, "nearest")
+    first, second = sides(labels >= 2)
+    either, faded, switching = first | second, masks.faded > 0, masks.switching > 0
+    # Where one frame would be read under an overlay, the other serves. Where both, nothing moves.
+    stuck = first & second
+    mask = torch.where(either, first.float(), blend.mask)
+    still = torch.where(stuck | faded, 1, torch.where(either | switching, 0, blend.still))
+    crossed = stillness.crossings(luma, aligned, (labels == 1) | (labels == 3)) > 0
+    restored = ((masks.same > 0) & (faded | ~crossed)) | (masks.held > 0)
+    return Blend(mask, still, (~either).float()), (restored | (stuck & switching & ~faded)).float()
+
+
+def put_back(frame: Planes, pairs: Planes, share: Tensor) -> Planes:
+    """Restore a share of the first source frame, exactly where it is 1.
+
+    Sharp resampling overshoots, and must not make levels that neither source frame has.
+    """
+    finished = []
+    for plane, both in zip(frame, pairs, strict=True):
+        low, high = (
+            torch.minimum(*sides(both.amin((2, 3), True))),
+            torch.maximum(*sides(both.amax((2, 3), True))),
         )
-
-    def protected(self, made: Planes, key: int) -> Planes:
-        if (mask := self._mask(key)) is None:
-            return made
-        both = zip(made, self._keyframes.planes(key), strict=False)
-        return [plane.lerp(source, to_size(mask, size_of(plane))) for plane, source in both]
-
-    def _mask(self, key: int) -> Tensor | None:
-        if (mask := self._keyframes[key].protect) is None:
-            return None
-        [plane] = upload(mask, self._keyframes.device)
-        return mask.layout.to_rgb(plane)[:, :1].clamp(0, 1)
-
-    def _overlays_of(self, pair: Pair) -> Overlays | None:
-        return self._overlays.get(pair, lambda: self._find(pair))
-
-    def _find(self, pair: Pair) -> Overlays | None:
-        """Each keyframe's overlays and protected regions, if there are any."""
-        keyframes, flows = self._keyframes, self._shots.flows(pair)
-        canvas, masks = keyframes.canvas, None
-        assert flows is not None
-        zoom = canvas.padded(canvas.frame)[1] / canvas.size[1] * CELL
-        x, y = (flows[0].vectors[0, :, ::2, ::2].flatten(1).median(1).values * zoom).tolist()
-        if 1 <= max(abs(x), abs(y)) < min(canvas.frame) - 1:
-            keys = [k for k in range(pair.first - 2, pair.first + 1) if self._shots.exists(k)]
-            keys += [k for k in range(pair.second, pair.second + 3) if self._shots.exists(k)]
-            steady = [self._steady_in(Pair(*step)) for step in pairwise(keys)]
-            # A border's edge stays put too, but is no overlay.
-            borders = keyframes.borders(pair)
-            lumas = keyframes.scene(pair)[canvas.layout.brightest].split(1)
-
-            @cache
-            def moving() -> Tensor:
-                vectors = torch.cat([flow.vectors for flow in flows])
-                cells = followed(keyframes.pictures(pair)[:, :1], vectors)
-                return canvas.spread(cells, canvas.frame) > 0
-
-            pan = round(x), round(y)
-            masks = find_overlays(lumas, steady, keys.index(pair.first), pan, moving)
-            if borders and masks is not None:
-                masks &= borders.clear(masks, canvas.frame) > 0
-        first, second = (self._mask(key) for key in pair)
-        if first is not None and second is not None:
-            given = torch.cat([first, second]) > 0.99
-            masks = given if masks is None else masks | given
-        return None if masks is None else Overlays(masks, canvas)
-
-    def _lumas(self, pair: Pair) -> list[Tensor]:
-        return [self._keyframes.planes(key)[self._keyframes[key].layout.brightest] for key in pair]
-
-    def _steady_in(self, pair: Pair) -> Tensor:
-        return self._steady.get(pair, lambda: steady_pixels(*self._lumas(pair)))
+        first, own = sides(both)[0], subsample(share, size_of(plane))
+        finished.append(
+            torch.where(own > 0.999, first, plane.maximum(low).minimum(high).lerp(first, own))
+        )
+    return finished

@@ -7,17 +7,18 @@ from math import ceil
 import torch
 from torch import Tensor
 
-from ..layout import Planes
 from ..memo import Memo
-from ..motion.canvas import Canvas
-from ..motion.paths import Alignment
+from ..ops.canvas import Canvas, working_size
+from ..ops.layout import Planes
+from ..ops.synthesis import Synthesis
 from ..timeline import Moment
 from ..timeline.chunks import ChunkGrid
-from . import carry
+from . import transfer
 from .drafts import Drafts
-from .keyframes import Keyframes
+from .motion import Motion
 from .runs import Run, RunSampler
-from .shots import Shots, Spot
+from .shots import Position, Shots
+from .stages import Draft
 
 
 class LatentRefiner:
@@ -27,14 +28,14 @@ class LatentRefiner:
         self,
         sampler: RunSampler,
         grid: ChunkGrid,
-        keyframes: Keyframes,
+        motion: Motion,
         shots: Shots,
         key_latents: Callable[[], Tensor] | None = None,
     ) -> None:
         """`key_latents` gives the source's own latents, if the model generated it."""
-        self._sampler, self._grid, self._keyframes, self._shots = sampler, grid, keyframes, shots
+        self._sampler, self._grid, self._motion, self._shots = sampler, grid, motion, shots
         self._key_latents, self._factor, plan = key_latents, sampler.factor, sampler.plan
-        self._drafts = Drafts(keyframes, shots, plan.draft == "linear")
+        self._drafts, self._linear = Drafts(motion, shots), plan.draft == "linear"
         keys = shots.timeline.keys
         sampler.job_frames = (keys + (ceil(keys / grid.size) - 1) * 2 * grid.halo) * self._factor
         height, width = sampler.backbone.entry.size
@@ -44,40 +45,42 @@ class LatentRefiner:
         self._decoded = Memo[tuple[range, range], tuple[Tensor, Tensor]](4)
         self.repaints = not plan.finish
 
-    def render(self, n: int, spot: Spot) -> tuple[Planes, Alignment]:
+    def render(self, n: int, position: Position) -> Draft:
         key, t = self._shots.timeline.moment(n)
         canvas, run = self._canvas, self._run(key)
-        frame, rest = divmod((key + t * (spot.origin == "new")) * self._factor, 1)
+        frame, rest = divmod((key + t * (position.origin == "new")) * self._factor, 1)
         if not rest:
-            draft, alignment = self._draft(frame)
-            made = self._correction(run, frame, draft, alignment)
-            return carry.apply(canvas, draft, made), alignment
-
-        # Between two sampled frames, their corrections follow the motion to this moment.
-        draft, alignment = self._drafts.make(spot, follow=True)
-        sides = [self._correction(run, f, *self._draft(f)) for f in (frame, frame + 1)]
-        ends = [abs(k * self._factor - frame - rest) for k in spot.pair]
-        shares = alignment.flows.new_tensor([float(rest / ends[0]), float((1 - rest) / ends[1])])
-        flows = alignment.flows * shares.view(2, 1, 1, 1)
-        share = torch.full_like(alignment.mix, float(rest))
-        made = carry.follow(torch.cat(sides), flows, share, canvas, self._keyframes.canvas)
-        return carry.apply(canvas, draft, made), alignment
+            draft, synthesis = self._draft(frame)
+            correction = self._correction(run, frame, draft, synthesis)
+        else:
+            # Between two sampled frames, their corrections follow the motion to this moment.
+            synthesis = self._drafts.synthesis(position)
+            draft = self._drafts.draft(position, synthesis)
+            both = [self._correction(run, f, *self._draft(f)) for f in (frame, frame + 1)]
+            ends = [abs(k * self._factor - frame - rest) for k in position.pair]
+            shares = [self._drafts.time(x) for x in (rest / ends[0], (1 - rest) / ends[1])]
+            flows = synthesis.flows * torch.cat(shares)
+            correction = transfer.follow(torch.cat(both), flows, self._drafts.time(rest))
+        return draft._replace(planes=transfer.apply(canvas, draft.planes, correction))
 
     @property
     def _canvas(self) -> Canvas:
-        motion = self._keyframes.canvas
-        return Canvas(motion.layout, motion.frame, self._pixels, cell=8, small=0)
+        source = next(iter(self._motion.chunk.sources.values()))
+        return Canvas(source.layout, working_size(source.size, self._pixels, 8))
 
-    def _spot(self, frame: int) -> Spot:
+    def _position(self, frame: int) -> Position:
         return self._shots.resolve(Moment(*divmod(Fraction(frame, self._factor), 1)))
 
-    def _draft(self, frame: int) -> tuple[Planes, Alignment]:
-        if (spot := self._spot(frame)).origin != "new":
-            still = torch.zeros(2, 2, 1, 1, device=self._keyframes.device)
-            return self._keyframes.planes(frame // self._factor), Alignment(still, still[:1, :1])
-        draft, alignment = self._drafts.make(spot)
-        given = frame in self._keyframes.chunk.drafts
-        return self._drafts.given(frame, spot) if given else draft, alignment
+    def _draft(self, frame: int) -> tuple[Draft, Synthesis]:
+        position, drafts = self._position(frame), self._drafts
+        synthesis = drafts.synthesis(position, self._linear or position.origin != "new")
+        if position.origin != "new":
+            planes: Planes = self._motion.planes(frame // self._factor)
+            return Draft(planes, None, drafts.time(1)), synthesis
+        draft = drafts.draft(position, synthesis)
+        if frame in self._motion.chunk.drafts:
+            draft = draft._replace(planes=drafts.given(frame, draft))
+        return draft, synthesis
 
     def _run(self, key: int) -> Run:
         """The part of a chunk that shares this keyframe's shot."""
@@ -95,7 +98,7 @@ class LatentRefiner:
         frames = range(first * factor, last * factor + (factor if ends_shot(last) else 1))
 
         def picture(frame: int) -> Tensor:
-            return self._canvas.rgb(self._draft(frame)[0]).clamp(0, 1)
+            return self._canvas.rgb(self._draft(frame)[0].planes).clamp(0, 1)
 
         def sample() -> Run:
             known = self._key_latents() if self._key_latents else None
@@ -103,20 +106,21 @@ class LatentRefiner:
 
         return self._runs.get((self._grid.index(key), frames), sample)
 
-    def _correction(self, run: Run, frame: int, draft: Planes, alignment: Alignment) -> Tensor:
-        canvas, spot = self._canvas, self._spot(frame)
+    def _correction(self, run: Run, frame: int, draft: Draft, synthesis: Synthesis) -> Tensor:
+        canvas, position = self._canvas, self._position(frame)
         before, after = self._decode(run, frame)
         if self.repaints:
-            return carry.replacement(canvas, after)
-        if spot.origin != "new":
-            return torch.zeros_like(carry.replacement(canvas, after))
+            return transfer.replacement(canvas, after)
+        if position.origin != "new":
+            return torch.zeros_like(transfer.replacement(canvas, after))
         # Source frames go out untouched. Whatever the model did to them too, such as a shift in
         # colour or grain, would flicker if only the frames between them had it.
-        ends = (min(max(key * self._factor, run.frames[0]), run.frames[-1]) for key in spot.pair)
+        ends = (
+            min(max(key * self._factor, run.frames[0]), run.frames[-1]) for key in position.pair
+        )
         drift = torch.cat([late - early for early, late in (self._decode(run, f) for f in ends)])
-        share, motion = alignment.mix.sigmoid(), self._keyframes.canvas
-        drift = carry.follow(drift, alignment.flows, share, canvas, motion)
-        return carry.correction(canvas, draft, before, after - before - drift)
+        drift = transfer.follow(drift, synthesis.flows, synthesis.mask)
+        return transfer.correction(canvas, draft.planes, before, after - before - drift)
 
     def _decode(self, run: Run, frame: int) -> tuple[Tensor, Tensor]:
         """A frame before sampling and after. SVD decodes frames together, so on a fixed grid."""

@@ -1,17 +1,20 @@
 """The networks that the options name, loaded when first needed. Only this brings in diffusers."""
 
 import logging
-from functools import cached_property
+from copy import deepcopy
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import torch
 
 from ..errors import Refusal
-from ..models.backbone import Backbone, Placement
-from ..models.catalogue import BACKBONES
-from ..models.mivid.published import Published
-from ..models.mivid.weights import BUNDLED, Networks, load_networks, load_weights
-from .devices import choose_device
+from ..models.diffusion.backbone import Backbone, Placement
+from ..models.diffusion.catalogue import BACKBONES
+from ..models.mivid.paper import Published
+from ..models.mivid.weights import MotionNetwork, Weights, load_motion_network, load_weights
+from ..models.protocol import MotionModel
+from ..runtime.devices import choose_device, choose_runtime
+from ..runtime.eager import Eager
 from .settings import Options
 
 log = logging.getLogger("vs_diffuseslide")
@@ -20,9 +23,10 @@ log = logging.getLogger("vs_diffuseslide")
 class Model:
     """One may serve many clips, one after another."""
 
-    def __init__(self, options: Options, quiet: bool = False) -> None:
+    def __init__(self, options: Options, quiet: bool = False, given: Weights | None = None) -> None:
+        """Weights that are `given`, as in training, run once or twice, and so as plain torch."""
         self._options, self.device = options, choose_device(options.device)
-        self._announced = quiet
+        self._announced, self._given = quiet, given
 
     def announce(self) -> None:
         """Say once what runs where, so that a job on the CPU by mistake is noticed."""
@@ -33,22 +37,26 @@ class Model:
             )
 
     @cached_property
-    def _weights(self) -> Networks | Published:
-        given = self._options.weights if self._options.model == "mivid" else None
-        return load_weights(BUNDLED if given is None else Path(given))
+    def _weights(self) -> Weights:
+        path = None if self._options.pretrained else self._options.weights
+        return self._given or (_bundled() if path is None else load_weights(Path(path)))
 
     @cached_property
-    def networks(self) -> Networks:
-        """Every model finds cuts with the motion estimator that is among these."""
-        networks = self._weights if isinstance(self._weights, Networks) else load_networks()
-        return networks.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def motion(self) -> tuple[MotionModel, Eager]:
+        """Every job finds its cuts with a motion model. This is that model, and what runs it."""
+        weights = _bundled() if isinstance(self._weights, Published) else self._weights
+        # A sampler takes frames singly, and needs a GPU's memory more than captured graphs do.
+        samples = self._options.pretrained or self.published or self._options.plan.refines
+        if self._given or not weights.static or (samples and self.device.type != "cpu"):
+            return _placed(weights, Eager(self.device))
+        return _tuned(weights, self.device)
 
     @cached_property
     def published(self) -> Published | None:
         """MiVID as published, if that is what the weights are."""
         options = self._options
-        if isinstance(self._weights, Networks):
-            if (options.model, options.preset) == ("mivid", "paper"):
+        if not isinstance(self._weights, Published):
+            if not options.pretrained and options.preset == "paper":
                 raise Refusal(f"{options.weights} was not trained with --config paper")
             return None
         if options.draft in ("motion", "clip"):
@@ -60,15 +68,32 @@ class Model:
         return load_backbone(self._options, self.device)
 
 
+@lru_cache(1)
+def _bundled() -> MotionNetwork:
+    return load_motion_network()
+
+
+@lru_cache(2)
+def _tuned(weights: MotionNetwork, device: torch.device) -> tuple[MotionModel, Eager]:
+    """Kept, so that a script that is loaded again finds its stages exported or compiled."""
+    return _placed(weights, choose_runtime(device))
+
+
+def _placed(weights: MotionNetwork, runtime: Eager) -> tuple[MotionModel, Eager]:
+    model = deepcopy(weights).requires_grad_(False).eval().to(runtime.device)
+    model.use(runtime.precision)
+    return model, runtime
+
+
 def load_backbone(options: Options, device: torch.device) -> Backbone:
-    from ..models.checkpoint import find_checkpoint
+    from ..models.diffusion.checkpoint import find_checkpoint
 
     checkpoint = find_checkpoint(options.model, options.weights)
     placement = Placement.on(device, BACKBONES[options.model])
     if options.model == "svd":
-        from ..models.svd import Svd
+        from ..models.diffusion.svd import Svd
 
         return Svd.load(checkpoint, placement)
-    from ..models.i2vgen import I2vgen
+    from ..models.diffusion.i2vgen import I2vgen
 
     return I2vgen.load(checkpoint, placement, options.prompt)

@@ -1,142 +1,107 @@
-"""New frames from the bundled model, which sees them as masked frames between two keyframes."""
+"""A motion model through the sampler, which sees new frames as masked frames between two others."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..layout import Planes
 from ..memo import Memo
-from ..models.mivid.guide import Guide, guides, join
-from ..models.mivid.model import Condition, Mivid, decode, encode
-from ..motion.paths import Alignment, align
-from ..motion.views import PLAIN, POOLED, VIEWS, View
+from ..models.protocol import Noisy
+from ..ops.filters import resize, size_of
+from ..ops.layout import Planes
 from ..sampling import diffuse_slide, plan_sweeps, plan_windows
 from .drafts import Drafts
-from .keyframes import Keyframes
-from .repairs import Repairs
+from .motion import Motion
 from .settings import Options
-from .shots import Shots, Spot
+from .shots import Position, Shots
+from .stages import Draft
 
 _GROUP = 8
 """The most new frames that are sampled together, so that memory does not grow with the ratio."""
 
 
-class _Sample(NamedTuple):
-    made: Planes
-    alignment: Alignment
-    flows: Tensor
-    """Those of every view's draft, the right way round."""
-
-
 class MaskedRefiner:
+    """A latent is a frame's own planes, laid end to end."""
+
     repaints = False
     """Whether source frames are replaced too."""
 
     def __init__(
-        self,
-        model: Mivid,
-        keyframes: Keyframes,
-        shots: Shots,
-        options: Options,
-        check: Callable[[], None],
+        self, motion: Motion, shots: Shots, options: Options, check: Callable[[], None]
     ) -> None:
-        self._model, self._keyframes, self._shots, self._check = model, keyframes, shots, check
+        self._motion, self._shots, self._check = motion, shots, check
         self._plan, self._seed = options.plan, options.seed
-        self._drafts = Drafts(keyframes, shots, self._plan.draft == "linear")
-        self._window = self._plan.window or 0
-        self._made = Memo[int, list[_Sample]](3)
-        self._views = VIEWS[: self._plan.views]
-        self._repairs = Repairs(keyframes, shots, POOLED if POOLED in self._views else PLAIN)
+        self._drafts, self._sampled = Drafts(motion, shots), Memo[int, list[Draft]](3)
 
-    def render(self, n: int, spot: Spot) -> tuple[Planes, Alignment]:
-        drafts = self._drafts
-        if n in self._keyframes.chunk.drafts:
-            return self._refine_given(drafts.given(n, spot), spot)
-        if not self._plan.steps:
-            return drafts.make(spot)
-        # A window of three holds one new frame and its keyframes. Only wider ones share anything.
-        made, alignment, flows = (
-            self._sample([spot])[0] if 0 < self._window <= 3 else self._in_group(n)
-        )
-        if self._plan.repairs and self._plan.draft != "linear":
-            made, rescued = self._repairs.mend(made, spot, flows)
-            return drafts.made_safe(made, spot, alignment, rescued), alignment
-        return drafts.made_safe(made, spot, alignment), alignment
-
-    def _in_group(self, n: int) -> _Sample:
+    def render(self, n: int, position: Position) -> Draft:
+        if n in self._motion.chunk.drafts:
+            draft = self._draft(position)
+            given = self._drafts.given(n, draft)
+            return (
+                self._drafts.remade(given, position)
+                if self._plan.steps
+                else draft._replace(planes=given)
+            )
+        if not self._plan.steps or self._plan.draft == "linear":
+            return self._draft(position)
         timeline = self._shots.timeline
         during = timeline.outputs_during(timeline.moment(n).key)
         if self._shots.resolve(timeline.moment(during[0])).origin != "new":
             during = during[1:]
-        group = during[during.index(n) // _GROUP * _GROUP :][:_GROUP]
-        spots = [self._shots.resolve(timeline.moment(m)) for m in group]
-        return self._made.get(group[0], lambda: self._sample(spots))[group.index(n)]
+        # A window of three holds one new frame and its source frames, and so shares nothing.
+        size = 1 if 0 < (self._plan.window or 0) <= 3 else _GROUP
+        group = during[during.index(n) // size * size :][:size]
+        positions = [self._shots.resolve(timeline.moment(m)) for m in group]
+        return self._sampled.get(group[0], lambda: self._sample(positions))[group.index(n)]
 
-    def _refine_given(self, given: Planes, spot: Spot) -> tuple[Planes, Alignment]:
-        """Its motion is kept, and its pixels are made anew from the keyframes."""
-        if not self._plan.steps:
-            return given, align(self._drafts.arrival_at(given, spot.pair), float(spot.t))
-        [(made, alignment, _)] = self._sample([spot], given)
-        made = self._keyframes.bordered(made, spot.pair, float(spot.t))
-        return self._drafts.faithful(made, given), alignment
+    def _draft(self, position: Position) -> Draft:
+        synthesis = self._drafts.synthesis(position, self._plan.draft == "linear")
+        return self._drafts.draft(position, synthesis)
 
-    def _guides(self, view: View, spots: list[Spot], given: Planes | None) -> list[Guide]:
-        pair, drafts = spots[0].pair, self._drafts
-        arrivals = [
-            (
-                view.share(float(s.t)),
-                drafts.arrival_at(given, pair) if given else drafts.arrival(s, view=view),
-            )
-            for s in spots
-        ]
-        return guides(view.pair(view.picture(self._keyframes.pictures(pair))), arrivals)
+    def _sample(self, positions: list[Position]) -> list[Draft]:
+        plan, pair = self._plan, positions[0].pair
+        drafts, sources = [self._draft(p) for p in positions], self._motion.planes(*pair)
+        first, second = _latents(sources).split(1)
+        frames = torch.cat([first, *(_latents(draft.planes) for draft in drafts), second])
+        slots = [None, *positions, None]
+        windows = plan_windows(len(frames), plan.window or 0, plan.stride)
 
-    def _sample(self, spots: list[Spot], given: Planes | None = None) -> list[_Sample]:
-        plan, pair, canvas = self._plan, spots[0].pair, self._keyframes.canvas
-        both = self._keyframes.scene(pair)
-        views = [PLAIN] if given else self._views
-        guided = {view: self._guides(view, spots, given) for view in views}
-        alignments = [Alignment(guide.flows[0, :, 0], guide.mix) for guide in guided[PLAIN]]
-        flows = [
-            torch.stack([v.pair(v.vectors(g[i].flows[0, :, 0])) for v, g in guided.items()])
-            for i in range(len(spots))
-        ]
-
-        def condition_of(masked: slice, frames: slice) -> Condition:
-            return Condition(canvas, both, masked, {v: join(g[frames]) for v, g in guided.items()})
-
-        sweeps = plan_sweeps(
-            self._model.sigmas(plan.steps), plan.reinjection_steps, plan.reinjections
-        )
-        if len(sweeps) == len(spots) == 1:
-            # One sweep's result depends on neither the draft's pixels nor the noise.
-            [refined] = self._model.make(condition_of(slice(1, 2), slice(1)))
-            return [_Sample(refined, alignments[0], flows[0])]
-        drafts = [given or canvas.mix(both, a.flows, a.mix.sigmoid()) for a in alignments]
-        first, second = encode(both).split(1)
-        frames = torch.cat([first, *map(encode, drafts), second])
-
-        windows = []
-        for window in plan_windows(len(frames), self._window, plan.stride):
-            start, stop = max(window.start, 1), min(window.stop, len(frames) - 1)
-            if start < stop:
-                masked = slice(start - window.start, stop - window.start)
-                windows.append((window, condition_of(masked, slice(start - 1, stop - 1))))
-
-        def denoise(x: Tensor, sigma: float, condition: Condition) -> Tensor:
+        def denoise(x: Tensor, sigma: float, window: list[Position | None]) -> Tensor:
             self._check()
-            return self._model.denoise(x, sigma, condition)
+            return torch.cat(
+                [
+                    _latents(self._denoise(_planes(own, sources), sigma, at)) if at else own
+                    for own, at in zip(x.split(1), window, strict=True)
+                ]
+            )
 
+        sigmas = self._motion.stages(*pair).model.sigmas(plan.steps)
         sampled = diffuse_slide(
             frames,
             denoise,
-            windows,
-            sweeps,
+            [(window, slots[window.start : window.stop]) for window in windows],
+            plan_sweeps(sigmas, plan.reinjection_steps, plan.reinjections),
             seed=self._seed,
-            names=[pair.first, *(pair.first + spot.t for spot in spots), pair.second],
+            names=[pair.first, *(pair.first + position.t for position in positions), pair.second],
             visible=(0, len(frames) - 1),
         )
-        made = (decode(x, both) for x in sampled[1:-1].split(1))
-        return list(map(_Sample, made, alignments, flows))
+        both = zip(drafts, sampled[1:-1].split(1), strict=True)
+        return [draft._replace(planes=_planes(x, sources)) for draft, x in both]
+
+    def _denoise(self, noisy: Planes, sigma: float, position: Position) -> Planes:
+        stages, paths = self._motion.stages(*position.pair), self._drafts.scene(position.pair).paths
+        state = Noisy(stages.canvas.picture(noisy).luma, self._drafts.time(sigma))
+        synthesis = self._motion.runtime.one(
+            stages.model.synthesize, [paths], [float(position.t)], [state]
+        )
+        both = zip(self._drafts.draft(position, synthesis).planes, noisy, strict=True)
+        return [clean.lerp(own, resize(synthesis.keep, size_of(own))) for clean, own in both]
+
+
+def _latents(planes: Planes) -> Tensor:
+    return torch.cat([plane.flatten(1) for plane in planes], 1)
+
+
+def _planes(latents: Tensor, like: Planes) -> Planes:
+    parts = latents.split([plane[0].numel() for plane in like], 1)
+    return [part.view(-1, 1, *size_of(plane)) for part, plane in zip(parts, like, strict=True)]

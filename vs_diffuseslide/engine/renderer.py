@@ -1,42 +1,55 @@
-"""One output frame at a time: held, or drafted, sampled and finished."""
+"""From a chunk of source frames to output frames.
 
+A batch of output frames is begun on the device as if there were no cut near it. The host then
+reads once: the frames, and whether the motion broke anywhere. Only if it did is it looked at again.
+"""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from ..errors import Refusal
-from ..layout import Planes, Samples
-from ..models.mivid.model import Mivid
-from ..motion.paths import Alignment
-from ..motion.trust import confidence
+from ..memo import Memo
+from ..runtime.eager import Download
 from ..timeline import FrameSet, Timeline
-from ..timeline.chunks import MAX_FACTOR, ChunkGrid, sampling_factor
+from ..timeline.chunks import MAX_FACTOR, Batches, ChunkGrid, sampling_factor
 from .animation import Animation
-from .devices import Download
+from .cuts import Detector
 from .drafts import Drafts
-from .finish import Finisher
-from .keyframes import Chunk, Keyframes
 from .latent import LatentRefiner
 from .loading import Model
 from .masked import MaskedRefiner
+from .motion import Motion
 from .runner import Runner
 from .runs import RunSampler
 from .segments import SegmentRefiner, segment_grid
 from .settings import Options
-from .shots import Origin, Shots, Spot, reach
+from .shots import Origin, Position, Shots, reach
+from .sources import Chunk
 
 
 @dataclass(frozen=True)
 class Rendered:
     key: int
-    """The keyframe at or before this frame."""
+    """The source frame at or before this one."""
     origin: Origin
     starts_shot: bool
     ends_shot: bool
     confidence: float = 1
-    planes: list[Samples] | None = None
-    """None if it is that keyframe, unchanged."""
+    planes: Sequence[Tensor] = ()
+    """Its samples, on the device that its source's were on. Empty if it is that source frame."""
+
+
+class _Begun(NamedTuple):
+    frames: dict[int, Rendered]
+    """They lack their confidence and their planes, which are counted here and follow in order."""
+    counts: dict[int, int]
+    download: Download
+    """First each frame's confidence, and then whether each pair that was assumed whole breaks."""
 
 
 class Renderer:
@@ -54,33 +67,42 @@ class Renderer:
         """
         if animation:
             options = replace(options, cuts="off")
-        self.timeline, self._finish, self._reach = timeline, options.plan.finish, reach(options)
+        self.timeline, self._reach = timeline, reach(options)
         self.runner = runner = animation.runner if animation else Runner(options)
-        own, factor = options.model == "mivid", sampling_factor(timeline)
+        factor = sampling_factor(timeline)
         _check(timeline, options, factor)
         model = model or Model(options)
-        networks = model.networks
-        self._keyframes = keyframes = Keyframes(networks.motion, options.plan, runner.device)
+        network, self.runtime = model.motion
 
-        self._grid, self._factor, sampler = ChunkGrid(1, 0), 0, None
-        if not own:
+        self._grid, self._factor, sampler = ChunkGrid(self.runtime.batch, 0), 0, None
+        if options.pretrained:
             backbone = model.backbone
             sampler = RunSampler(backbone, options.plan_at(factor), factor, options.seed, runner)
             self._grid = ChunkGrid.plan(factor, sampler.window or backbone.frames)
             self._factor = factor
         elif model.published:
             self._grid = segment_grid(factor)
-        self._shots = shots = Shots(timeline, options, keyframes, len(self.keys(0)) + in_flight)
-        self._drafts, self._finisher = Drafts(keyframes, shots, False), Finisher(keyframes, shots)
-        known = animation.latents if animation else None
-        self._refiner: LatentRefiner | SegmentRefiner | MaskedRefiner
-        shared = keyframes, shots, options, runner.check
+        self._batches = Batches(timeline, self.runtime.batch)
+        # While the host takes one batch's frames, a GPU works on the next.
+        self._ahead = self.runtime.batch * (self.runtime.batch > 1)
+        memory = len(self.keys(0)) + in_flight
+        self._motion = motion = Motion(network, self.runtime, options.plan, memory)
+        self._detector = Detector(motion, memory)
+        self._shots = shots = Shots(timeline, options, motion, self._detector)
+        self._drafts = Drafts(motion, shots)
+        self._refiner: LatentRefiner | SegmentRefiner | MaskedRefiner | None = None
         if sampler:
-            self._refiner = LatentRefiner(sampler, self._grid, keyframes, shots, known)
+            known = animation.latents if animation else None
+            self._refiner = LatentRefiner(sampler, self._grid, motion, shots, known)
         elif model.published:
-            self._refiner = SegmentRefiner(model.published, factor, *shared)
-        else:
-            self._refiner = MaskedRefiner(Mivid(networks.denoiser), *shared)
+            self._refiner = SegmentRefiner(
+                model.published, factor, motion, shots, options, runner.check
+            )
+        elif options.plan.refines:
+            self._refiner = MaskedRefiner(motion, shots, options, runner.check)
+        kept = 2 + in_flight // self.runtime.batch if self._ahead else 1
+        self._begun = Memo[range, Future[_Begun]](kept)
+        self._done, self._turn = Memo[range, dict[int, Rendered]](kept), threading.Lock()
         model.announce()
 
     @property
@@ -89,9 +111,9 @@ class Renderer:
         return self._grid.size
 
     def keys(self, n: int) -> range:
-        """The keyframes that output frame `n` needs, always as many. Some may not exist."""
+        """The source frames that output frame `n` needs, always as many. Some may not exist."""
         keys = self._grid.keys(self.timeline.moment(n).key)
-        return range(keys.start - self._reach, keys.stop + self._reach)
+        return range(keys.start - self._reach, keys.stop + self._reach + self._ahead)
 
     def drafts(self, n: int) -> range:
         """The same for the frames of a given draft."""
@@ -99,65 +121,97 @@ class Renderer:
         return range(keys[0] * self._factor, keys[-1] * self._factor) or range(n, n + 1)
 
     def render(self, n: int, chunk: Chunk) -> Rendered:
-        def work() -> tuple[Rendered, Download]:
-            self._keyframes.chunk = chunk
-            try:
-                return self._render(n)
-            finally:
-                self._keyframes.chunk = Chunk({})
+        with self._turn:
+            batch = self._batches.of(n)
+            return self._done.get(batch, lambda: self._complete(batch, chunk))[n]
 
-        rendered, download = self.runner.run(work)
-        sure, *planes = download.wait()
-        return replace(rendered, planes=[x.numpy() for x in planes] or None, confidence=float(sure))
+    def _complete(self, batch: range, chunk: Chunk) -> dict[int, Rendered]:
+        def begun(frames: range, hopeful: bool) -> Future[_Begun]:
+            return self.runner.submit(lambda: self._begin(frames, chunk, hopeful))
 
-    def _render(self, n: int) -> tuple[Rendered, Download]:
-        """The frame's confidence and planes follow in the download."""
-        timeline, keyframes = self.timeline, self._keyframes
-        moment = self._shots.moment(n)
-        key, spot = moment.key, self._shots.resolve(moment)
-        made, sure = self._make(n, spot)
+        hopeful, after = bool(self._ahead), batch.stop
+        own = self._begun.get(batch, lambda: begun(batch, hopeful))
+        if (
+            hopeful
+            and after < self.timeline.length
+            and self.keys(after).stop <= self.keys(batch.start).stop + self._ahead
+        ):
+            following = self._batches.of(after)
+            self._begun.get(following, lambda: begun(following, hopeful))
+        return _arrived(self.runner.result(own)) or _arrived(
+            self.runner.result(begun(batch, False))
+        )
+
+    def _begin(self, batch: range, chunk: Chunk, hopeful: bool) -> _Begun:
+        motion, shots, assumed = self._motion, self._shots, []  # type: ignore[var-annotated]
+        motion.chunk, self._detector.assumed = chunk, assumed if hopeful else None
+        try:
+            with self.runtime.active():
+                positions = {n: shots.resolve(shots.moment(n)) for n in batch}
+                frames = {n: self._described(n, at) for n, at in positions.items()}
+                made = self._make(positions)
+                breaks = [x.breaks for x in motion.matched(assumed).values()]
+                scores = [confidence for _, confidence in made.values()] + breaks
+                planes = [plane for planes, _ in made.values() for plane in planes]
+                on_host = all(getattr(s.planes[0], "is_cpu", True) for s in chunk.sources.values())
+                download = self.runtime.download(scores, planes, on_host)
+            return _Begun(frames, {n: len(planes) for n, (planes, _) in made.items()}, download)
+        finally:
+            motion.chunk = Chunk({})
+
+    def _described(self, n: int, position: Position) -> Rendered:
+        timeline, cut_after = self.timeline, self._shots.cut_after
+        key = self._shots.moment(n).key
         before = timeline.moment(n - 1).key if n else -1
         after = timeline.moment(n + 1).key if n + 1 < timeline.length else key + 1
-        cut_after = self._shots.cut_after
-        samples = [keyframes[key].layout.to_samples(plane)[0, 0] for plane in made or ()]
+        source = self._motion[key]
         return Rendered(
             key,
-            "held" if spot.origin == "source" and not timeline.is_source(n) else spot.origin,
-            starts_shot=before < key and (keyframes[key].starts_shot or cut_after(key - 1)),
+            "held"
+            if position.origin == "source" and not timeline.is_source(n)
+            else position.origin,
+            starts_shot=before < key and (source.starts_shot or cut_after(key - 1)),
             ends_shot=key < after
-            and (keyframes[key].ends_shot or any(map(cut_after, range(key, after)[:2]))),
-        ), Download([sure, *samples], keyframes.device)
+            and (source.ends_shot or any(map(cut_after, range(key, after)[:2]))),
+        )
 
-    def _make(self, n: int, spot: Spot) -> tuple[Planes | None, Tensor]:
-        """The frame, unless it is a keyframe's copy, and the confidence in it."""
-        finisher, certain = self._finisher, torch.ones(())
-        if spot.origin == "new":
-            made, alignment = self._refiner.render(n, spot)
-            made = finisher.between(made, spot, alignment) if self._finish else made
-            pictures, clear = self._keyframes.pictures(spot.pair), self._keyframes.clear(spot.pair)
-            return made, confidence(pictures, alignment, clear)
-        if spot.origin == "blended":
-            return finisher.protected(self._drafts.blend(spot), spot.pair.first), certain
-        if spot.origin == "extended":
-            made, alignment = self._drafts.extension(spot)
-            return finisher.beyond(made, spot, alignment), self._confidence_before(spot)
-        return self._refiner.render(n, spot)[0] if self._refiner.repaints else None, certain
+    def _make(self, positions: dict[int, Position]) -> dict[int, tuple[list[Tensor], Tensor]]:
+        """The samples of the frames that are no source frame's copy, and the confidence in each."""
+        refiner, drafts = self._refiner, self._drafts
+        plain = {} if refiner else {n: at for n, at in positions.items() if at.origin == "new"}
+        moments = [(at.pair, float(at.t)) for at in plain.values()]
+        made = dict(zip(plain, self._motion.rendered(moments, self._shots.neighbours), strict=True))
+        for n, at in positions.items():
+            keys: Sequence[int] = at.pair
+            if at.origin == "blended":
+                draft = drafts.cross_fade(at)
+            elif at.origin == "extended":
+                draft, keys = drafts.extension(at), at.pair[:1]
+            elif refiner and (at.origin == "new" or refiner.repaints):
+                draft = refiner.render(n, at)
+            else:
+                continue
+            made[n] = drafts.finished(draft, *keys), draft.confidence
+        return made
 
-    def _confidence_before(self, spot: Spot) -> Tensor:
-        """An extension has no second keyframe to be checked against, but the motion it uses has."""
-        before = self._shots.pair_at(spot.pair.first - 1)
-        flows = self._shots.flows(before)
-        assert flows is not None
-        back, nothing = flows[1].vectors, torch.zeros_like(flows[1].vectors)
-        alignment = Alignment(torch.cat([back, nothing]), nothing[:, :1])
-        return confidence(self._keyframes.pictures(before), alignment)
+
+def _arrived(begun: _Begun) -> dict[int, Rendered]:
+    """Empty if the motion broke where it was assumed not to."""
+    scores, planes = begun.download.wait()
+    if any(scores[len(begun.counts) :]):
+        return {}
+    frames, rest = dict(begun.frames), iter(planes)
+    for (n, count), confidence in zip(begun.counts.items(), scores, strict=False):
+        own = [next(rest)[0] for _ in range(count)]
+        frames[n] = replace(frames[n], confidence=confidence, planes=own)
+    return frames
 
 
 def _check(timeline: Timeline, options: Options, factor: int) -> None:
     """What can be refused only once the timeline is known, but before any weights load."""
     FrameSet("cut_list", options.cut_list or (), timeline.frames)
     FrameSet("leave", options.leave or (), timeline.frames)
-    if options.draft == "clip" and options.model != "mivid" and timeline.factor != factor:
+    if options.draft == "clip" and options.pretrained and timeline.factor != factor:
         raise Refusal(
             f"{options.model} refines a draft clip only at a whole factor up to {MAX_FACTOR}"
         )

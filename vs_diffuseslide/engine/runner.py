@@ -4,12 +4,12 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 
 import torch
 
 from ..errors import Refusal
-from .devices import choose_device
+from ..runtime.devices import choose_device
 from .settings import Options
 
 log = logging.getLogger("vs_diffuseslide")
@@ -24,20 +24,26 @@ class Runner:
         """Told how far a long piece of work has come. A progress bar may take this over."""
         self.failure: Exception | None = None
         """The first error in rendering. VapourSynth passes on only an error's text."""
-        self._model = options.model
+        self._pretrained = options.pretrained
         self._cancelled = threading.Event()
         self._logged = time.monotonic()
         # Hosts call from many threads, and torch would keep a thread pool and caches for each.
         self._worker = ThreadPoolExecutor(1, "diffuseslide")
 
     def run[Result](self, work: Callable[[], Result]) -> Result:
+        return self.result(self.submit(work))
+
+    def submit[Result](self, work: Callable[[], Result]) -> Future[Result]:
         def task() -> Result:
             self.check()
             with torch.inference_mode():
                 return work()
 
+        return self._worker.submit(task)
+
+    def result[Result](self, work: Future[Result]) -> Result:
         try:
-            return self._worker.submit(task).result()
+            return work.result()
         except Exception as error:
             if isinstance(error, torch.OutOfMemoryError | MemoryError) or (
                 "DefaultCPUAllocator" in str(error)
@@ -65,7 +71,7 @@ class Runner:
     def _out_of_memory(self) -> Refusal:
         remedy = (
             "use preset fast or another device"
-            if self._model == "mivid"
+            if not self._pretrained
             else "lower the settings scale and decode_chunk, to 0.6 and 1 for example"
         )
         return Refusal(

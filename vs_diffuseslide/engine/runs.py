@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..errors import Refusal
-from ..models.backbone import Backbone, Condition
+from ..models.diffusion.backbone import Backbone, Condition
 from ..sampling import Pull, blend, diffuse_slide, keyed_noise, plan_sweeps, plan_windows
 from .runner import Runner
 from .settings import Plan

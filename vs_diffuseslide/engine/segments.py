@@ -5,19 +5,19 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ..layout import Planes
 from ..memo import Memo
-from ..models.mivid.published import CELL, SEGMENT, Published, cross_fade
-from ..motion.canvas import Canvas
-from ..motion.paths import Alignment, align
-from ..motion.warp import size_of
+from ..models.mivid.paper import CELL, SEGMENT, Published, cross_fade
+from ..ops.canvas import Canvas, working_size
+from ..ops.filters import resize, size_of
 from ..sampling import keyed_noise
 from ..sampling.ancestral import sample_ancestrally
 from ..timeline.chunks import ChunkGrid
 from .drafts import Drafts
-from .keyframes import Keyframes, Pair
+from .motion import Motion
 from .settings import PUBLISHED_STEPS, Options
-from .shots import Shots, Spot
+from .shots import Position, Shots
+from .sources import Pair
+from .stages import Draft
 
 
 def segment_grid(factor: int) -> ChunkGrid:
@@ -31,41 +31,36 @@ class SegmentRefiner:
         self,
         network: Published,
         factor: int,
-        keyframes: Keyframes,
+        motion: Motion,
         shots: Shots,
         options: Options,
         check: Callable[[str], None],
     ) -> None:
-        self._network, self._keyframes, self._shots = network, keyframes, shots
+        self._network, self._motion, self._shots = network, motion, shots
         self._factor, self._seed, self._check = max(factor, 2), options.seed, check
-        self._grid, self._drafts = segment_grid(factor), Drafts(keyframes, shots, linear=True)
+        self._grid, self._drafts = segment_grid(factor), Drafts(motion, shots)
         given = options.settings.steps if options.settings else None
         self._steps = PUBLISHED_STEPS[options.preset] if given is None else given
         self._changes = Memo[tuple[int, ...], Tensor](3)
 
-    def render(self, n: int, spot: Spot) -> tuple[Planes, Alignment]:
+    def render(self, n: int, position: Position) -> Draft:
         """What the model changed goes onto the full-size cross-fade, so that any format is kept."""
-        made, keys, canvas = self._drafts.blend(spot), self._keys(spot.pair), self._canvas
+        draft = self._drafts.draft(position, self._drafts.synthesis(position, linear=True))
         if self._steps:
+            keys = self._keys(position.pair)
             changes = self._changes.get(keys, lambda: self._sample(keys))
-            frame, rest = divmod((keys.index(spot.pair.first) + spot.t) * self._factor, 1)
+            frame, rest = divmod((keys.index(position.pair.first) + position.t) * self._factor, 1)
             change = changes[frame].lerp(changes[frame + 1], float(rest))
-            for plane, own in zip(made, change, strict=False):
-                plane += canvas.spread(own[None, None], size_of(plane))
-        return made, align(self._drafts.arrival(spot), float(spot.t))
-
-    @property
-    def _canvas(self) -> Canvas:
-        motion = self._keyframes.canvas
-        return Canvas(motion.layout, motion.frame, cell=CELL, small=0)
+            for plane, own in zip(draft.planes[: len(change)], change, strict=True):
+                plane += resize(own[None, None], size_of(plane), "bicubic")
+        return draft
 
     def _keys(self, pair: Pair) -> tuple[int, ...]:
         """The visible frames of a pair's segment: those of its chunk that are in its shot."""
 
         def moves(key: int) -> bool:
-            return self._shots.pair_at(key) == (key, key + 1) and bool(
-                self._shots.flows(Pair(key, key + 1))
-            )
+            pair = self._shots.pair_at(key)
+            return pair == (key, key + 1) and self._shots.moves(pair)
 
         if not moves(pair.first):
             return pair
@@ -78,8 +73,9 @@ class SegmentRefiner:
 
     def _sample(self, keys: tuple[int, ...]) -> Tensor:
         """For each frame of the segment, what to add to each colour plane of its cross-fade."""
-        canvas, factor = self._canvas, self._factor
-        visible = torch.cat([canvas.rgb(self._keyframes.planes(key)) for key in keys])
+        source, factor = self._motion[keys[0]], self._factor
+        canvas = Canvas(source.layout, working_size(source.size, 960 * 540, CELL))
+        visible = torch.cat([canvas.rgb(self._motion.planes(key)) for key in keys])
         frames = visible.clamp(0, 1).repeat_interleave(factor, 0)[: 1 - factor] * 2 - 1
         frames = frames.transpose(0, 1)[None]
         masked = (torch.arange(frames.shape[2], device=frames.device) % factor > 0).view(

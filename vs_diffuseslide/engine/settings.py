@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from math import isfinite
 
 from ..errors import Refusal, require_choice
-from ..models.catalogue import BACKBONES
+from ..models.diffusion.catalogue import BACKBONES
 from ..timeline import Frames
 
 MODELS = ("mivid", *BACKBONES)
@@ -20,7 +20,7 @@ class Settings:
     """Overrides for a preset. Whatever is left at None keeps the preset's value."""
 
     steps: int | None = None
-    """The paper's tau: denoising steps. 0 gives the draft alone."""
+    """The paper's tau: denoising steps. 0 gives the draft alone, which for mivid is its one pass."""
     reinjection_steps: int | None = None
     """Delta: on how many of the first steps noise is re-injected."""
     reinjections: int | None = None
@@ -30,9 +30,7 @@ class Settings:
     stride: int | None = None
     """Frames from one window's start to the next."""
     curves: bool | None = None
-    """Whether paths curve through four keyframes."""
-    repairs: bool | None = None
-    """Whether what mivid's network tore or lost is made whole again from the keyframes."""
+    """Whether paths curve through four source frames."""
     finish: bool | None = None
     """Whether still regions are put back exactly. Without it, svd and i2vgen give their frames
     just as they decode them, keyframes included."""
@@ -94,19 +92,12 @@ class Plan:
     reinjection_steps: int = 0
     reinjections: int = 0
     curves: bool = True
-    repairs: bool = True
     finish: bool = True
     draft: str = "motion"
-    pixels: int = 960 * 540
-    """The most that the bundled networks work at."""
-    matched: int = 250_000
-    """The most pixels that the motion search matches."""
+    pixels: tuple[int, int] = (640 * 360, 768 * 432)
+    """The most that the bundled network works at: for frames up to 720p, and from 1080p."""
     rounds: int = 3
-    """Of that search."""
-    passes: int = 2
-    """Of polishing its result."""
-    views: int = 1
-    """In how many ways the bundled networks look at each pair of keyframes."""
+    """Of refining the flow."""
     cut_sensitivity: float = 1
     most_repeats: int = 4
     longest_gap: float | None = None
@@ -117,6 +108,15 @@ class Plan:
     motion_bucket: int | None = None
     scale: float = 1
     decode_chunk: int | None = None
+
+    @property
+    def refines(self) -> bool:
+        """Whether a motion model's frames are anything but its one pass."""
+        again = self.steps and self.reinjection_steps and self.reinjections
+        return bool(self.steps > 1 or again or self.draft != "motion")
+
+    def pixels_at(self, frame: tuple[int, int]) -> int:
+        return self.pixels[frame[0] * frame[1] > 1600 * 900]
 
 
 def _paper(model: str, steps: int, reinjection_steps: int) -> Plan:
@@ -132,11 +132,9 @@ def _paper(model: str, steps: int, reinjection_steps: int) -> Plan:
 
 
 _PLANS = {
-    ("mivid", "fast"): Plan(
-        steps=0, window=3, stride=1, pixels=640 * 360, matched=100_000, rounds=2, passes=1
-    ),
+    ("mivid", "fast"): Plan(steps=1, window=3, stride=1, pixels=(448 * 252, 512 * 288), rounds=2),
     ("mivid", "standard"): Plan(steps=1, window=3, stride=1),
-    ("mivid", "best"): Plan(steps=1, window=3, stride=1, views=9),
+    ("mivid", "best"): Plan(steps=1, window=3, stride=1, pixels=(960 * 540,) * 2, rounds=5),
     ("mivid", "paper"): Plan(steps=0, stride=1),
     ("svd", "fast"): Plan(steps=6, stride=12),
     ("svd", "standard"): Plan(steps=7, reinjection_steps=2, reinjections=2, stride=12),
@@ -196,12 +194,16 @@ class Options:
         plan = self.plan
         if settings.stride is not None and not 0 < plan.stride <= (plan.window or plan.stride):
             raise Refusal(f"settings: stride must be from 1 to the window, not {plan.stride}")
-        if self.model == "mivid":
+        if not self.pretrained:
             for name in _LATENT_ONLY:
                 if getattr(settings, name) is not None:
                     raise Refusal(f"settings: {name} is for models svd and i2vgen, not mivid")
         elif plan.steps > (most := BACKBONES[self.model].steps):
             raise Refusal(f"settings: {self.model} has {most} steps in all, not {plan.steps}")
+
+    @property
+    def pretrained(self) -> bool:
+        return self.model in BACKBONES
 
     def plan_at(self, factor: int) -> Plan:
         """The paper gives no stride. Its authors take one keyframe, but two for SVD at 4x."""

@@ -19,9 +19,9 @@ from ..engine.runs import MOTION_BUCKET
 from ..engine.settings import Options, Settings
 from ..filters.animation import fit_picture
 from ..filters.graph import Inputs, build
-from ..models.backbone import Placement
-from ..models.catalogue import BACKBONES
-from ..models.checkpoint import find_checkpoint
+from ..models.diffusion.backbone import Placement
+from ..models.diffusion.catalogue import BACKBONES
+from ..models.diffusion.checkpoint import find_checkpoint
 from ..sampling import keyed_noise
 from ..timeline import Timeline
 from .scores import psnr

@@ -14,9 +14,9 @@ from ..errors import Refusal, cause_of
 from ..filters.graph import Inputs, build
 from ..filters.keywords import check_clip
 from ..media.destination import writing
-from ..media.footage import open_source
 from ..media.listing import footage_in
 from ..timeline import Timeline
+from ..training.files.footage import open_source
 from .report import WORST, Exhibit, page
 from .results import Case, Results
 from .scores import Judge, Scores

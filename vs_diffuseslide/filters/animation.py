@@ -15,10 +15,10 @@ from ..engine.renderer import Renderer
 from ..engine.runner import Runner
 from ..engine.settings import DRAFTS, Options, Settings
 from ..errors import Refusal, require_choice
-from ..models.catalogue import BACKBONES
+from ..models.diffusion.catalogue import BACKBONES
 from ..timeline import Looped, Rational, Timeline
 from .arrays import clip_of
-from .frames import to_keyframe
+from .frames import to_source
 from .graph import Inputs, build
 from .keywords import check_clip, refusing_as
 from .pictures import open_picture
@@ -122,7 +122,7 @@ def plan_animation(
 
     timeline(1)  # A wrong rate is refused before gigabytes are loaded.
     runner, backbone = Runner(options), model.backbone
-    picture = to_keyframe(still.get_frame(0))
+    picture = to_source(still.get_frame(0))
     picture = replace(picture, planes=[np.array(plane) for plane in picture.planes])
     animation = Animation(backbone, picture, options, runner)
     keyframes = clip_of((still * backbone.frames).std.AssumeFPS(fpsnum=rate), animation.keyframe)

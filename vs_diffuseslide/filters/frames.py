@@ -1,15 +1,16 @@
-"""VapourSynth frames to keyframes, and rendered frames back, with their properties."""
+"""VapourSynth frames to source frames, and rendered frames back, with their properties."""
 
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, Literal
 
 import numpy as np
 import vapoursynth as vs
 
-from ..engine.keyframes import Keyframe
 from ..engine.renderer import Rendered
+from ..engine.sources import Source
 from ..errors import Refusal
-from ..layout import Layout
+from ..ops.layout import Layout
 
 FAMILIES: dict[vs.ColorFamily, Literal["yuv", "rgb", "grey"]] = {
     vs.YUV: "yuv",
@@ -28,7 +29,7 @@ def props_of(frame: vs.VideoFrame) -> Any:  # noqa: ANN401
     return frame.props
 
 
-def to_keyframe(frame: vs.VideoFrame) -> Keyframe:
+def to_source(frame: vs.VideoFrame) -> Source:
     props, form = props_of(frame), frame.format
     if props.get("_FieldBased"):
         raise Refusal(
@@ -36,15 +37,23 @@ def to_keyframe(frame: vs.VideoFrame) -> Keyframe:
             "use std.SetFieldBased(0)"
         )
     planes = [np.asarray(frame[p]) for p in range(form.num_planes)]
-    if "_Alpha" in props:
-        planes.append(np.asarray(props["_Alpha"][0]))
-    return Keyframe(
+    layout = _layout(frame)
+    if (alpha := props.get("_Alpha")) is not None:
+        if (alpha.width, alpha.height) != (frame.width, frame.height):
+            raise Refusal(f"_Alpha is {alpha.width}x{alpha.height}: resize it to the clip's size")
+        planes.append(np.asarray(alpha[0]))
+        layout = replace(layout, alpha=Layout("grey", _bits(alpha.format)))
+    return Source(
         planes,
-        _layout(frame),
+        layout,
         ends_shot=bool(props.get("_SceneChangeNext")),
         starts_shot=bool(props.get("_SceneChangePrev")),
         duration=duration_of(frame),
     )
+
+
+def _bits(form: vs.VideoFormat) -> int | None:
+    return form.bits_per_sample if form.sample_type == vs.INTEGER else None
 
 
 def _layout(frame: vs.VideoFrame) -> Layout:
@@ -54,7 +63,7 @@ def _layout(frame: vs.VideoFrame) -> Layout:
     untagged = _BT601 if family == "yuv" and frame.width <= 1024 and frame.height <= 576 else _BT709
     return Layout(
         family,
-        form.bits_per_sample if form.sample_type == vs.INTEGER else None,
+        _bits(form),
         _LUMA_WEIGHTS.get(props.get("_Matrix"), untagged),
         limited=not props.get("_Range", family == "rgb"),
     )
@@ -64,7 +73,7 @@ def to_frame(key: vs.VideoFrame, rendered: Rendered, duration: Fraction | None) 
     """`key` is the source frame at or before the new one."""
     frame = key.copy()
     props = props_of(frame)
-    for index, plane in enumerate(rendered.planes or ()):
+    for index, plane in enumerate(x.numpy() for x in rendered.planes):
         if index < frame.format.num_planes:
             np.asarray(frame[index])[:] = plane
         else:

@@ -1,16 +1,17 @@
-"""The filter graph: taps that fetch a chunk of keyframes, and a callback that renders from them."""
+"""The filter graph: taps that fetch a chunk of source frames, and a callback that renders."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import lru_cache
+from functools import partial
 
 import vapoursynth as vs
 
-from ..engine.keyframes import Chunk
 from ..engine.renderer import Renderer
+from ..engine.sources import Chunk, Source
+from ..memo import Memo
 from ..timeline import Repaired, Timeline
-from .frames import CONFIDENCE, ORIGIN, duration_of, to_frame, to_keyframe
+from .frames import CONFIDENCE, ORIGIN, props_of, to_frame, to_source
 
 
 @dataclass(frozen=True)
@@ -23,33 +24,56 @@ class Inputs:
 
 
 def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:
-    clip, timeline = inputs.clip, renderer.timeline
-    span, drafts = len(renderer.keys(0)), len(renderer.drafts(0)) if inputs.draft else 0
-    keys_of = lru_cache(64)(renderer.keys)
+    """A callback that fetched frames could deadlock. So each chunk's are hung on one frame of
+    another clip, as properties, and each output frame is given its chunk's."""
+    clip, timeline, stride = inputs.clip, renderer.timeline, renderer.stride
+    keys, drafts = renderer.keys(0), len(renderer.drafts(0)) if inputs.draft else 0
+    count = -(-timeline.keys // stride)
 
-    def source_frame(n: int, i: int) -> int:
-        key = keys_of(n)[i]
+    def source_frame(place: int) -> int:
+        key = place + keys.start
         nearest = key if timeline.frame(key) is not None else min(max(key, 0), timeline.keys - 1)
         return timeline.frame(nearest) or 0
 
-    def render(n: int, f: list[vs.VideoFrame]) -> vs.VideoFrame:
-        keys = {key: i for i, key in enumerate(keys_of(n)) if timeline.frame(key) is not None}
-        frames = {key: f[i] for key, i in keys.items()}
-        keyframes = {key: to_keyframe(frame) for key, frame in frames.items()}
-        if inputs.protect:
-            for key, i in keys.items():
-                keyframes[key] = replace(keyframes[key], protect=to_keyframe(f[span + drafts + i]))
-        given = zip(renderer.drafts(n), f[span : span + drafts], strict=False)
-        rendered = renderer.render(n, Chunk(keyframes, {m: to_keyframe(g) for m, g in given}))
-        return to_frame(frames[rendered.key], rendered, _duration(timeline, n, frames))
-
-    taps = _taps(clip, renderer, span, source_frame)
+    carrier = vs.core.std.BlankClip(None, 1, 1, vs.GRAY8, count, keep=True)
+    for name, given in (("source", clip), ("protect", inputs.protect)):
+        if given:
+            keyed = _remapped(given, (count - 1) * stride + len(keys), source_frame)
+            # Chunks overlap, and no frame must be decoded anew for each of them.
+            keyed.std.SetVideoCache(mode=1, fixedsize=1, maxsize=len(keys) + stride + 4)
+            for i in range(len(keys)):
+                carrier = carrier.std.ClipToProp(keyed[i::stride][:count], f"{name}{i}")
+    carrier.std.SetVideoCache(mode=1, fixedsize=1, maxsize=2)
+    taps = [_remapped(carrier, timeline.length, lambda n: timeline.moment(n).key // stride)]
     if inputs.draft:
-        taps += _taps(
-            inputs.draft, renderer, drafts, lambda n, i: renderer.drafts(n)[i] % timeline.length
-        )
-    if inputs.protect:
-        taps += _taps(inputs.protect, renderer, span, source_frame)
+        cached = inputs.draft.std.CopyFrameProps(inputs.draft)
+        cached.std.SetVideoCache(mode=1, fixedsize=1, maxsize=drafts + 4)
+        taps += [
+            _remapped(
+                cached, timeline.length, lambda n, i=i: renderer.drafts(n)[i] % timeline.length
+            )
+            for i in range(drafts)
+        ]
+    sources = Memo[int, tuple[vs.VideoFrame, Source]](len(keys) + stride)
+
+    def render(n: int, f: vs.VideoFrame | list[vs.VideoFrame]) -> vs.VideoFrame:
+        chunk, *given = f if isinstance(f, list) else [f]
+
+        def read(i: int) -> tuple[vs.VideoFrame, Source]:
+            props = props_of(chunk)
+            frame, mask = props[f"source{i}"], props.get(f"protect{i}")
+            return frame, replace(to_source(frame), protect=mask and to_source(mask))
+
+        found = {
+            key: sources.get(key, partial(read, i))
+            for i, key in enumerate(renderer.keys(n))
+            if timeline.frame(key) is not None
+        }
+        own = {key: source for key, (_, source) in found.items()}
+        theirs = dict(zip(renderer.drafts(n), map(to_source, given), strict=False)) if given else {}
+        rendered = renderer.render(n, Chunk(own, theirs))
+        return to_frame(found[rendered.key][0], rendered, _duration(timeline, n, own))
+
     made = _blank(clip, timeline).std.ModifyFrame(taps, render)
     return _patched(clip, made, timeline) if isinstance(timeline, Repaired) else made
 
@@ -61,20 +85,10 @@ def _blank(like: vs.VideoNode, timeline: Timeline) -> vs.VideoNode:
     )
 
 
-def _taps(
-    clip: vs.VideoNode, renderer: Renderer, count: int, frame: Callable[[int, int], int]
-) -> list[vs.VideoNode]:
-    """Clips whose frame n is `frame(n, i)` of this one. Fetching in a callback could deadlock."""
-    # Every output frame asks for a whole chunk, which must not be decoded anew each time. Taps
-    # run in any order, so the next chunk's new frames need room beside those it shares.
-    cached = clip.std.CopyFrameProps(clip)
-    cached.std.SetVideoCache(mode=1, fixedsize=1, maxsize=count + renderer.stride + 4)
-    blank, last = _blank(clip, renderer.timeline), clip.num_frames - 1
-
-    def tap(i: int) -> vs.VideoNode:
-        return blank.std.FrameEval(lambda n: cached[min(frame(n, i), last)], clip_src=cached)
-
-    return [tap(i) for i in range(count)]
+def _remapped(clip: vs.VideoNode, length: int, frame: Callable[..., int]) -> vs.VideoNode:
+    """A clip whose frame n is `frame(n)` of this one, or else its last."""
+    blank, last = clip.std.BlankClip(length=length, keep=True), clip.num_frames - 1
+    return blank.std.FrameEval(lambda n: clip[min(frame(n), last)], clip_src=clip)
 
 
 def _patched(clip: vs.VideoNode, made: vs.VideoNode, timeline: Repaired) -> vs.VideoNode:
@@ -84,7 +98,7 @@ def _patched(clip: vs.VideoNode, made: vs.VideoNode, timeline: Repaired) -> vs.V
     return clip.std.FrameEval(lambda n: good if timeline.is_source(n) else rebuilt)
 
 
-def _duration(timeline: Timeline, n: int, frames: Mapping[int, vs.VideoFrame]) -> Fraction | None:
+def _duration(timeline: Timeline, n: int, sources: Mapping[int, Source]) -> Fraction | None:
     if isinstance(timeline, Repaired):
         return None
     if not timeline.untimed:
@@ -92,7 +106,7 @@ def _duration(timeline: Timeline, n: int, frames: Mapping[int, vs.VideoFrame]) -
     # Each output frame lasts as long as the parts of source frames that it covers.
     (key, t), (next_key, next_t) = timeline.position(n), timeline.position(n + 1)
     start, stop = key + t, min(next_key + next_t, Fraction(timeline.keys))
-    known = {k: d for k, frame in frames.items() if (d := duration_of(frame))}
+    known = {k: source.duration for k, source in sources.items() if source.duration}
     if not known:
         return None
     nearest = (min(known, key=lambda other: abs(other - k)) for k in range(key, next_key + 1))

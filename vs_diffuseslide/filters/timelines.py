@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import torch
 import vapoursynth as vs
 
-from ..engine.keyframes import upload
+from ..analysis import duplicates
 from ..errors import Refusal
-from ..motion import repeats
-from ..motion.canvas import Canvas
+from ..ops.canvas import Canvas, Picture, motion_size
+from ..runtime.eager import Eager
 from ..timeline import Frames, FrameSet, Looped, Ramp, Rational, Repaired, Retimed, Speed, Timeline
-from .frames import duration_of, to_keyframe
+from .frames import duration_of, to_source
 
 type Timestamps = Sequence[Rational] | None
 
@@ -69,11 +69,11 @@ def _ends_as_it_starts(clip: vs.VideoNode) -> bool:
     if (count := clip.num_frames) < 3:
         return False
 
-    def picture(n: int) -> torch.Tensor:
-        keyframe = to_keyframe(clip.get_frame(n))
-        canvas = Canvas(keyframe.layout, (clip.height, clip.width))
-        return canvas.picture(upload(keyframe, torch.device("cpu")))
+    def picture(n: int) -> Picture:
+        source = to_source(clip.get_frame(n))
+        planes = source.layout.to_planes(Eager(torch.device("cpu")).upload(source.planes))
+        return Canvas(source.layout, motion_size(source.size, 960 * 540)).picture(planes)
 
-    before, last, first, second = map(picture, (count - 2, count - 1, 0, 1))
-    steps = [min(repeats.change(before, last), repeats.change(first, second))]
-    return repeats.is_repeat(repeats.change(last, first), steps)
+    pictures = map(picture, (count - 2, count - 1, 0, 1))
+    last, seam, first = (float(duplicates.change(*two)) for two in pairwise(pictures))
+    return duplicates.is_repeat(seam, [min(last, first)])

@@ -1,1 +1,1 @@
-"""The models that the sampler can run. Each offers `denoise(x, sigma, condition)`."""
+"""Motion models, which share one protocol, and the diffusion models that refine their frames."""

@@ -1,8 +1,10 @@
-"""Chunks of keyframes for models that sample many frames together, at a whole factor."""
+"""Chunks of source frames, and batches of the output frames that they give."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from math import ceil
 
+from ..memo import Memo
 from .mapping import Timeline
 
 MAX_FACTOR = 8
@@ -23,7 +25,7 @@ class ChunkGrid:
     """Anchored at source frame 0, so that no frame depends on where rendering began."""
 
     size: int
-    """Pairs of keyframes whose frames a chunk provides."""
+    """Pairs of source frames whose frames a chunk provides."""
     halo: int
     """Pairs either side that are sampled with it and thrown away, so that chunks agree.
 
@@ -38,6 +40,29 @@ class ChunkGrid:
         return key // self.size
 
     def keys(self, key: int) -> range:
-        """The keyframes sampled along with the pair that starts at `key`."""
+        """The source frames in the chunk of the pair that starts at `key`."""
         start = self.index(key) * self.size
         return range(start - self.halo, start + self.size + self.halo + 1)
+
+
+class Batches:
+    """Runs of output frames that lie in one chunk, each with enough new ones to fill a batch."""
+
+    def __init__(self, timeline: Timeline, size: int) -> None:
+        self._timeline, self._size = timeline, size
+        self._chunks, self._blocks = Memo[int, range](4), Memo[range, list[range]](4)
+
+    def of(self, n: int) -> range:
+        if self._size == 1:
+            return range(n, n + 1)
+        first = self._timeline.moment(n).key // self._size * self._size
+        chunk = self._chunks.get(first, lambda: self._timeline.outputs_during(first, self._size))
+        # A chunk may give any number of frames, so only a block of them is looked through.
+        most = 16 * self._size
+        block = chunk[chunk.index(n) // most * most :][:most]
+        return next(b for b in self._blocks.get(block, lambda: self._split(block)) if n in b)
+
+    def _split(self, block: range) -> list[range]:
+        new = [n for n in block if self._timeline.moment(n).t]
+        starts = [block.start, *new[self._size :: self._size], block.stop]
+        return [range(*ends) for ends in pairwise(starts)]

@@ -25,7 +25,7 @@ class Moment(NamedTuple):
 @dataclass(frozen=True)
 class Timeline:
     keys: int
-    """The number of keyframes: source frames to interpolate between."""
+    """The number of source frames to interpolate between. Their places among these are keys."""
     length: int
     rate: Fraction | None
     """The output's frame rate, if it is constant."""
@@ -75,7 +75,7 @@ class Timeline:
         return self.factor is not None and not (self.rate or self.starts)
 
     def frame(self, key: int) -> int | None:
-        """The source frame that a keyframe is, if there is one."""
+        """The source frame that a key stands for, if there is one."""
         return key if 0 <= key < self.keys else None
 
     def is_source(self, n: int) -> bool:
@@ -115,11 +115,15 @@ class Timeline:
         """In seconds, if frames are unevenly spaced. Not the last, which files often misstate."""
         return min((b - a for a, b in pairwise((self.starts or [])[:-1])), default=Fraction(0))
 
-    def outputs_during(self, key: int) -> range:
-        """The output frames from a keyframe until the next."""
-        frames = range(self.length)
-        first = bisect_left(frames, Moment(key, Fraction(0)), key=self.moment)
-        return frames[first : bisect_right(frames, Moment(key, Fraction(1)), key=self.moment)]
+    def outputs_during(self, key: int, count: int = 1) -> range:
+        """The output frames that show a source frame, or several in a row, and what follows them."""
+        return range(self._first_output(key), self._first_output(key + count))
+
+    def _first_output(self, key: int) -> int:
+        frames, moment = range(self.length), Moment(key, Fraction(0))
+        if self.factor is not None and self.frame(key) is not None:
+            return min(ceil(key * self.factor), self.length)
+        return bisect_left(frames, moment, key=self.moment)
 
 
 def check_limits(asked: str, ratio: Fraction, length: int, rate: Fraction | None) -> None:

@@ -63,7 +63,7 @@ class Retimed(Timeline):
 
 @dataclass(frozen=True, kw_only=True)
 class Repaired(Timeline):
-    """The keyframes are the good frames, and every frame of the source is output in its place."""
+    """Only the good frames have keys, and every frame of the source is output in its place."""
 
     source: Timeline
     damaged: FrameSet

@@ -1,1 +1,1 @@
-"""Training the bundled model. Takes frames as arrays, never files."""
+"""Training the networks. Only `files` needs VapourSynth: the rest takes frames as arrays."""

@@ -1,28 +1,39 @@
 """The optimisation loop, the same for every network and for any number of processes."""
 
-from copy import deepcopy
+from collections.abc import Callable
 from random import Random
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, distributed, nn
 
+from ..models.mivid.layers import Head
+from ..ops.pairs import leaves, mapped
 from .recipe import Recipe
+
+type Result = tuple[dict[str, Tensor], Tensor]
+"""A batch's losses, and the gradient of their sum as one vector."""
 
 
 class Task(Protocol):
     @property
-    def network(self) -> nn.Module: ...
+    def network(self) -> nn.Module:
+        """The part that learns."""
 
-    def losses(self, rng: Random, step: int) -> dict[str, Tensor]:
-        """A batch's named losses, which are summed. The batch depends only on the arguments."""
+    def draw(self, rng: Random, step: int) -> Any:  # noqa: ANN401
+        """What the host chooses for a batch, as small tensors whose shapes never change."""
+
+    def losses(self, draw: Any) -> dict[str, Tensor]:  # noqa: ANN401
+        """The batch's named losses, which are summed. It reads nothing back to the host."""
 
 
 class Trainer:
-    def __init__(self, task: Task, recipe: Recipe, seed: str) -> None:
+    def __init__(self, task: Task, recipe: Recipe, seed: str, capture: bool = False) -> None:
+        """With `capture`, a batch and its gradient are one CUDA graph."""
         self._task, self._recipe, self._seed = task, recipe, seed
+        self._run: Callable[[Any], Result] = self._capture if capture else self._differentiate
         self.steps = 0
-        self.averaged = deepcopy(task.network).requires_grad_(False)
+        self.averaged = {name: x.detach().clone() for name, x in task.network.named_parameters()}
         """A running average of the network's weights: the ones worth keeping."""
         self._parameters = parameters = list(task.network.parameters())
         self._views: list[tuple[Tensor, Tensor]] = []
@@ -30,8 +41,9 @@ class Trainer:
         if recipe.config != "paper":
             # Hidden layers learn in far fewer steps with Muon. It takes only matrices, so it gets
             # flat views that share the kernels' storage.
-            hidden = [p for p in parameters if p.ndim > 1 and len(p) >= 16]
-            rest = [p for p in parameters if p.ndim == 1 or len(p) < 16]
+            heads = {layer.weight for layer in task.network.modules() if isinstance(layer, Head)}
+            hidden = [p for p in parameters if p.ndim > 1 and len(p) >= 16 and p not in heads]
+            rest = [p for p in parameters if p not in set(hidden)]
             self._views = [(p, p.detach().view(len(p), -1)) for p in hidden]
             matrices = [view for _, view in self._views]
             self._optimisers = [
@@ -41,25 +53,50 @@ class Trainer:
 
     def step(self, progress: float) -> dict[str, float]:
         """Learn from one batch, `progress` of the way through the run, and return its losses."""
-        rng, device = Random(f"{self._seed} step {self.steps}"), self._parameters[0].device
+        rng = Random(f"{self._seed} step {self.steps}")
+        draw = self._task.draw(rng, self.steps)
         torch.manual_seed(rng.getrandbits(62))
-        with torch.autocast(device.type, torch.bfloat16, enabled=self._recipe.bfloat16):
-            losses = self._task.losses(rng, self.steps)
+        losses, gradient = self._run(mapped(lambda x: x.to(self._parameters[0].device), draw))
+        self._descend(gradient, progress)
+        self.steps += 1
+        with torch.no_grad():
+            share = min(max(8 / self.steps, 0.005), 1)
+            torch._foreach_lerp_(list(self.averaged.values()), self._parameters, share)
+        return dict(zip(losses, torch.stack(list(losses.values())).tolist(), strict=True))
+
+    def _differentiate(self, draw: Any) -> Result:  # noqa: ANN401
+        losses = self._task.losses(draw)
         total = torch.stack(list(losses.values())).sum()
         gradients = torch.autograd.grad(total, self._parameters, materialize_grads=True)
-        self._descend(torch.cat([gradient.flatten() for gradient in gradients]), progress)
-        self.steps += 1
-        for mean, parameter in zip(self.averaged.parameters(), self._parameters, strict=True):
-            mean.lerp_(parameter.detach(), max(0.01, min(1, 5 / self.steps)))
-        return {name: loss.item() for name, loss in losses.items()}
+        gradient = torch.cat([each.flatten() for each in gradients])
+        return {name: loss.detach() for name, loss in losses.items()}, gradient
+
+    def _capture(self, inputs: Any) -> Result:  # noqa: ANN401
+        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            self._differentiate(
+                inputs
+            )  # This compiles, and loads kernels, which a capture forbids.
+        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+            result = self._differentiate(inputs)
+
+        def replay(draw: Any) -> Result:  # noqa: ANN401
+            for target, x in zip(leaves(inputs), leaves(draw), strict=True):
+                target.copy_(x)
+            graph.replay()
+            return result
+
+        self._run = replay
+        return replay(inputs)
 
     def _descend(self, gradient: Tensor, progress: float) -> None:
         if distributed.is_initialized():
             distributed.all_reduce(gradient)
             gradient /= distributed.get_world_size()
-        if not (size := gradient.norm()).isfinite():
-            return
-        parts = (gradient / size.clamp_min(1)).split([p.numel() for p in self._parameters])
+        size = gradient.norm()
+        clipped = torch.where(size.isfinite(), gradient / size.clamp_min(1), 0)
+        parts = clipped.split([p.numel() for p in self._parameters])
         for parameter, part in zip(self._parameters, parts, strict=True):
             parameter.grad = part.view_as(parameter)
         for kernel, view in self._views:
@@ -70,15 +107,16 @@ class Trainer:
 
     def state(self) -> dict[str, Tensor]:
         """All that a run needs to go on exactly as it would have."""
-        state = {"steps": torch.tensor(self.steps), **self._networks().state_dict()}
+        state = {"steps": torch.tensor(self.steps), **self._weights()}
         for number, optimiser in enumerate(self._optimisers):
             for index, values in optimiser.state_dict()["state"].items():
                 state |= {f"optimiser.{number}.{index}.{name}": x for name, x in values.items()}
         return state
 
     def resume(self, state: dict[str, Tensor]) -> None:
-        self.steps, networks = int(state["steps"]), self._networks()
-        networks.load_state_dict({name: state[name] for name in networks.state_dict()})
+        self.steps = int(state["steps"])
+        for name, x in self._weights().items():
+            x.copy_(state[name].view_as(x))
         packed = [optimiser.state_dict() for optimiser in self._optimisers]
         for key in (key for key in state if key.startswith("optimiser.")):
             _, number, index, name = key.split(".")
@@ -86,5 +124,6 @@ class Trainer:
         for optimiser, own in zip(self._optimisers, packed, strict=True):
             optimiser.load_state_dict(own)
 
-    def _networks(self) -> nn.Module:
-        return nn.ModuleDict({"network": self._task.network, "averaged": self.averaged})
+    def _weights(self) -> dict[str, Tensor]:
+        both = {"network": self._task.network.state_dict(), "averaged": self.averaged}
+        return {f"{kind}.{name}": x for kind, own in both.items() for name, x in own.items()}

@@ -1,118 +1,157 @@
-"""Teaching the motion estimator on synthetic scenes, and on real footage that it tracks itself."""
+"""Teaching a motion model, through the same stages and the same blend that render a frame."""
 
-from collections.abc import Sequence
-from copy import deepcopy
-from dataclasses import fields
+from collections.abc import Callable
 from random import Random
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from ..motion import matcher
-from ..motion.choice import Choice
-from ..motion.estimator import MotionEstimator, Search, Trace
-from ..motion.polish import CELL
-from ..motion.warp import length
-from .footage import SIZE, Clip, Excerpt
+from ..models.mivid.network import Network
+from ..models.mivid.weights import MotionNetwork
+from ..models.protocol import Flow, Neighbours, Noisy
+from ..ops.canvas import Canvas, Picture, motion_size
+from ..ops.filters import halve, resize, size_of
+from ..ops.layout import Layout, Planes
+from ..ops.pairs import mapped, paired, sides, twice
+from ..ops.synthesis import Blend, Synthesis, align, compose
+from ..ops.warp import resize_flow
+from . import flow_losses
+from .footage import centre, to_rgb
+from .losses import Perceptual, detail_distance, distance
 from .pool import Pool
 from .recipe import Recipe
-from .staging import Cast, Stage, arrange
-from .tracking import Labelled, Track
+from .scenes import Batch, Draw, Scenes
 
-_SIZE = (176, 240)
-_TRACK_FRAMES = 8
+_LAYOUT = Layout("yuv", None)
+_SHRINK = 1.35
+"""In use, a frame is larger than the picture that the network works on. So it is here."""
+_ROUNDS = 3
+_NOISY = 0.05
+"""The share of examples in which the network is shown the target, with noise on it."""
 
 
 class MotionTask:
-    """Each batch is synthetic pairs and, if the estimator can already follow motion, a real one."""
-
     def __init__(
-        self, estimator: MotionEstimator, clips: Sequence[Clip], recipe: Recipe, seed: str
+        self,
+        network: MotionNetwork,
+        pool: Pool,
+        recipe: Recipe,
+        perceptual: Perceptual | None,
+        compiled: Callable[[Any], Any],
+        faithful: bool = False,
     ) -> None:
-        self.network, self._batch = estimator, recipe.batch
-        self._device = device = next(estimator.parameters()).device
-        teacher = deepcopy(estimator)
-        self._tracking = bool(teacher.matcher.decide.weight.any())
-
-        def track(rng: Random, _: int) -> Track:
-            run = Excerpt(rng, clips, SIZE, 1, _TRACK_FRAMES - 1)
-            return Track(teacher, torch.cat([run.frame(i) for i in range(run.frames)]).to(device))
-
-        def cast(rng: Random, _: int) -> Cast:
-            return Stage(rng, rng.choices(clips, k=2), _SIZE).cast(backgrounds=3, actors=12)
-
-        self._tracks = Pool(track, f"{seed} tracks", size=40, steps_each=20)
-        self._casts = Pool(cast, f"{seed} casts", size=24, steps_each=5)
-
-    def losses(self, rng: Random, step: int) -> dict[str, Tensor]:
-        pairs = [self._real(rng, step)] if self._tracking else []
-        pairs += [self._synthetic(rng, step) for _ in range(self._batch - len(pairs))]
-        pictures, flow, visible, known = (
-            torch.stack([getattr(pair, field.name).to(self._device) for pair in pairs], 1)
-            for field in fields(Labelled)
+        self._model, self._pool, self._recipe = network, pool, recipe
+        self.network = network.get_submodule("" if recipe.config == "whole" else recipe.config)
+        network.requires_grad_(False)
+        self.network.requires_grad_(True)
+        pixels = int(recipe.size[0] * recipe.size[1] / _SHRINK**2)
+        canvas = Canvas(_LAYOUT, motion_size(recipe.size, pixels))
+        self._scenes = Scenes(
+            pool, max(recipe.batch, 2), recipe.size, canvas.size, compiled, faithful
         )
-        first, second = (self.network.features(side) for side in pictures)
-        rounds, passes = rng.choice([(3, 2), (3, 1), (4, 1)])
-        trace = self.network.trace(first, second, Search(rounds=rounds, passes=passes))
-        return _losses(trace, flow.flatten(0, 1), visible.flatten(0, 1), known.flatten(0, 1))
+        self._picture, self._picture_losses = canvas.picture, compiled(_picture_losses)
+        self._perceptual = perceptual and compiled(perceptual)
+        self._pseudo_labels, self._flow_loss, self._alignment_loss = map(
+            compiled, (flow_losses.pseudo_labels, flow_losses.flow_loss, flow_losses.alignment_loss)
+        )
+        for stage in network.stages() if isinstance(network, Network) else ():
+            stage.forward = compiled(stage.forward)
 
-    def _synthetic(self, rng: Random, step: int) -> Labelled:
-        backgrounds, actors = (self._casts.draw(rng, step) for _ in range(2))
-        scene = arrange(rng, _SIZE, Cast(backgrounds.backgrounds, actors.actors, actors.overlay))
-        grain = rng.choice([0, 0.003, 0.012])
-        times = rng.sample([0.0, rng.uniform(0.7, 1.2)], 2)
-        pictures = torch.cat([scene.render(time) for time in times])
-        pictures[:, 0] += torch.randn_like(pictures[:, 0]) * grain
-        motions = scene.motion(times[0], times[1], CELL), scene.motion(times[1], times[0], CELL)
-        flows, visible = (torch.cat(part) for part in zip(*motions, strict=True))
-        return Labelled(pictures, flows, visible, torch.ones_like(visible))
+    def draw(self, rng: Random, step: int) -> Draw:
+        self._pool.advance(step)
+        return self._scenes.draw(rng, self._recipe.masking, step / self._recipe.steps)
 
-    def _real(self, rng: Random, step: int) -> Labelled:
-        tracks = [self._tracks.draw(rng, step) for _ in range(4)]
-        [track] = rng.choices(tracks, [track.interest for track in tracks])
-        return track.jump(rng, _SIZE)
+    def losses(self, draw: Draw) -> dict[str, Tensor]:
+        model, config, fake = self._model, self._recipe.config, 2 * self._scenes.synthetic
+        with torch.no_grad():
+            batch = self._scenes.make(draw)
+            pictures, outer, target = map(self._picture, batch[:3])
+        features = model.encode(pictures)
+        flows, volume = self._match(features)
+        with torch.no_grad():
+            real = mapped(lambda x: twice(x[fake // 2 :]), target) if config != "denoiser" else None
+            beyond, outward, inward = self._context(features, outer, real, fake)
+        losses = {}
+        if inward:
+            taught = resize_flow(inward.vectors, size_of(batch.pair_flows))
+            sure = resize(inward.confidence, size_of(taught))
+            lumas = pictures.luma[fake:], target.luma[fake // 2 :]
+            label, weight, both = self._pseudo_labels(taught, sure, *lumas)
+            label = torch.cat([batch.pair_flows, label])
+            weight = torch.cat([torch.ones_like(batch.pair_flows[:, :1]), weight])
+            rounds = [flow.vectors for flow in flows], [flow.confidence for flow in flows]
+            losses["flow"] = 0.35 * self._flow_loss(*rounds, volume, label, weight)
+        if config == "motion":
+            return losses
+
+        paths = model.pair(pictures, features, flows[-1], Neighbours(beyond, outward, batch.gaps))
+        noisy, rough = None, []
+        if isinstance(model, Network):
+            noisy = _noised(target.luma)
+            synthesis, (fields, lumas) = model.denoiser["frame"](paths, batch.t, noisy)
+            rough = [(lumas[0], halve(target.luma)), (lumas[1], target.luma)]
+            if inward:
+                exact = batch.frame_flows
+                losses["alignment"] = 0.2 * self._alignment_loss(
+                    fields, batch.t, exact, taught, both
+                )
+        else:
+            synthesis = model.synthesize(paths, batch.t)
+        losses["pixels"], detail, *rgb = self._picture_losses(synthesis, batch, noisy, rough)
+        if self._perceptual:
+            # On a CPU the trunk costs more than the whole network, so it sees two of each batch.
+            lpips = self._perceptual(*[x[-2:] if x.is_cpu else x for x in rgb])[1]
+            losses["lpips"] = lpips * 1.5 * self._recipe.perceptual
+            losses["detail"] = detail * 5 * self._recipe.perceptual
+        return losses
+
+    def _match(self, features: Any) -> tuple[list[Flow], Tensor | None]:  # noqa: ANN401
+        """Every round's flow and the correlation volume, if the network shows them."""
+        if isinstance(self._model, Network):
+            return self._model.motion["flow"](features, _ROUNDS)
+        return [self._model.match(features, _ROUNDS)], None
+
+    def _context(
+        self,
+        features: Any,
+        outer: Picture,
+        targets: Picture | None,
+        fake: int,  # noqa: ANN401
+    ) -> tuple[Any, Flow, Flow | None]:
+        """The neighbours' features, the flows to them, and those from real targets to their pairs."""
+        count = len(outer.luma)
+        others = self._model.encode(
+            mapped(lambda *x: torch.cat(x), outer, targets) if targets else outer
+        )
+        beyond = mapped(lambda x: x[:count], others)
+        pairs = mapped(paired, features, beyond)
+        if targets:
+            inward = mapped(lambda own, x: paired(x[count:], own[fake:]), features, others)
+            pairs = mapped(lambda *x: torch.cat(x), pairs, inward)
+        found = mapped(lambda x: sides(x)[0].contiguous(), self._match(pairs)[0][-1])
+        outward = mapped(lambda x: x[:count], found)
+        return beyond, outward, mapped(lambda x: x[count:], found) if targets else None
 
 
-def _losses(trace: Trace, flow: Tensor, visible: Tensor, known: Tensor) -> dict[str, Tensor]:
-    coarse_flow, coarse_visible = _coarsen(flow, visible)
-    weight = _importance(flow, visible) * known
-    coarse_weight = _importance(coarse_flow, coarse_visible) * known[..., ::2, ::2]
-    likelihood = (trace.volume * matcher.SHARPNESS).log_softmax(2)
-    found = matcher.look_up(likelihood, coarse_flow[:, None])
-    right = (length(trace.fine[-1].flow.detach() - flow) < 0.5 + 0.05 * length(flow)).float()
-    # Chained flows drift and say nothing of what is hidden, so details come from scenes alone.
-    exact = (known.amin((2, 3), keepdim=True) == 1).float()
-    beliefs = torch.cat([visible, right], 1)
-    return {
-        "match": -0.25 * (found * coarse_visible * coarse_weight).mean(),
-        "coarse": _choice_loss(trace.coarse, coarse_flow, coarse_weight, 0.5),
-        "fine": _choice_loss(trace.fine, flow, weight * (0.3 + 0.7 * exact), 0.1),
-        "belief": F.binary_cross_entropy_with_logits(trace.belief, beliefs, exact),
-    }
+def _noised(luma: Tensor) -> Noisy:
+    chance, level = torch.rand(2, len(luma), 1, 1, 1, device=luma.device)
+    sigma = torch.where(chance < _NOISY, 0.01 * 150**level, 1e4)
+    return Noisy((luma + sigma * torch.randn_like(luma)) * (chance < _NOISY), sigma)
 
 
-def _coarsen(flow: Tensor, visible: Tensor) -> tuple[Tensor, Tensor]:
-    """Halve a flow without inventing motion: across an edge, take one side's and not the mean."""
-    mean, corner = F.avg_pool2d(flow, 2), flow[..., ::2, ::2]
-    return torch.where(length(mean - corner) < 0.5, mean, corner) / 2, visible[..., ::2, ::2]
-
-
-def _importance(flow: Tensor, visible: Tensor) -> Tensor:
-    """Cells that move against the scene count for more: they are few, and viewers watch them."""
-    usual = flow.flatten(2).median(2).values[..., None, None]
-    weight = (1 + (length(flow - usual) / 2).clamp_max(2.5)) * (0.5 + 0.5 * visible)
-    return weight / weight.mean()
-
-
-def _choice_loss(choices: list[Choice], flow: Tensor, weight: Tensor, scale: float) -> Tensor:
-    """A robust distance to the truth, plus the surprise at the candidates that lie near it."""
-    total = flow.new_zeros(())
-    for choice in choices:
-        error = length(choice.flow - flow)
-        misses = length(choice.candidates - flow[:, None])[:, :, 0]
-        near = (misses.amin(1, keepdim=True) - misses).div_(0.7).clamp_min_(-20).exp_()
-        surprise = -((choice.logits.softmax(1) * near).sum(1, keepdim=True) + 1e-4).log()
-        cost = 0.5 * (error / scale).log1p() + 0.1 * error + 0.15 * surprise
-        total = total * 0.6 + (cost * weight).mean()
-    return total
+def _picture_losses(
+    synthesis: Synthesis, batch: Batch, noisy: Noisy | None, rough: list[tuple[Tensor, Tensor]]
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The loss on pixels and on detail, and the middles of the prediction and the target as RGB."""
+    size, target = size_of(batch.target[0]), batch.target
+    aligned, _ = align(batch.sources, synthesis.flows)
+    blend = Blend.of(synthesis, size)
+    planes: Planes = compose(batch.sources, aligned, blend, synthesis.residual, batch.t, _LAYOUT)
+    if noisy and synthesis.keep is not None:
+        planes[0] = planes[0].lerp(resize(noisy.luma, size), resize(synthesis.keep, size))
+    terms = [*zip(planes, target, strict=True), *rough]
+    weights = 10, 3.5, 3.5, 1.5, 1.5
+    pixels = torch.stack([w * distance(*two) for w, two in zip(weights, terms, strict=False)]).sum()
+    predicted, true = (centre(to_rgb(x), (192, 224)) for x in (planes, target))
+    return pixels, detail_distance(planes[0], target[0]), predicted, true

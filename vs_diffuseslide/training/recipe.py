@@ -16,6 +16,8 @@ class Recipe:
     """The learning rate at its peak."""
     batch: int
     """For each process."""
+    size: tuple[int, int] = (216, 384)
+    """The height and width of an example."""
     perceptual: float = 1
     """Scales the losses that need VGG16."""
     masking: str = "hybrid"
@@ -40,7 +42,8 @@ class Recipe:
 RECIPES = {
     "denoiser": Recipe(config="denoiser", steps=4000, rate=3e-4, batch=6),
     "motion": Recipe(config="motion", steps=4000, rate=3e-4, batch=4, perceptual=0),
-    "paper": Recipe(config="paper", steps=20_000, rate=1e-4, batch=8, seed=42),
+    "whole": Recipe(config="whole", steps=20_000, rate=4e-4, batch=24, size=(304, 560)),
+    "paper": Recipe(config="paper", steps=20_000, rate=1e-4, batch=8, size=(64, 64), seed=42),
 }
 ADAPTING = Recipe(config="denoiser", steps=450, rate=4e-4, batch=6, perceptual=0.4)
-"""Its steps are the most for each take. A few dozen frames have no more to teach."""
+"""Its steps are the most for each clip. A few dozen frames have no more to teach."""

@@ -1,9 +1,12 @@
-"""A training run from footage as arrays: its networks, its steps, and its checkpoint."""
+"""A training run from footage as arrays: its network, its steps, and its checkpoint."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import asdict
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean
 
@@ -11,59 +14,72 @@ import torch
 from torch import distributed
 
 from ..errors import Refusal
-from ..models.mivid.published import Published
-from ..models.mivid.weights import Networks
+from ..models.mivid.network import Network
+from ..models.mivid.paper import Published
+from ..models.mivid.weights import Weights, name_of
 from ..stored import Format
-from .denoiser_task import DenoiserTask
-from .examples import mixed_segment
 from .footage import Clip
 from .loop import Task, Trainer
 from .losses import Perceptual
 from .motion_task import MotionTask
+from .pool import Pool
 from .published_task import PublishedTask
 from .recipe import Recipe
 
-CHECKPOINT = Format("checkpoint", 1)
+log = logging.getLogger("vs_diffuseslide")
+
+CHECKPOINT = Format("checkpoint", 2)
 
 
 class Run:
     def __init__(
-        self, networks: Networks | Published, clips: Sequence[Clip], recipe: Recipe
+        self,
+        network: Weights,
+        clips: Sequence[Clip],
+        recipe: Recipe,
+        times: Sequence[Sequence[int]] | None = None,
+        trunk: Path | None = None,
     ) -> None:
-        """`networks` are the ones to start from, on the device to train on."""
-        self.recipe, self._networks = recipe, networks
+        """`network` is the one to start from, on the device to train on.
+
+        With `times`, each clip's frame numbers, it is fitted to that footage alone, as it is.
+        """
+        self.recipe, self._start, device = recipe, network, next(network.parameters()).device
         self.losses: list[dict[str, float]] = []
         """The means of each hundredth of the run, with the step that ends it."""
         self.scores: list[dict[str, float]] = []
         """Whatever the caller measures along the way. They are kept in the checkpoint."""
         self._recent: dict[str, list[float]] = defaultdict(list)
         seed = f"{recipe.seed} {distributed.get_rank() if distributed.is_initialized() else 0}"
-        self._trainer = Trainer(self._task(clips, seed), recipe, seed)
-
-    def _task(self, clips: Sequence[Clip], seed: str) -> Task:
-        networks, recipe = self._networks, self.recipe
-        if recipe.config == "motion":
-            assert isinstance(networks, Networks)
-            return MotionTask(networks.motion, clips, recipe, seed)
-        device = next(networks.parameters()).device
-        perceptual = Perceptual().to(device) if recipe.perceptual else None
-        if isinstance(networks, Published):
-            return PublishedTask(networks, clips, recipe, seed, perceptual)
-        return DenoiserTask(
-            networks,
-            lambda rng, step: mixed_segment(rng, clips, recipe.masking, step / recipe.steps),
-            recipe,
-            seed,
-            perceptual,
-        )
+        cuda, network = device.type == "cuda", deepcopy(network)
+        half = recipe.bfloat16 or (cuda and torch.cuda.is_bf16_supported(False))
+        precision = torch.bfloat16 if half else torch.float32
+        perceptual = None
+        if recipe.perceptual and recipe.config != "motion":
+            perceptual = Perceptual(trunk).to(device)
+            perceptual.metric.net.to(precision)
+        pool = Pool(clips, seed, device, times)
+        self.task: Task
+        if isinstance(network, Published):
+            self.task = PublishedTask(network, pool, recipe, perceptual, precision)
+        else:
+            cuda = cuda and network.static
+            compiles = cuda and not times and bool(find_spec("triton"))
+            if compiles:
+                log.warning("Compiling for this GPU takes a few minutes the first time")
+            compiled = partial(torch.compile, dynamic=False) if compiles else lambda f: f
+            network.use(precision)
+            self.task = MotionTask(network, pool, recipe, perceptual, compiled, bool(times))
+        self._trainer = Trainer(self.task, recipe, seed, capture=cuda)
 
     @property
     def steps(self) -> int:
         return self._trainer.steps
 
-    def step(self) -> float:
-        """Returns the batch's loss."""
-        losses, total = self._trainer.step(self.steps / self.recipe.steps), self.recipe.steps
+    def step(self, progress: float | None = None) -> float:
+        """Returns the batch's loss. `progress` is for a run that ends at a time and not a step."""
+        total = self.recipe.steps
+        losses = self._trainer.step(self.steps / total if progress is None else progress)
         for name, loss in losses.items():
             self._recent[name].append(loss)
         if self.steps * 100 // total > (self.steps - 1) * 100 // total:
@@ -72,24 +88,25 @@ class Run:
             self._recent.clear()
         return sum(losses.values())
 
-    def result(self) -> Networks | Published:
-        """The networks as they would be kept now."""
-        result = deepcopy(self._networks)
-        part = "" if isinstance(result, Published) else self.recipe.config
-        result.get_submodule(part).load_state_dict(self._trainer.averaged.state_dict())
+    def result(self) -> Weights:
+        """The network as it would be kept now."""
+        result, config = deepcopy(self._start), self.recipe.config
+        part = result.get_submodule("" if config in ("whole", "paper") else config)
+        part.load_state_dict(self._trainer.averaged)
         return result
 
     def save(self, path: Path, inputs: dict[str, object]) -> None:
         """`inputs` identify whatever else the run depends on."""
         record = {"losses": self.losses, "scores": self.scores, "recent": self._recent}
-        CHECKPOINT.write(
-            path, self._trainer.state(), {"run": asdict(self.recipe) | inputs} | record
-        )
+        CHECKPOINT.write(path, self._trainer.state(), {"run": self._identity | inputs} | record)
 
     def resume(self, path: Path, inputs: dict[str, object]) -> None:
-        state, record = CHECKPOINT.read(path)
+        state, record, version = CHECKPOINT.read(path)
+        now = self._identity | inputs
+        if version == 1:  # It has no size or network, and its footage was cut by another detector.
+            now = {k: v for k, v in now.items() if k not in ("size", "network", "footage")}
         try:
-            for name, value in (asdict(self.recipe) | inputs).items():
+            for name, value in now.items():
                 if record["run"][name] != value:
                     raise Refusal(
                         f"{path} is from a run that differs in its {name}: run that command "
@@ -101,7 +118,14 @@ class Run:
         except (LookupError, RuntimeError, TypeError):
             raise Refusal(f"{path} is damaged: give --restart to discard it") from None
 
+    @property
+    def _identity(self) -> dict[str, object]:
+        return asdict(self.recipe) | {
+            "size": list(self.recipe.size),
+            "network": name_of(self._start),
+        }
 
-def untrained(recipe: Recipe) -> Networks | Published:
+
+def untrained(recipe: Recipe) -> Weights:
     torch.manual_seed(recipe.seed)
-    return Published() if recipe.config == "paper" else Networks()
+    return Published() if recipe.config == "paper" else Network()

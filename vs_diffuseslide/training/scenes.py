@@ -1,121 +1,306 @@
-"""Layered scenes whose motion is known exactly at any time.
+"""Training batches, made on the device: real footage, and layered scenes whose flow is known.
 
-Time is counted in keyframes. Each layer is a sprite under a map that can be inverted in closed
-form (a shift, a turn, a zoom and two wavy shears), so any pixel can be followed to any other time.
+An example is five frames: source frames at times 0 and 1, their neighbours, and the target at t.
 """
 
-import cmath
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from random import Random
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from ..motion.warp import Size, inside, pixel_grid, size_of, to_unit
+from ..models.mivid.paper import SEGMENT
+from ..ops.filters import Size
+from ..ops.layout import Planes
+from . import grading, painting
+from .masks import draw_mask
+from .painting import Look
+from .pool import Pool, Window
+from .shapes import SIDE, Kind, shapes
 
-
-@dataclass(frozen=True)
-class Layer:
-    """Positions are complex numbers, x + iy. Poses are given at time 0.5."""
-
-    sprite: Tensor
-    """(1, 4, height, width): colour premultiplied by opacity, then opacity."""
-    centre: complex
-    velocity: complex = 0j
-    acceleration: complex = 0j
-    angle: float = 0.0
-    spin: complex = 0j
-    """Growth in log size, and turn in radians, per keyframe."""
-    stretch: float = 0.0
-    wave: tuple[float, float, float] = (0.0, 0.0, 0.0)
-    """Amplitude in pixels per keyframe, radians per pixel, and phase."""
-    fade: float = 0.0
-    later: Tensor | None = None
-    """The sprite as it looks at odd times. Real things turn, crease and blur as they move."""
-
-    def pose(self, time: float) -> tuple[complex, complex]:
-        t = time - 0.5
-        rotation = cmath.exp(self.spin * t + 1j * self.angle)
-        return self.centre + self.velocity * t + self.acceleration * t * t / 2, rotation
-
-    def to_sprite(self, x: Tensor, y: Tensor, time: float) -> tuple[Tensor, Tensor]:
-        centre, rotation = self.pose(time)
-        u, v = _rotate(x - centre.real, y - centre.imag, 1 / rotation)
-        u = u * math.exp(-self.stretch * (time - 0.5))
-        u = u + self._shear(v, time)
-        return u, v + self._shear(u, time)
-
-    def to_screen(self, u: Tensor, v: Tensor, time: float) -> tuple[Tensor, Tensor]:
-        centre, rotation = self.pose(time)
-        v = v - self._shear(u, time)
-        u = (u - self._shear(v, time)) * math.exp(self.stretch * (time - 0.5))
-        x, y = _rotate(u, v, rotation)
-        return x + centre.real, y + centre.imag
-
-    def _shear(self, along: Tensor, time: float) -> Tensor | float:
-        amplitude, frequency, phase = self.wave
-        return amplitude and (along * frequency + phase).sin() * (amplitude * (time - 0.5))
-
-    def read(
-        self, x: Tensor, y: Tensor, time: float, channels: slice, padding: str = "zeros"
-    ) -> Tensor:
-        """The layer at these places on the screen."""
-        sprite = self.sprite[:, channels]
-        if self.later is not None:
-            sprite = sprite.lerp(self.later[:, channels], 1 - abs(time % 2 - 1))
-        (u, v), (height, width) = self.to_sprite(x, y, time), size_of(sprite)
-        unit = torch.stack([u * (2 / width), v * (2 / height)], -1)[None]
-        return F.grid_sample(sprite, unit, "bilinear", padding, align_corners=False)
+_LAYERS = (
+    (Kind.SCREEN, 0),
+    (Kind.LIMB, 2), (Kind.BODY, 2), (Kind.LIMB, 2),
+    (Kind.LIMB, 5), (Kind.BODY, 5), (Kind.LIMB, 5), (Kind.LIMB, 5),
+    (Kind.POLE, 8), (Kind.BALL, 9), (Kind.BALL, 10), (Kind.TEXT, 11),
+)  # fmt: skip
+"""From back to front, each with the layer whose place, size and texture it takes."""
 
 
-def _rotate(x: Tensor, y: Tensor, by: complex) -> tuple[Tensor, Tensor]:
-    return x * by.real - y * by.imag, x * by.imag + y * by.real
+class Draw(NamedTuple):
+    """What the host chooses for a batch."""
+
+    frames: Tensor
+    """(examples, 5) places in the pool."""
+    textures: Tensor
+    """(layers, examples with layers) places in the pool."""
+    t: Tensor
+    gaps: Tensor
+    """(examples, 2), as the model is told them."""
+    times: Tensor
+    sizes: Tensor
+    """The width and height of each example's footage."""
 
 
-@dataclass(frozen=True)
-class Scene:
-    size: Size
-    layers: list[Layer]
-    """From back to front. The first is the background, mirrored without end."""
+class Batch(NamedTuple):
+    sources: Planes
+    neighbours: Planes
+    """Each is a batch of pairs."""
+    target: Planes
+    t: Tensor
+    gaps: Tensor
+    pair_flows: Tensor
+    """Of the synthetic examples, which come first: between source frames, at 1/8 working size."""
+    frame_flows: Tensor
+    """And from the target to each, at 1/2."""
 
-    def render(self, time: float) -> Tensor:
-        """The (1, 3, height, width) picture."""
-        x, y = pixel_grid(torch.empty(self.size))[0]
-        back, *rest = self.layers
-        picture = back.read(x, y, time, slice(3), "reflection")
-        picture *= 1 + back.fade * (time - 0.5)
-        for layer in rest:
-            centre, rotation = layer.pose(time)
-            span = abs(time - 0.5)
-            reach = layer.sprite.shape[-1] / 2 + 1.5 * abs(layer.wave[0]) * span
-            reach *= abs(rotation) * math.exp(abs(layer.stretch) * span)
-            box = tuple(
-                slice(max(0, int(c - reach)), max(0, int(c + reach) + 2))
-                for c in (centre.imag, centre.real)
+
+class Scenes:
+    def __init__(
+        self,
+        pool: Pool,
+        count: int,
+        size: Size,
+        working: Size,
+        compiled: Callable[[Any], Any],
+        faithful: bool = False,
+    ) -> None:
+        """`faithful` examples are the footage alone, with its own way up and its own colours."""
+        self._pool, self._count, self._size, self._working = pool, count, size, working
+        self._faithful, self._device = faithful, pool.frames.device
+        self.synthetic = 0 if faithful else max(1, count * 3 // 8)
+        self._layered = self.synthetic + (0 if faithful else count // 8)
+        self._variants = 6 * self._layered + 4
+        self._shapes = None if faithful else shapes(self._variants).to(self._device)
+        self._kinds, self._leaders = torch.tensor(_LAYERS, device=self._device).unbind(1)
+        self._paint_background, self._paint_layer, self._move_layer, self._grade = map(
+            compiled,
+            (painting.paint_background, painting.paint_layer, painting.move_layer, grading.grade),
+        )
+
+    def draw(self, rng: Random, masking: str, progress: float) -> Draw:
+        windows = [self._window(rng, n, masking, progress) for n in range(self._count)]
+        times = [[0, 1, -(w.gaps[0] or 1), 1 + (w.gaps[1] or 1), w.t] for w in windows]
+        textures = [
+            [self._pool.window(rng).frames[0] for _ in range(self._layered)] for _ in _LAYERS
+        ]
+        return Draw(
+            torch.tensor([w.frames for w in windows]),
+            torch.tensor(textures, dtype=torch.long),
+            torch.tensor([w.t for w in windows]),
+            torch.tensor([[gap * (rng.random() > 0.07) for gap in w.gaps] for w in windows]),
+            torch.tensor(times),
+            torch.tensor([w.size[::-1] for w in windows], dtype=torch.float32),
+        )
+
+    def _window(self, rng: Random, n: int, masking: str, progress: float) -> Window:
+        window = self._pool.window(rng)
+        if n < self.synthetic:
+            before, after = (2 ** rng.uniform(-2, 1) if rng.random() < 0.15 else 1.0 for _ in "ab")
+            t = 0.5 if rng.random() < 0.4 else rng.uniform(0.06, 0.94)
+            return Window(window.frames[:1] * 5, t, (before, after), window.size)
+        if not self._faithful and rng.random() < 0.12:
+            window = self._masked(rng, masking, progress) or window
+        if rng.random() < 0.5:
+            return window
+        backwards = [window.frames[i] for i in (1, 0, 3, 2, 4)]
+        return Window(backwards, 1 - window.t, window.gaps[::-1], window.size)
+
+    def _masked(self, rng: Random, masking: str, progress: float) -> Window | None:
+        """From a segment that is masked as in the MiVID paper, which spaces its frames unevenly."""
+        held = self._pool.clip(rng)
+        start = rng.randint(0, max(0, len(held.times) - SEGMENT))
+        hidden = draw_mask(rng, held.changes[start:][: SEGMENT - 1], masking, progress)
+        target = start + rng.choice([n for n, is_hidden in enumerate(hidden) if is_hidden])
+        visible = [-1, *(start + n for n, is_hidden in enumerate(hidden) if not is_hidden), -1]
+        i = next(i for i, n in enumerate(visible) if n > target)
+        if held.runs[visible[i - 1]] != held.runs[visible[i]]:
+            return None
+        return held.window(visible[i - 2], visible[i - 1], target, visible[i], visible[i + 1])
+
+    def make(self, draw: Draw) -> Batch:
+        pose, centre, moved = self._camera(draw)
+        textures = self._pool.frames[draw.frames.flatten()]
+        frames = self._paint_background(textures, pose, centre, self._size)
+        cells = [(self._working[0] // n, self._working[1] // n) for n in (8, 2)]
+        flows = [pose.new_zeros(self.synthetic, 2, 2, *size) for size in cells]
+        if self._shapes is not None:
+            everywhere = torch.full_like(draw.t, 1e9)
+            flows = self._moved(flows, self._shapes[: self.synthetic], pose, [everywhere] * 2)
+            top = frames[: self._layered].clone()
+            poses, looks, margins = self._layers(
+                draw.times[: self._layered], moved[: self._layered]
             )
-            if x[box].numel():
-                rgba = layer.read(x[box], y[box], time, slice(4))
-                under = picture[..., box[0], box[1]]
-                under.mul_(1 - rgba[:, 3:]).add_(rgba[:, :3], alpha=1 + layer.fade * (time - 0.5))
-        return picture.clamp_(-0.5, 1)
+            variants = (self._uniform(len(_LAYERS), self._layered) * self._variants).long()
+            outlines = self._shapes[
+                self._kinds[:, None] * self._variants + variants.clamp_max(self._variants - 1)
+            ]
+            for n, (_, leader) in enumerate(_LAYERS):
+                texture, shape = self._pool.frames[draw.textures[leader]], outlines[n].clone()
+                now, later = (
+                    x.clone(memory_format=torch.contiguous_format) for x in poses[:, n].chunk(2, 1)
+                )
+                look = Look(*[x[:, n].clone(memory_format=torch.contiguous_format) for x in looks])
+                top = self._paint_layer(top, texture, shape, now, later, look)
+                flows = self._moved(flows, shape, now, [margin[:, n] for margin in margins])
+            frames = torch.cat([top, frames[self._layered :]])
+            frames = self._grade(frames, draw.times, self._uniform(self._count, grading.DRAWS))
+        sources, neighbours, target = (grading.to_420(x.flatten(0, 1)) for x in frames.split(2, 1))
+        t, gaps = (x.reshape(-1, 1, 1, 1) for x in (draw.t, draw.gaps))
+        return Batch(sources, neighbours, target, t, gaps, *(x.flatten(0, 1) for x in flows))
 
-    def motion(self, start: float, end: float, cell: int) -> tuple[Tensor, Tensor]:
-        """The flow of each `cell`-sized block's centre, in cells, and whether it stays in sight."""
-        cells = self.size[0] // cell, self.size[1] // cell
-        x, y = (pixel_grid(torch.empty(cells))[0] + 0.5) * cell - 0.5
-        owner = self._owner(x, y, start)
-        goal = torch.zeros(2, *cells)
-        for index, layer in enumerate(self.layers):
-            moved = torch.stack(layer.to_screen(*layer.to_sprite(x, y, start), end))
-            goal = torch.where(owner == index, moved, goal)
-        uncovered = self._owner(goal[0], goal[1], end) <= owner
-        visible = inside(to_unit(goal[None], self.size)) * uncovered
-        return (goal - torch.stack([x, y]))[None] / cell, visible
+    def _moved(
+        self, flows: list[Tensor], shape: Tensor, pose: Tensor, margins: list[Tensor]
+    ) -> list[Tensor]:
+        count = self.synthetic
+        ends = pose[:count, :2].clone(memory_format=torch.contiguous_format)
+        spans = (ends, ends.flip(1)), (pose[:count, 4:].repeat(1, 2, 1), ends)
+        return [
+            self._move_layer(
+                flow,
+                self._size,
+                shape[:count].clone(),
+                *span,
+                margin[:count].clone(memory_format=torch.contiguous_format),
+            )
+            for flow, span, margin in zip(flows, spans, margins, strict=True)
+        ]
 
-    def _owner(self, x: Tensor, y: Tensor, time: float) -> Tensor:
-        owner = torch.zeros_like(x)
-        for index, layer in enumerate(self.layers[1:], 1):
-            alpha = layer.read(x, y, time, slice(3, 4))[0, 0]
-            owner.masked_fill_(alpha > 0.35, index)
-        return owner
+    def _uniform(self, *shape: int) -> Tensor:
+        return torch.rand(*shape, device=self._device)
+
+    def _motion(self, speeds: list[Tensor], times: Tensor) -> Tensor:
+        """Seven (examples, layers) typical speeds, as (examples, layers, times, 7) changes of pose."""
+        speed = torch.stack(speeds, -1)[:, :, None]
+        drift, swing = torch.randn(2, *speed.shape, device=self._device) * speed
+        rate, phase, wild = self._uniform(3, *speed.shape)
+        rate, phase, times = 0.3 + 2.4 * rate**2, phase * math.tau, times[:, None, :, None] - 0.5
+        wave = ((rate * times + phase).sin() - phase.sin()) / rate
+        return drift * times + swing * wild[..., :1] ** 2 * 0.9 * wave
+
+    def _waves(self, least: float, *shape: int) -> Tensor:
+        number, phases = self._uniform(*shape, 1, 3).split([1, 2], -1)
+        return torch.cat([least + 2.5 * number, phases * math.tau], -1)
+
+    def _camera(self, draw: Draw) -> tuple[Tensor, Tensor, Tensor]:
+        """The background's (examples, 5, 10) pose, the middle of its crop, and how it has moved."""
+        (height, width), count, free = self._size, self._count, float(not self._faithful)
+
+        def uniform() -> Tensor:
+            return self._uniform(count, 1)
+
+        fake = (torch.arange(count, device=self._device)[:, None] < self.synthetic).float()
+        turned = uniform() < 0.08 * free
+        span = torch.cat(
+            [torch.where(turned, height, width), torch.where(turned, width, height)], 1
+        )
+        least = (span / draw.sizes).amax(1, True).clamp(0.6, 1.3)
+        # Footage at its own size is read on whole pixels, so it stays sharp.
+        zoom = torch.where(
+            uniform() < 0.55, 1.0, least * ((1 + 0.3 * free) / least) ** uniform() ** 1.3
+        )
+        slack = (draw.sizes - span / zoom).clamp_min(0)
+        centre = (draw.sizes / 2 + slack * (self._uniform(count, 2) - 0.5)).floor() - 0.5
+        moves = uniform()
+        pace = _between(1.5, 85, uniform() ** 0.8) * (fake * (moves < 0.82)).maximum(
+            (moves < 0.25) * 0.5 * free
+        )
+        flex = pace * uniform() ** 2 * 0.0008
+        speeds = [
+            pace,
+            pace * 0.6,
+            2 * flex,
+            4 * flex,
+            flex * fake,
+            2 * flex * fake,
+            2 * flex * fake,
+        ]
+        moved = self._motion(speeds, draw.times)[:, 0]
+        x, y, angle, growth, stretch, *shears = moved.unbind(2)
+        scale = growth.clamp(-0.6, 0.6).exp() * painting.BACKGROUND_UNIT * zoom
+        across, down = (torch.where(uniform() < chance * free, -1, 1) for chance in (0.5, 0.15))
+        place = x + (width - 1) / 2, y + (height - 1) / 2, angle + turned * (math.pi / 2)
+        pose = torch.stack([*place, scale * across, scale * stretch.exp() * down, *shears], 2)
+        return torch.cat([pose, self._waves(1, count).expand(-1, 5, -1)], 2), centre, moved
+
+    def _layers(self, times: Tensor, camera: Tensor) -> tuple[Tensor, Look, list[Tensor]]:
+        """For each example and layer: its five poses and five more as the shutter closes, its look,
+        and how far beyond its outline its motion counts, in the pair's flow and in the target's."""
+        (height, width), count, layers = self._size, self._layered, len(_LAYERS)
+
+        def own() -> Tensor:
+            return self._uniform(count, layers)
+
+        def shared() -> Tensor:
+            return own()[:, self._leaders]
+
+        limb, screen, pole, ball, text = (
+            self._kinds == kind
+            for kind in (Kind.LIMB, Kind.SCREEN, Kind.POLE, Kind.BALL, Kind.TEXT)
+        )
+        wide, size = screen | pole, shared()
+        loose = ~(wide | text)
+        radius = torch.where(wide, 250 + 250 * size, _between(20, 210, size**0.65))
+        radius = torch.where(
+            text, 110 + 130 * size, torch.where(ball, _between(9, 36, size), radius)
+        )
+        radius = radius * torch.where(limb, 1.3 + own(), 1)
+        pace = torch.where(ball, _between(8, 55, own()), _between(2.5, 80, shared() ** 0.7)) * ~text
+        spin, bulge = (most * shared() ** 3 * loose + 0.01 * wide for most in (0.3, 0.2))
+        soft = 0.12 * shared() ** 2 * loose
+        shutter = 0.2 * self._uniform(count, 1) * (self._uniform(count, 1) < 0.6)
+        times = torch.cat([times, times + shutter / (1 + pace.amax(1, True) / 30)], 1)
+        body = self._motion([pace, pace * 0.6, spin, bulge, soft, soft, soft], times)[
+            :, self._leaders
+        ]
+        x, y, turn, growth, stretch, *shears = body.unbind(3)
+        swing = self._motion([limb * 0.55 * own() ** 1.5] * 7, times)[..., 2]
+
+        # Text is fixed to the frame, or it rolls or crawls steadily. Other things may go with the camera.
+        rolls, upwards = text & (own() < 0.7), own() < 0.7
+        roll = (_between(1, 16, own()) * rolls * (own() - 0.5).sign())[..., None] * (
+            times[:, None] - 0.5
+        )
+        follows = ((shared() < 0.5) * ~text * (0.7 + shared() / 2))[..., None]
+        place = [
+            (side * (0.05 + 0.9 * shared()) + limb * radius * 0.3 * (own() - 0.5))[..., None]
+            + moved
+            + camera[:, None, :, n].repeat(1, 1, 2) * follows
+            + roll * along[..., None]
+            for n, (side, moved, along) in enumerate([(width, x, ~upwards), (height, y, upwards)])
+        ]
+        angle = torch.where(wide & (own() < 0.7), (own() - 0.5) * 0.3, own() * math.tau * ~text)
+        scale = radius[..., None] * growth.clamp(-0.8, 0.8).exp()
+        poses = torch.stack(
+            [*place, angle[..., None] + turn + swing, scale, scale * stretch.exp(), *shears], 3
+        )
+        waves = self._waves(1.5, count, layers)[:, self._leaders].expand(-1, -1, 10, -1)
+
+        chance = torch.where(text, 0.4, torch.where(wide, 0.3, torch.where(ball, 0.55, 0.75)))
+        shown = (shared() < chance) & (own() < torch.where(limb, 0.8, 1))
+        flat, level, tint = (
+            text | (shared() < torch.where(ball, 0.7, 0.14)),
+            shared(),
+            shared() * (0.3 + 0.4 * ball),
+        )
+        luma = torch.where(text & (own() < 0.85), 0.65 + 0.3 * level, 0.08 + 0.84 * level)
+        look = Look(
+            torch.stack([150 + 350 * own(), 100 + 150 * own()], 2),
+            (radius * (0.7 + 0.8 * shared()))[..., None],
+            torch.stack([luma, (shared() - 0.5) * tint, (shared() - 0.5) * tint], 2),
+            (~flat * (0.6 + shared()))[..., None],
+            ((flat & loose & ~ball & (shared() < 0.6)) * 0.85)[..., None],
+            (radius * (2 / SIDE) / (1 + 2 * own() ** 4 * ~text))[..., None],
+            (shown * torch.where(text & (own() < 0.15), 0.6, 1))[..., None],
+        )
+        # Small things fall between cells, so their motion is widened. It goes on beneath still text.
+        hidden = torch.where(shown & (rolls | ~text), 0, -1e9)
+        pixel = (ball | text) * (SIDE / 2) / radius
+        return torch.cat([poses, waves], 3), look, [hidden + 4 * pixel, hidden + 1.5 * pixel]
+
+
+def _between(low: float, high: float, share: Tensor) -> Tensor:
+    """On a logarithmic scale."""
+    return low * (share * math.log(high / low)).exp()

@@ -1,1 +1,1 @@
-"""MiVID (arXiv 2511.06019), conditioned on motion: the small model that ships in the package."""
+"""MiVID (arXiv 2511.06019): the small model that ships in the package, and the published one."""

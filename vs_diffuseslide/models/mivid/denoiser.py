@@ -1,230 +1,302 @@
-"""The MiVID denoiser: a spatio-temporal U-Net with temporal attention at its bottleneck.
+"""The stage that runs once for each new frame: where to read its source frames, and how to blend.
 
-Each masked frame is seen between its two keyframes, both aligned to it by motion. The first
-convolution spans those three moments, and attention spans every frame of the window. The network
-does not paint pixels. It corrects where the keyframes are read and how they are mixed, so the
-result keeps their detail and applies to planes of any size or depth.
+A U-Net with temporal attention chooses the motion at 1/8 size, and two smaller stages refine it at
+1/4 and 1/2. It is a denoiser at any noise level, and at infinite noise it needs no noisy frame.
+
+Between them passes a motion field of five channels: the flow from the first source frame to the
+second, the cell's offset from that straight line, and the logit of the blend mask.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ... import kernels
-from ...motion.choice import Choice, weigh
-from ...motion.layers import Gather, Residual, Up, conv, down, head, planar, stack_channels
-from ...motion.warp import (
-    box_blur,
-    compress,
-    constant,
-    distances,
-    halve,
-    length,
-    neighbours,
-    resize,
-    size_of,
-)
-from .guide import CUES, Guide, double
+from ...ops.canvas import Picture
+from ...ops.filters import CROSS, blur, enlarge, halve, shifted, squash
+from ...ops.pairs import paired, sides, swapped, twice
+from ...ops.synthesis import Synthesis
+from ...ops.warp import inside, length, splat, warp
+from ..protocol import Noisy
+from .layers import Conv, Head, Level, Residual, convex_upsample, deviation, rms_norm
+from .paths import Paths
 
-SIGMA_MAX = 0.04
-"""The noise that sampling starts from, as a share of the signal's full range."""
-
-_CANDIDATES = 12
-_PREFERENCE = (4.0, *[0.0] * (_CANDIDATES - 1))
-_FINE, _QUARTER, _EIGHTH, _BOTTLENECK = 16, 32, 64, 96
+SIGMA_DATA = 0.05
+"""The usual error of a frame that is made from its source frames alone."""
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """A clean frame: the aligned keyframes mixed, plus `detail`, moved towards the noisy frame."""
+class Condition(NamedTuple):
+    """A batch of pairs."""
 
-    flows: Tensor
-    """(frames, 2, 2, height, width), at half size."""
-    mix: Tensor
-    """The second keyframe's share."""
-    detail: Tensor
-    """What is added to luma."""
-    keep: Tensor | None
-    """The noisy frame's share, at half size. It has none at the first step."""
+    pictures: Picture
+    paths: Paths
+    quarter: Tensor
+    eighth: Tensor
+    outer: Tensor
+    """The features at 1/8 size of each frame's other neighbour, which is `gap` away."""
+    gap: Tensor
 
 
-@dataclass(frozen=True)
-class Workings:
-    """The first stage's results, which training supervises."""
+class Intermediates(NamedTuple):
+    """What training supervises on the way."""
 
-    choice: Choice
-    luma: Tensor | None
+    fields: tuple[Tensor, Tensor, Tensor]
+    """The motion field at 1/8, 1/4 and 1/2 size."""
+    lumas: tuple[Tensor, Tensor]
+    """What the last two of those make of the source frames, at half and at full size."""
+
+
+def flows_of(field: Tensor, t: Tensor) -> Tensor:
+    """From the new frame to each of its source frames."""
+    flow, offset = field[:, :2], field[:, 2:4]
+    return paired(-t * flow - offset, (1 - t) * flow - offset)
+
+
+def _updated(field: Tensor, change: Tensor, t: Tensor) -> Tensor:
+    """The offset shrinks to nothing at the source frames, so motion is continuous through them."""
+    flow, offset, logit = change.split([2, 2, 1], 1)
+    return field + torch.cat([flow / 4, offset * (t * (1 - t) / 2), logit], 1)
+
+
+def _upsampled(motion: Tensor, logit: Tensor, weights: Tensor) -> Tensor:
+    return convex_upsample(torch.cat([motion * 2, logit], 1), weights)
+
+
+def _mask(logit: Tensor, t: Tensor) -> Tensor:
+    t = t.clamp(1e-4, 1 - 1e-4)
+    return (logit + (t / (1 - t)).log()).sigmoid()
+
+
+def _side_by_side(x: Tensor) -> Tensor:
+    return torch.cat(sides(x), 1)
+
+
+def _similarity(x: Tensor, y: Tensor) -> Tensor:
+    """Group-wise correlation, in four groups."""
+    return (x * y).unflatten(1, (4, 8)).mean(2) * 2 - 1
+
+
+def _misalignment(mean: Tensor, difference: Tensor) -> Tensor:
+    """A Lucas-Kanade step at each pixel, (N, 2, H/2, W/2): how the warped frames lie apart."""
+    _, left, right, up, down = shifted(mean, CROSS)
+    x, y = (right - left) / 2, (down - up) / 2
+    step = difference / (x * x + y * y + difference * difference / 4 + 1e-4)
+    return torch.cat([halve(x * step), halve(y * step)], 1) * 2
+
+
+def _gain(half_lumas: Tensor) -> Tensor:
+    """What normalises a pair's contrast."""
+    first, second = sides(deviation(half_lumas))
+    return 1 / (2 * (first + second) + 0.1)
+
+
+def _innovation(noisy: Noisy | None, estimate: Tensor, cell: int) -> Tensor:
+    """What the noisy frame says of an estimate's error, as a Wiener filter would weigh it."""
+    if noisy is None:
+        return torch.zeros_like(estimate)
+    error = F.avg_pool2d(noisy.luma, cell) - estimate.detach()
+    return error * SIGMA_DATA / ((noisy.sigma / cell).square() + SIGMA_DATA**2)
 
 
 class TemporalAttention(nn.Module):
-    """At each place, a masked frame attends to all masked frames and keyframes of its window."""
+    """At each place, the masked frame attends to the four visible ones round it, aligned."""
 
-    def __init__(self, width: int, heads: int = 4) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.heads = heads
-        self.norm = nn.LayerNorm(width)
-        self.when = nn.Linear(2, width)
-        self.query = nn.Linear(width, width)
-        self.key_value = nn.Linear(width, 2 * width)
-        self.out = nn.Linear(width, width)
+        self.when = nn.Parameter(torch.empty(4, 32))
+        if not self.when.is_meta:
+            nn.init.normal_(self.when, std=0.5)
+        self.query, self.key_value = Conv(width, 64, 1), Conv(32, 128, 1)
+        self.out = Conv(64, width, 1)
 
-    def forward(self, masked: Tensor, keyframes: Tensor, t: Tensor, window: int) -> Tensor:
-        frames, width, rows, columns = masked.shape
-        own, keys = (x.permute(0, 2, 3, 1).flatten(1, 2) for x in (masked, keyframes))
-        tokens = torch.cat([own[:, None], keys.unflatten(0, (frames, 2))], 1)
-        t = t.view(-1)
-        zero, one = torch.zeros_like(t), torch.ones_like(t)
-        times = torch.stack([t, one, zero, zero, one, zero], 1).view(frames, 3, 1, 2)
-        tokens = self.norm(tokens) + self.when(times)
-        split = (frames // window, -1, rows * columns, self.heads, width // self.heads)
-        query = self.query(tokens[:, 0]).view(split)[:, :, None]
-        key, value = (x.reshape(split)[:, None] for x in self.key_value(tokens).chunk(2, -1))
-        logits = (query * key).sum(-1) * split[-1] ** -0.5
-        # Without the floor, denormal weights make a CPU many times slower.
-        weights = (logits - logits.amax(2, keepdim=True)).clamp_min(-30).softmax(2)
-        mixed = self.out((weights[..., None] * value).sum(2).reshape(frames, rows, columns, width))
-        return masked + mixed.permute(0, 3, 1, 2)
+    def forward(self, x: Tensor, frames: list[Tensor]) -> Tensor:
+        tokens = torch.cat([each + self.when[n, :, None, None] for n, each in enumerate(frames)])
+        keys, values = self.key_value(tokens).unflatten(0, (4, -1)).flatten(3).chunk(2, 2)
+        query = self.query(rms_norm(x)).flatten(2)
+        weights = ((query * keys).unflatten(2, (4, 16)).float().sum(3, True) / 4).softmax(0)
+        mixed = (weights * values.unflatten(2, (4, 16))).sum(0)
+        return x + self.out(mixed.reshape(-1, 64, *x.shape[2:]))
 
 
-def _twice(x: Tensor) -> Tensor:
-    return resize(x, (2 * x.shape[-2], 2 * x.shape[-1]))
+class Chooser(nn.Module):
+    """At 1/8 size: splats both frames' paths to time t, and chooses between them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.read, self.first = Conv(192, 96, 1), Residual(96)
+        self.down, self.attention = Conv(96, 128, 2, 2), TemporalAttention(128)
+        self.middle = nn.Sequential(
+            Residual(128), Level(128, 160, Residual(160), Residual(160)), Residual(128)
+        )
+        self.up, self.last, self.head = Conv(128, 96, 1), Residual(96), Head(96, 48)
+        self.onward = Conv(96, 4 * 48, 1)
+
+    def forward(
+        self, given: Condition, t: Tensor, noisy: Noisy | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The field at 1/8 size and at 1/4, and the hidden state at 1/4."""
+        paths, s = given.paths, paired(t, 1 - t)
+        sign = paired(torch.ones_like(t), -torch.ones_like(t))
+        curve = paths.acceleration * (s * (s - 1))
+        own, weight = torch.cat([paths.flow * sign, curve, paths.cues], 1), paths.splat_weight
+        moves = (paths.flow * s + curve).detach()
+        sums = splat(torch.cat([own * weight, weight, torch.ones_like(weight)], 1), moves)
+        total, weight, cover = sums.split([13, 1, 1], 1)
+        weight = weight + 0.003
+        proposals, carried = ((total + 0.003 * own) / weight).split([4, 9], 1)
+
+        flow, offset = proposals.detach().split(2, 1)
+        home, away = -s * sign * flow - offset, (1 - s) * sign * flow - offset
+        gap = torch.where(given.gap > 0, given.gap, 1)
+        beyond = home - gap * (sign * flow + (1 + gap) * offset / (s * (1 - s)).clamp_min(0.02))
+        eighth = given.eighth.float()
+        both = torch.cat([eighth, F.avg_pool2d(given.pictures.luma, 8)], 1)
+        near, near_luma = warp(both, home).split(32, 1)
+        far, far_luma = warp(swapped(both), away).split(32, 1)
+        outer = warp(given.outer, beyond)
+        repeated = noisy and Noisy(twice(noisy.luma), twice(noisy.sigma))
+        cues = [
+            near,
+            near - far,
+            carried,
+            _similarity(near, far),
+            _similarity(near, outer).mean(1, True),
+            cover.clamp_max(3) - 1,
+            weight.log() / 3,
+            squash(flow) / 2,
+            squash(offset, 4),
+            squash(flow - blur(flow), 2),
+            inside(home),
+            inside(away),
+            _innovation(repeated, near_luma.lerp(far_luma, s), 8),
+        ]
+        first, second = sides(proposals)
+        clarity = torch.zeros_like(t) if noisy is None else (SIGMA_DATA * 8 / noisy.sigma).log1p()
+        x = self.read(
+            *sides(torch.cat(cues, 1)),
+            _similarity(*sides(eighth)),
+            squash((first - second).detach(), 2),
+            torch.cat([t * 4 - 2, clarity], 1).expand(-1, -1, *first.shape[2:]),
+        )
+        x = self.first(F.silu(x))
+        inner = self.attention(self.down(x), [*sides(halve(near)), *sides(halve(outer))])
+        x = self.last(x + F.interpolate(self.up(self.middle(inner)), scale_factor=2.0))
+
+        logits, change, upsampling, _ = self.head(x).split([3, 5, 36, 4], 1)
+        prior = _side_by_side((weight * (1.02 - s)).log())
+        prior = F.pad(prior - prior.amax(1, True).detach(), (0, 0, 0, 0, 0, 1), value=-5)
+        odds = (logits + prior).softmax(1)  # The third choice is no motion.
+        seen_first, seen_second = sides((cover.clamp_max(1) + 0.1).log().detach())
+        chosen = first * odds[:, :1] + second * odds[:, 1:2]
+        field = _updated(torch.cat([chosen, seen_second - seen_first], 1), change, t)
+        finer = _upsampled(field[:, :4], field[:, 4:], upsampling)
+        return field, finer, F.pixel_shuffle(self.onward(x), 2)
 
 
-def _cells(aligned: Tensor, contrast: Tensor) -> Tensor:
-    """Two aligned lumas as their local detail and their difference, four pixels to a cell."""
-    if kernels.suit(aligned):
-        return kernels.cues.cells(aligned, contrast)
-    first, second = F.pixel_unshuffle(aligned, 2).unbind(1)
-    mean = (first + second) / 2
-    detail = mean - box_blur(mean.mean(1, keepdim=True), 1)
-    return torch.cat([detail, second - first], 1) / contrast
+class Refiner(nn.Module):
+    """At 1/4 size: corrects the field by how well it aligns the source frames."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.read = Conv(72, 48, 1)
+        self.body = nn.Sequential(nn.SiLU(), Residual(48, 2), Residual(48))
+        self.head, self.onward = Head(48, 48), Conv(48, 4 * 24, 1)
+
+    def forward(
+        self, given: Condition, t: Tensor, noisy: Noisy | None, field: Tensor, hidden: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The field and the hidden state at 1/2 size, and the luma that the given field makes."""
+        half = given.pictures.at_half()
+        gain, flows = _gain(half[:, :1]), flows_of(field, t)
+        first, second = sides(warp(half, flows))
+        estimate = first[:, :1].lerp(second[:, :1], _mask(enlarge(field[:, 4:]), t))
+        mean = (first[:, :1] + second[:, :1]).detach() * gain / 2
+        difference = (second - first).detach() * gain
+        here, there = sides(warp(given.quarter, flows.detach()))
+        correlation = torch.cat([(here * x).mean(1, True) for x in shifted(there, CROSS)], 1)
+        unmoved = torch.sub(*sides(half[:, :1])).abs() * gain
+        fine = squash(mean - blur(mean), 16), squash(difference, 16), squash(unmoved, 32) / 2
+        flow = field[:, :2].detach()
+        x = self.read(
+            here,
+            here - there,
+            F.pixel_unshuffle(torch.cat(fine, 1), 2),
+            _misalignment(mean, difference[:, :1]),
+            correlation * 2 - 1,
+            squash(flow - blur(flow), 2),
+            length(flow).log1p() / 2,
+            field[:, 4:].detach().tanh(),
+            *sides(inside(flows.detach())),
+            F.pixel_unshuffle(_innovation(noisy, estimate, 2), 2),
+        )
+        x = self.body(hidden * 0.5 + x)
+        change, stops, upsampling, _ = self.head(x).split([5, 1, 36, 6], 1)
+        motion, logit = _updated(field, change, t).split([4, 1], 1)
+        finer = _upsampled(motion * (1.018 - (stops - 4).sigmoid()), logit, upsampling)
+        return finer, F.pixel_shuffle(self.onward(x), 2), estimate
 
 
-def _fine_cues(cells: Tensor, surprise: Tensor, edge: Tensor, mix: Tensor, done: Tensor) -> Tensor:
-    if kernels.suit(cells, surprise, edge, mix):
-        return kernels.cues.fine_cues(cells, surprise, edge, mix, done)
-    squashed = compress(cells, 16), compress(surprise, 16).expand(-1, 4, *size_of(mix))
-    return stack_channels(*squashed, compress(edge, 4), mix / 2, done.expand_as(mix))
+class Detailer(nn.Module):
+    """At 1/2 size: the last correction, the masks and the residual."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.read = Conv(24, 24)
+        self.body, self.head = nn.Sequential(nn.SiLU(), Conv(24, 24), nn.SiLU()), Head(24, 24)
 
-def _apply(
-    out: Tensor, cells: Tensor, flows: Tensor, edge: Tensor, mix: Tensor, t: Tensor, gain: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The last layer's corrections: the flows, the second keyframe's logit, and added detail."""
-    # Everything added is in proportion to what the keyframes hold, so flat stays flat.
-    activity = box_blur(cells.abs().sum(1, keepdim=True) / 4, 1)
-    if kernels.suit(out, cells, flows):
-        return kernels.cues.apply(out, cells, activity, flows, edge, mix, t, gain)
-    shift, lean, paint, steepen, sharpen, soften, _ = planar(out).split([4, 4, 4, 1, 1, 1, 1], 1)
-    moved = shift.unflatten(1, (2, 2)) + (edge * steepen * 4)[:, None]
-    added = paint * activity + (sharpen * cells[:, :4] + soften * cells[:, 4:]) / 2
-    return (
-        flows + moved * torch.stack([-t, 1 - t], 1),
-        F.pixel_shuffle(mix + lean, 2),
-        F.pixel_shuffle(added * gain, 2),
-    )
+    def forward(
+        self, given: Condition, t: Tensor, noisy: Noisy | None, field: Tensor, hidden: Tensor
+    ) -> tuple[Synthesis, Tensor]:
+        """Also the luma that the given field makes."""
+        lumas = given.pictures.luma
+        gain, flows = _gain(halve(lumas)), flows_of(field, t)
+        first, second = sides(warp(lumas, flows))
+        estimate = first.lerp(second, _mask(enlarge(field[:, 4:]), t))
+        draft, difference = estimate.detach(), (second - first).detach()
+        detail, unmoved = draft - blur(draft), torch.sub(*sides(lumas)).abs()
+        fine = (
+            squash(detail * gain, 32),
+            squash(difference * gain, 16),
+            squash(unmoved * gain, 32) / 2,
+            _innovation(noisy, draft, 1),
+        )
+        flow = field[:, :2].detach()
+        x = self.read(
+            *[F.pixel_unshuffle(each, 2) for each in fine],
+            _misalignment(draft * gain, difference * gain),
+            squash(flow - blur(flow), 2),
+            field[:, 4:].detach().tanh(),
+            (sides(flows.detach())[0] * (4 * torch.pi)).cos(),  # The sub-pixel phase.
+        )
+        out = self.head(self.body(hidden * 0.5 + x))
+        change, full_size, chroma, keep = out.split([5, 16, 2, 1], 1)
+        field = _updated(field, change, t)
+        logit, still, paint, sharpen = F.pixel_shuffle(full_size, 2).split(1, 1)
+        # The residual is in proportion to what the source frames hold, so flat stays flat.
+        activity = blur(halve(detail.abs() + difference.abs() / 2))
+        distance = (4 * t * (1 - t)).sqrt()
+        return Synthesis(
+            flows_of(field, t),
+            _mask(enlarge(field[:, 4:]) + logit, t),
+            (still * 2 - 5).sigmoid(),
+            Picture(
+                (paint * enlarge(activity) + sharpen * detail) * distance,
+                chroma * activity * distance / 4,
+            ),
+            noisy and (keep + 2 * (SIGMA_DATA / 2 / noisy.sigma).log()).sigmoid(),
+        ), estimate
 
 
 class Denoiser(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.read = Gather(CUES + 2 * _CANDIDATES + 8 + 6 + 4 + 2, _QUARTER)
-        self.quarter = Residual(_QUARTER)
-        self.eighth = nn.Sequential(down(_QUARTER, _EIGHTH, 2), Residual(_EIGHTH))
-        self.sixteenth = nn.Sequential(down(_EIGHTH, _BOTTLENECK, 2), Residual(_BOTTLENECK))
-        self.keyframe = nn.Sequential(down(3, 16), down(16, _BOTTLENECK, 2))
-        self.attention = TemporalAttention(_BOTTLENECK)
-        self.middle = Residual(_BOTTLENECK, dilation=2)
-        self.up_eighth, self.out_eighth = Up(_BOTTLENECK, _EIGHTH), conv(_EIGHTH, _EIGHTH)
-        self.up_quarter, self.out_quarter = Up(_EIGHTH, _QUARTER), conv(_QUARTER, _QUARTER)
-        self.steer = head(_QUARTER, _CANDIDATES + 9, 1)
-        self.read_half = conv(16, _FINE)
-        self.context = nn.Sequential(down(_FINE, _QUARTER, 2), conv(_QUARTER, _QUARTER))
-        self.merge = Residual(_QUARTER)
-        self.up_half = nn.Sequential(nn.Conv2d(_QUARTER, 4 * _FINE, 1), nn.PixelShuffle(2))
-        self.half_body = conv(_FINE, _FINE)
-        self.finish = head(_FINE, 16)
+        self.chooser, self.refiner, self.detailer = Chooser(), Refiner(), Detailer()
 
     def forward(
-        self, noisy: Tensor | None, sigma: Tensor, guide: Guide, window: int = 1
-    ) -> tuple[Recipe, Workings]:
-        """Denoise the luma of masked frames, of which every `window` in a row belong together.
-
-        At `SIGMA_MAX` the noisy frames count for nothing, and may be left out.
-        """
-        level = sigma.view(-1, 1, 1, 1) / SIGMA_MAX
-        choice, mix, hidden = self._steer(guide, level, window)
-        flows, mix, done = double(choice.flow), _twice(mix), 1 - level
-        aligned = guide.follow(guide.luma, flows)
-        luma, surprise = None, torch.zeros_like(level)
-        if noisy is not None:
-            luma = aligned[:, 0].lerp(aligned[:, 1], F.interpolate(mix.sigmoid(), scale_factor=2.0))
-            surprise = F.pixel_unshuffle(noisy - luma.detach(), 2) * done / guide.contrast
-
-        cells = _cells(aligned.detach(), guide.contrast)
-        chord = flows[:, 1].detach() - flows[:, 0].detach()
-        edge = chord - box_blur(chord, 1)
-        fine = self.read_half(_fine_cues(cells, surprise, edge, mix.detach(), done))
-        hidden = self.merge(hidden + self.context(fine))
-        out = self.finish(self.half_body(self.up_half(hidden).add_(fine)))
-        # The closer a frame is to a keyframe, the less there is to add to it.
-        gain = guide.contrast * (4 * guide.t * (1 - guide.t)).sqrt()
-        flows, mix, added = _apply(out, cells, flows, edge, mix, guide.t, gain)
-        keep = None if noisy is None else planar(out[:, -1:]).sigmoid() * done**2
-        return Recipe(flows, mix.sigmoid(), added, keep), Workings(choice, luma)
-
-    def _steer(self, guide: Guide, level: Tensor, window: int) -> tuple[Choice, Tensor, Tensor]:
-        """Choose each cell's flows: the draft's, one keyframe's, a neighbour's, or none at all."""
-        drafted, contrast = guide.flows[:, :, 0], guide.contrast
-        offered = F.pad(guide.flows, (0, 0, 0, 0, 0, 0, 0, 1)).flatten(0, 1)
-        candidates = neighbours(drafted.flatten(0, 1), (3,), offered).unflatten(0, (-1, 2))
-        aligned, *own = (guide.follow(guide.quarter, flows) for flows in guide.flows.unbind(2))
-        centre = guide.quarter.mean((1, 3, 4))[:, None, :, None, None]
-        colours = (aligned - centre) * (2 / contrast[:, None])
-        proposed = torch.stack([each[:, :, 0] - aligned[:, :, 0] for each in own], 2)
-        x = self.read(
-            None,
-            guide.cues,
-            compress(guide.differences(candidates).div_(contrast), 16),
-            distances(candidates[:, 0], drafted[:, 0]),
-            compress(_cells(guide.follow(guide.half[:, :, :1], drafted), contrast), 16),
-            colours.flatten(1, 2),
-            compress(proposed.flatten(1, 2) / contrast, 8),
-            (guide.t * 4 - 2).expand_as(guide.mix),
-            (1 - level).expand_as(guide.mix),
-        )
-        quarter = self.quarter(x)
-        eighth = self.eighth(quarter)
-        keyframes = self.keyframe(stack_channels(colours.flatten(0, 1)))
-        x = self.middle(self.attention(self.sixteenth(eighth), keyframes, guide.t, window))
-        x = self.out_eighth(self.up_eighth(x, eighth))
-        hidden = quarter + self.out_quarter(self.up_quarter(x, quarter))
-        out, prior = self.steer(hidden), constant(_PREFERENCE, x.device).view(1, -1, 1, 1)
-        shift, apart, curve, late, hurry, lean = planar(out[:, _CANDIDATES:]).split(
-            [2, 2, 1, 1, 2, 1], 1
-        )
-        flows = weigh(candidates, out, prior)
-        chord = (flows[:, 1] - flows[:, 0]).detach()
-        slack = 4 * guide.t * (1 - guide.t)
-        together = (shift * 0.25 + (late * chord + hurry * length(chord)) * 0.05) * slack
-        share = torch.stack([-guide.t, 1 - guide.t], 1)
-        flows = flows + (together + curve * guide.bend)[:, None] + apart[:, None] * share * 0.5
-        return Choice(flows, candidates, out, prior), guide.mix + lean * 2, hidden
-
-
-def compose(recipe: Recipe, guide: Guide, noisy: Tensor | None) -> tuple[Tensor, Tensor]:
-    """The luma and the half-size chroma that a recipe makes of the guide's own keyframes."""
-    first, second = guide.read(guide.luma, double(recipe.flows), "bicubic").unbind(1)
-    luma = first.lerp(second, recipe.mix) + recipe.detail
-    if noisy is not None and recipe.keep is not None:
-        luma = luma.lerp(noisy, _twice(recipe.keep))
-    first, second = guide.follow(guide.half[:, :, 1:], recipe.flows).unbind(1)
-    return luma, first.lerp(second, halve(recipe.mix))
-
-
-def drafted_luma(guide: Guide) -> Tensor:
-    """The draft that sampling starts from."""
-    first, second = guide.follow(guide.luma, double(guide.flows[:, :, 0])).unbind(1)
-    return first.lerp(second, resize(guide.mix, size_of(first)).sigmoid())
+        self, given: Condition, t: Tensor, noisy: Noisy | None
+    ) -> tuple[Synthesis, Intermediates]:
+        eighth, quarter, hidden = self.chooser(given, t, noisy)
+        half, hidden, rough = self.refiner(given, t, noisy, quarter, hidden)
+        synthesis, fine = self.detailer(given, t, noisy, half, hidden)
+        return synthesis, Intermediates((eighth, quarter, half), (rough, fine))

@@ -1,52 +1,53 @@
-"""The weights file: the networks' tensors, and the configuration that builds them."""
+"""The weights file: a network's tensors, and the configuration that names and builds it."""
 
 from pathlib import Path
 
 import torch
-from torch import nn
 
 from ...errors import Refusal
-from ...motion.estimator import MotionEstimator
 from ...stored import Format
-from .denoiser import Denoiser
-from .published import Published
+from .network import Network
+from .paper import Published
+from .v1 import NetworkV1
 
 BUNDLED = Path(__file__).with_name("mivid.safetensors")
-WEIGHTS = Format("weights", 1)
+BUNDLED_V1 = Path(__file__).with_name("v1") / "weights.safetensors"
+"""A checkpoint of format 1 holds only the half that it trains. The other half is here."""
+WEIGHTS = Format("weights", 2)
+
+type MotionNetwork = Network | NetworkV1
+type Weights = MotionNetwork | Published
+
+NETWORKS: dict[str, type[Weights]] = {"mivid-2": Network, "bundled": NetworkV1, "paper": Published}
+"""By the names that files know them by."""
 
 
-class Networks(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.motion = MotionEstimator()
-        self.denoiser = Denoiser()
+def name_of(network: Weights) -> str:
+    return next(name for name, kind in NETWORKS.items() if isinstance(network, kind))
 
 
-def load_weights(path: Path = BUNDLED) -> Networks | Published:
-    tensors, config = WEIGHTS.read(path)
+def load_weights(path: Path = BUNDLED) -> Weights:
+    tensors, config, _ = WEIGHTS.read(path)
     try:
         # On the meta device, building a network draws nothing from the caller's random numbers.
         with torch.device("meta"):
-            networks = _KINDS[config.pop("network")](**config)
-        networks.load_state_dict({name: x.float() for name, x in tensors.items()}, assign=True)
+            network = NETWORKS[config.pop("network")](**config)
+        network.load_state_dict({name: x.float() for name, x in tensors.items()}, assign=True)
     except (AssertionError, AttributeError, LookupError, RuntimeError, TypeError):
         raise Refusal(f"{path} is damaged: its tensors do not fit its configuration") from None
-    if not all(x.isfinite().all() for x in tensors.values()):
-        raise Refusal(f"{path} is damaged: some of its values are not numbers")
-    return networks
+    # Format 1 has no checksum. Trained values are small, and garbage nearly never is.
+    if not all(x.float().abs().max() < 1e4 for x in tensors.values()):
+        raise Refusal(f"{path} is damaged: some of its values are huge, or not numbers")
+    return network
 
 
-def load_networks(path: Path = BUNDLED) -> Networks:
-    if isinstance(networks := load_weights(path), Published):
-        raise Refusal(f"{path} was trained with --config paper, and has no motion estimator")
-    return networks
+def load_motion_network(path: Path = BUNDLED) -> MotionNetwork:
+    if isinstance(network := load_weights(path), Published):
+        raise Refusal(f"{path} was trained with --config paper, and follows no motion")
+    return network
 
 
-def save_weights(networks: Networks | Published, path: Path) -> None:
-    config: dict[str, object] = {"network": "bundled"}
-    if isinstance(networks, Published):
-        config = {"network": "paper", "widths": networks.widths}
-    WEIGHTS.write(path, networks.state_dict(), config)
-
-
-_KINDS: dict[str, type[Networks | Published]] = {"bundled": Networks, "paper": Published}
+def save_weights(network: Weights, path: Path, precision: torch.dtype = torch.float32) -> None:
+    sizes = {"widths": network.widths} if isinstance(network, Published) else {}
+    tensors = {name: x.to(precision) for name, x in network.state_dict().items()}
+    WEIGHTS.write(path, tensors, {"network": name_of(network)} | sizes)

@@ -1,0 +1,171 @@
+"""Running the stages on a chunk's frames, each once, and remembering what they gave.
+
+A result depends on the frames alone, never on what is remembered or on what shares its batch.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..analysis import duplicates
+from ..memo import Memo
+from ..models.protocol import MotionModel
+from ..ops.canvas import Canvas, Picture, motion_size
+from ..ops.layout import Layout, Planes
+from ..ops.pairs import mapped
+from ..runtime.eager import Eager, Job
+from .settings import Plan
+from .sources import Chunk, Pair, Source
+from .stages import Encoded, Matched, Scene, Stages
+
+
+class Neighbour(NamedTuple):
+    """A pair whose motion leads into another pair, or out of it."""
+
+    pair: Pair
+    gap: float
+    """Its length, in units of the other's."""
+    may_be_cut: bool
+
+
+type Neighbours = Callable[[Pair], tuple[Neighbour | None, Neighbour | None]]
+
+_stages = lru_cache(16)(Stages)
+"""A runtime knows a stage again only if it belongs to the same object."""
+
+
+class Motion:
+    def __init__(self, model: MotionModel, runtime: Eager, plan: Plan, memory: int) -> None:
+        """Requests may come `memory` source frames apart without any flow being matched twice."""
+        self.runtime, self._model, self._plan = runtime, model, plan
+        self.chunk = Chunk({})
+        """That of the frames being rendered."""
+        batch = self.runtime.batch
+        self._samples = Memo[int, list[Tensor]](6 + 3 * batch)
+        self._encoded = Memo[int, Encoded](min(memory, 48) + 2 * batch)
+        self._matched = Memo[Pair, Matched](memory + 2 * batch)
+        self._scenes = Memo[Pair, Scene](2 * batch)
+        self._changes = Memo[int, float](memory + batch)
+
+    def __getitem__(self, key: int) -> Source:
+        return self.chunk.sources[key]
+
+    def stages(self, *keys: int) -> Stages:
+        """Those for a frame or a pair. Alpha counts only if both have the same kind."""
+        layout, plan = self[keys[0]].layout, self._plan
+        if layout.alpha != self[keys[-1]].layout.alpha:
+            layout = replace(layout, alpha=None)
+        size = self[keys[0]].size
+        canvas = Canvas(layout, motion_size(size, plan.pixels_at(size)))
+        return _stages(self._model, canvas, plan.rounds, plan.finish)
+
+    def samples(self, key: int) -> list[Tensor]:
+        return self._samples.get(key, lambda: self.runtime.upload(self[key].planes))
+
+    def planes(self, *keys: int) -> Planes:
+        """A frame's, or a pair's as a batch of two."""
+        joined = mapped(lambda *each: torch.cat(each), *self._paired_samples(*keys))
+        return self.stages(*keys).canvas.layout.to_planes(joined)
+
+    def protected(self, key: int) -> Tensor | None:
+        if (mask := self[key].protect) is None:
+            return None
+        [plane] = mask.layout.to_planes(self.runtime.upload(mask.planes))
+        return mask.layout.to_rgb(plane)[:, :1].clamp(0, 1)
+
+    def picture(self, key: int) -> Picture:
+        return self.encoded([key])[key].picture
+
+    def change(self, key: int) -> float:
+        """From the frame before. The host reads a chunk's worth at a time."""
+        if key not in self._changes:
+            keys = [k for k in range(key, key + self.runtime.batch) if k in self.chunk.sources]
+            found = self.encoded([key - 1, *keys])
+            scores = [duplicates.change(found[k - 1].picture, found[k].picture) for k in keys]
+            self._changes.update(dict(zip(keys, torch.cat(scores).tolist(), strict=True)))
+        return self._changes[key]
+
+    def encoded(self, keys: Iterable[int]) -> dict[int, Encoded]:
+        def job(key: int) -> Job:
+            return self.stages(key).encode, key, [[self.samples(key)]]
+
+        return self._encoded.get_all(keys, lambda missing: self._run(missing, job))
+
+    def matched(self, pairs: Iterable[Pair]) -> dict[Pair, Matched]:
+        def match(missing: list[Pair]) -> dict[Pair, Matched]:
+            encoded = self.encoded(key for pair in missing for key in pair)
+
+            def job(pair: Pair) -> Job:
+                item = [encoded[key] for key in pair], [self._plan.cut_sensitivity]
+                return self.stages(pair.first).match, pair.first, item
+
+            return self._run(missing, job)
+
+        return self._matched.get_all(pairs, match)
+
+    def scenes(self, pairs: Iterable[Pair], neighbours: Neighbours) -> dict[Pair, Scene]:
+        def build(missing: list[Pair]) -> dict[Pair, Scene]:
+            beside = {pair: neighbours(pair) for pair in missing}
+            every = [*missing, *(n.pair for two in beside.values() for n in two if n)]
+            matched = self.matched(sorted(every))
+            encoded = self.encoded(key for pair in every for key in pair)
+
+            def job(pair: Pair) -> Job:
+                outer = [
+                    _outer(pair, n, end, encoded, matched) for end, n in enumerate(beside[pair])
+                ]
+                own = [encoded[key] for key in pair], [matched[pair].flow], outer
+                frames = self._paired_samples(*pair), [self._around(pair)], self._masks(pair)
+                return self.stages(*pair).pair, pair.first, own + frames
+
+            return self._run(missing, job)
+
+        return self._scenes.get_all(pairs, build)
+
+    def rendered(
+        self, moments: Sequence[tuple[Pair, float]], neighbours: Neighbours
+    ) -> list[tuple[list[Tensor], Tensor]]:
+        """Finished new frames, with the confidence in each."""
+        scenes = self.scenes((pair for pair, _ in moments), neighbours)
+
+        def job(n: int) -> Job:
+            pair, t = moments[n]
+            item = [scenes[pair]], self._paired_samples(*pair), self._masks(pair), [t]
+            return self.stages(*pair).render, n, item
+
+        made = self._run(range(len(moments)), job)
+        return [made[n] for n in range(len(moments))]
+
+    def _paired_samples(self, *keys: int) -> list[list[Tensor]]:
+        layout = self.stages(*keys).canvas.layout
+        return [self.samples(key)[: layout.colours + bool(layout.alpha)] for key in keys]
+
+    def _masks(self, pair: Pair) -> list[Tensor | None]:
+        return [self.protected(key) for key in pair]
+
+    def _around(self, pair: Pair) -> list[tuple[Tensor, float]]:
+        layout: Layout = self[pair.first].layout
+        keys = pair.first - 2, pair.first - 1, pair.second + 1, pair.second + 2
+        there = [key if key in self.chunk.sources else pair.first for key in keys]
+        plane = 0 if layout.packed else layout.brightest
+        return [(self.samples(key)[plane], float(key != pair.first)) for key in there]
+
+    def _run[Key](self, keys: Iterable[Key], job: Callable[[Key], Job]) -> dict[Key, Any]:
+        return self.runtime.run({key: job(key) for key in keys})
+
+
+def _outer(
+    pair: Pair,
+    neighbour: Neighbour | None,
+    end: int,
+    encoded: Mapping[int, Encoded],
+    matched: Mapping[Pair, Matched],
+) -> tuple[Any, ...]:
+    """What lies beyond one end of a pair. With nothing there, the pair itself fills the slots."""
+    other, gap, may_be_cut = neighbour or Neighbour(pair, 0.0, False)
+    outward = mapped(lambda x: x[1 - end : 2 - end], matched[other].flow)
+    return encoded[other[end]].features, outward, gap, matched[other].breaks, float(may_be_cut)

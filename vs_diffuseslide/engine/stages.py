@@ -1,0 +1,123 @@
+"""All the device's work on a chunk, as four stages that a runtime may batch, trace and capture."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..analysis import cuts, damage
+from ..models.protocol import Flow, MotionModel, Neighbours
+from ..ops.canvas import Canvas, Picture
+from ..ops.filters import halve, resize, size_of
+from ..ops.layout import Planes
+from ..ops.pairs import sides
+from ..ops.synthesis import Blend, Synthesis, align, compose
+from .finish import Masks, find_masks, put_back, respect
+
+
+class Encoded(NamedTuple):
+    picture: Picture
+    features: Any
+
+
+class Matched(NamedTuple):
+    flow: Flow
+    breaks: Tensor
+    """1 if the flow cannot follow the picture, as across a cut."""
+
+
+class Scene(NamedTuple):
+    """What all the new frames of a pair share."""
+
+    paths: Any
+    lumas: Tensor
+    """At half the working size."""
+    flow_confidence: Tensor
+    masks: Masks | None
+
+
+class Draft(NamedTuple):
+    planes: Planes
+    restored: Tensor | None
+    """The share of the first source frame that the finish puts back."""
+    confidence: Tensor
+
+
+@dataclass(frozen=True)
+class Stages:
+    """Frames are given as their stored samples."""
+
+    model: MotionModel
+    canvas: Canvas
+    rounds: int
+    finish: bool = True
+
+    def encode(self, samples: list[Tensor]) -> Encoded:
+        picture = self.canvas.picture(self.canvas.layout.to_planes(samples))
+        return Encoded(picture, self.model.encode(picture))
+
+    def match(self, pairs: Encoded, sensitivity: Tensor) -> Matched:
+        flow = self.model.match(pairs.features, self.rounds)
+        return Matched(flow, cuts.breaks(pairs.picture, flow.vectors, sensitivity))
+
+    def pair(
+        self,
+        encoded: Encoded,
+        flow: Flow,
+        outer: tuple[Any, Flow, Tensor, Tensor, Tensor],
+        samples: list[Tensor],
+        around: list[tuple[Tensor, Tensor]],
+        protected: Tensor | None,
+    ) -> Scene:
+        """`outer` is the neighbours, whether each breaks, and whether that could be a cut.
+
+        `around` is the samples that hold the luma of the two frames before each pair and of the two
+        after it, and whether each frame exists.
+        """
+        features, outward, gap, breaks, may_be_cut = outer
+        masks, layout = None, self.canvas.layout
+        if self.finish:
+            lumas = [layout.luma(frame) for frame, _ in around]
+            there = [exists for _, exists in around]
+            exist = torch.cat([*there[:2], *[torch.ones_like(there[0])] * 2, *there[2:]], 1)
+            planes = layout.to_planes(samples)
+            masks = find_masks(planes, layout, lumas, exist, flow.vectors, protected)
+        neighbours = Neighbours(features, outward, gap * (1 - breaks * may_be_cut))
+        paths = self.model.pair(encoded.picture, encoded.features, flow, neighbours)
+        return Scene(paths, halve(encoded.picture.luma), flow.confidence, masks)
+
+    def render(
+        self, scene: Scene, samples: list[Tensor], protected: Tensor | None, t: Tensor
+    ) -> tuple[list[Tensor], Tensor]:
+        """A new frame's samples, and the confidence in it."""
+        pairs = self.canvas.layout.to_planes(samples)
+        draft = self.draft(self.model.synthesize(scene.paths, t), scene, pairs, t)
+        return self.finished(draft, pairs, protected), draft.confidence
+
+    def straight(self, encoded: Encoded) -> Any:  # noqa: ANN401
+        """The paths between any two pictures, with no neighbours to curve them."""
+        flow = self.model.match(encoded.features, self.rounds)
+        alone = Neighbours(encoded.features, flow, flow.confidence[..., :1, :1] * 0)
+        return self.model.pair(encoded.picture, encoded.features, flow, alone)
+
+    def draft(self, synthesis: Synthesis, scene: Scene, pairs: Planes, t: Tensor) -> Draft:
+        layout, masks, restored = self.canvas.layout, scene.masks, None
+        error, lost = damage.assess(scene.lumas, scene.flow_confidence, synthesis)
+        # Where motion was lost, a cross-fade jars less than a torn picture.
+        still = synthesis.still.maximum(resize(lost, size_of(synthesis.still)))
+        blend = Blend.of(synthesis._replace(still=still), size_of(pairs[0]))
+        aligned, grid = align(pairs, synthesis.flows)
+        if masks:
+            luma = layout.brightest
+            blend, restored = respect(masks, blend, pairs[luma], aligned[luma], grid)
+            error = error / masks.area
+        planes = compose(pairs, aligned, blend, synthesis.residual, t, layout)
+        return Draft(planes, restored, damage.confidence(error))
+
+    def finished(self, draft: Draft, pairs: Planes, protected: Tensor | None) -> list[Tensor]:
+        planes, share = draft.planes, draft.restored
+        if share is not None:
+            share = share if protected is None else share.maximum(sides(protected)[0])
+            planes = put_back(planes, pairs, share)
+        return self.canvas.layout.to_samples(planes)

@@ -1,0 +1,1 @@
+"""The pretrained video models, each as `denoise(x, sigma, condition)`."""

@@ -1,0 +1,137 @@
+"""Optical flow at 1/8 size: global matching, then a few rounds of recurrent refinement.
+
+A pyramid loses whatever moves further than its own width. Here every cell is correlated with the
+whole of the other frame.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ...ops.filters import CROSS, SQUARE, blur, enlarge, shifted, size_of, squash
+from ...ops.pairs import swapped
+from ...ops.warp import axis, bilinear_taps, grid, inside, length, warp
+from ..protocol import Flow
+from .encoder import Features
+from .layers import Conv, Head, Level, Residual, rms_norm
+
+_SHARPNESS = 20.0
+"""Turns the cosine between two descriptors into a logit."""
+_DISTANCE_PENALTY = 0.0016
+"""In logits for each squared cell: a match 200 pixels away loses 1."""
+_NEIGHBOURS = (
+    *CROSS,
+    *((3 * x, 3 * y) for x, y in SQUARE if x or y),
+    *((8 * x, 8 * y) for x, y in CROSS[1:]),
+)
+_CANDIDATES = len(_NEIGHBOURS) + 3
+
+
+def match_logits(volume: Tensor, cells: Tensor, scale: float = 1) -> Tensor:
+    """Cosines as (N, H, W, keys) logits, less a penalty, so that the nearer of two equals wins."""
+    (height, width), (rows, columns) = size_of(cells), (n // 2 for n in size_of(cells))
+    xs, ys = grid(cells.new_empty(rows, columns)).view(2, -1) * 2 + 0.5
+    across, down = (
+        (axis(n, cells)[:, None] - keys).square() * (_DISTANCE_PENALTY * scale)
+        for n, keys in ((width, xs), (height, ys))
+    )
+    logits = volume.view(-1, height, width, rows * columns) * (_SHARPNESS * scale)
+    return logits - down[:, None] - across
+
+
+def _look_up(volume: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """The cosine that each cell has with the other frame at (N, candidates, H, W) positions."""
+    (height, width), keys = size_of(x), int(volume.shape[2])
+    starts = torch.arange(height * width, device=x.device).view(height, width) * keys
+    taps = bilinear_taps((x - 0.5) / 2, (y - 0.5) / 2, (height // 2, width // 2))
+    first, *rest = (
+        volume.flatten(1).gather(1, (index + starts).flatten(1)).view_as(x) * weight
+        for index, weight in taps
+    )
+    return sum(rest, first)
+
+
+class Round(nn.Module):
+    """Each cell picks among its neighbours' flows, its best match, the scene's flow and none."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.read = Conv(176, 64, 1)
+        self.body = nn.Sequential(
+            nn.SiLU(), Level(64, 96, Residual(96), Level(96, 128, Residual(128))), Residual(64)
+        )
+        self.head = Head(64, _CANDIDATES + 4)
+
+    def forward(self, state: Flow, match: Tensor, volume: Tensor, features: Tensor) -> Flow:
+        flow, confidence = state.vectors, state.confidence.clamp(-6, 4)
+        weight = (1.5 * confidence).exp()
+        sums = enlarge(blur(F.avg_pool2d(torch.cat([flow * weight, weight], 1), 4), 2), 4)
+        scene = sums[:, :2] / sums[:, 2:]
+        # Each of these is (N, candidates, H, W), for x and then for y.
+        own = flow.split(1, 1)
+        u, v = (
+            torch.cat([*shifted(x, _NEIGHBOURS), best, usual, torch.zeros_like(x)], 1)
+            for x, best, usual in zip(own, match.split(1, 1), scene.split(1, 1), strict=True)
+        )
+        steps = (grid(flow.new_empty(5, 5)) * 2 - 4).view(2, 1, 25, 1, 1)
+        places = (
+            torch.cat([offered, x + steps[n]], 1) + grid(flow)[:, n : n + 1]
+            for n, (offered, x) in enumerate(zip((u, v), own, strict=True))
+        )
+        scores = _look_up(volume, *places)
+
+        moved, here = warp(swapped(features), flow), features.float()
+        correlation = torch.cat([(here * x).mean(1, True) for x in shifted(moved, SQUARE)], 1)
+        distances = ((u - own[0]).square() + (v - own[1]).square() + 1e-6).sqrt().log1p()[:, 1:]
+        motion = squash(flow) / 2, squash(flow - blur(flow), 4), inside(flow)
+        cues = here - moved, scores * 3 - 1.5, distances, correlation * 3 - 1.5, *motion
+        hidden = rms_norm(self.body(self.read(state.hidden, *cues)))
+        logits, step, new_confidence, reliance = self.head(hidden).split([_CANDIDATES, 2, 1, 1], 1)
+        surer = torch.cat(shifted(confidence, _NEIGHBOURS), 1) - confidence
+        prior = scores[:, :_CANDIDATES] * _SHARPNESS * reliance.sigmoid()
+        odds = (logits * 2 + prior + F.pad(surer, (0, 0, 0, 0, 0, 3))).softmax(1)
+        chosen = torch.cat([(odds * x).sum(1, True) for x in (u, v)], 1)
+        return Flow(chosen + step * 0.25, new_confidence, hidden)
+
+
+class Matcher(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.read, self.head = Conv(72, 64), Head(64, 8)
+
+    def forward(self, features: Features) -> tuple[Flow, Tensor]:
+        """Each cell's best match, and the (2N, cells, keys) correlation volume."""
+        queries, keys = features.queries, swapped(features.keys)
+        volume = (queries.flatten(2).transpose(1, 2) @ (keys.flatten(2) / 48)).float()
+        cosines = volume.detach()
+        best = cosines.amax(2, True)
+        # A soft argmax. It is written out, so that the large volume is read as seldom as possible.
+        odds = match_logits(cosines - best, queries, 2).clamp_min(-80).exp()
+        moments = F.pad(grid(keys).view(2, -1) * 2 + 0.5, (0, 0, 0, 1), value=1)
+        sums = torch.cat([odds @ moments.t(), odds.amax(3, True)], 3).permute(0, 3, 1, 2)
+        places, total, peak = sums.contiguous().split([2, 1, 1], 1)
+        match = places / total - grid(queries)
+        roughness = squash(match - blur(match)), length(match - blur(match, 2)).log1p()
+        cues = 4 * peak / total - 3, best.view_as(peak) * 4 - 3, squash(match) / 2, *roughness
+        hidden = rms_norm(F.silu(self.read(features.context, *cues)))
+        return Flow(match, self.head(hidden)[:, :1], hidden), volume
+
+
+class FlowNet(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.matcher, self.round = Matcher(), Round()
+
+    def forward(self, features: Features, rounds: int) -> tuple[list[Flow], Tensor]:
+        """For a batch of pairs: each frame's flow to the other at every round, and the volume."""
+        first, volume = self.matcher(features)
+        flows = [first]
+        for _ in range(rounds):
+            # No gradient passes from one round's flow to the next, and every round is given the
+            # same strides, so that it is compiled once.
+            flow, confidence = (
+                x.detach().clone(memory_format=torch.contiguous_format) for x in flows[-1][:2]
+            )
+            state = Flow(flow, confidence, flows[-1].hidden)
+            flows.append(self.round(state, first.vectors, volume, features.eighth))
+        return flows, volume

@@ -1,0 +1,95 @@
+"""Backward warping, and forward splatting."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from .filters import Size, resize, size_of
+
+
+def axis(length: int, like: Tensor) -> Tensor:
+    return torch.arange(length, device=like.device, dtype=torch.float32)
+
+
+def grid(like: Tensor) -> Tensor:
+    """Each pixel's own x and y, (1, 2, H, W)."""
+    height, width = size_of(like)
+    xs, ys = axis(width, like), axis(height, like)[:, None]
+    return torch.stack([xs.expand(height, width), ys.expand(height, width)])[None]
+
+
+def scaled(flow: Tensor, across: float, down: float) -> Tensor:
+    return flow * torch.where(axis(2, flow) == 0, across, down).view(2, 1, 1)
+
+
+def resize_flow(flow: Tensor, size: Size) -> Tensor:
+    height, width = size_of(flow)
+    return resize(scaled(flow, size[1] / width, size[0] / height), size)
+
+
+def sampling_grid(flow: Tensor, size: Size | None = None) -> Tensor:
+    """Where a flow sends each pixel of a picture of any size: (N, H, W, 2), from -1 to 1."""
+    (rows, columns), (height, width) = size_of(flow), size or size_of(flow)
+    # x and y are interleaved between the two passes of resizing, while there are still few rows.
+    wide = resize(scaled(flow, 2 / columns, 2 / rows), (rows, width))
+    moves = resize(wide.permute(0, 2, 3, 1).reshape(-1, 1, rows, 2 * width), (height, 2 * width))
+    xs, ys = ((axis(n, flow) * 2 + 1) / n - 1 for n in (width, height))
+    is_y = axis(2, flow)
+    moves = moves + (xs[:, None] * (1 - is_y)).flatten() + ys[:, None] * is_y.repeat(width)
+    return moves.view(-1, height, width, 2)
+
+
+def sample(x: Tensor, positions: Tensor, mode: str = "bilinear") -> Tensor:
+    return F.grid_sample(x.float(), positions, mode, "border", align_corners=False)
+
+
+def warp(x: Tensor, flow: Tensor) -> Tensor:
+    """Read `x` where a flow points. The flow may have another size."""
+    return sample(x, sampling_grid(flow, size_of(x)))
+
+
+def inside(flow: Tensor) -> Tensor:
+    """1 where a flow ends in the picture, falling to 0 one pixel outside it."""
+    height, width = size_of(flow)
+    x, y = (grid(flow) + flow).split(1, 1)
+    return (x.minimum(width - 1 - x).minimum(y.minimum(height - 1 - y)) + 1).clamp(0, 1)
+
+
+def length(vectors: Tensor, dim: int = 1) -> Tensor:
+    """Smooth at zero. The dimension is kept."""
+    x, y = vectors.split(1, dim)
+    return (x * x + y * y + 1e-6).sqrt()
+
+
+def bilinear_taps(x: Tensor, y: Tensor, size: Size) -> list[tuple[Tensor, Tensor]]:
+    """The flat index and the weight of the four pixels round each point. Outside, weights are 0."""
+
+    def along(place: Tensor, count: int) -> list[tuple[Tensor, Tensor]]:
+        before = place.detach().floor()
+        ends = (before.clamp(0, count - 1), before), ((before + 1).clamp(0, count - 1), before + 1)
+        return [(safe, (1 - (place - own).abs()) * (safe == own)) for safe, own in ends]
+
+    # Converted first, so that even a position that is not a number gives an index in the picture.
+    return [
+        ((row * size[1] + column).long().clamp(0, size[0] * size[1] - 1), tall * wide)
+        for row, tall in along(y, size[0])
+        for column, wide in along(x, size[1])
+    ]
+
+
+def splat(values: Tensor, flow: Tensor) -> Tensor:
+    """Bilinear forward warping: the sum of all that lands on each pixel."""
+    x, y = (grid(flow) + flow).flatten(2).split(1, 1)
+    taps = bilinear_taps(x, y, size_of(flow))
+    index = torch.cat([index for index, _ in taps], 2)
+    landed = torch.cat([values.flatten(2) * weight for _, weight in taps], 2)
+
+    def summed(terms: Tensor) -> Tensor:
+        zeros = torch.zeros_like(values).flatten(2)
+        return zeros.scatter_add(2, index.expand_as(terms), terms).view_as(values)
+
+    if values.is_cpu or landed.requires_grad:
+        return summed(landed)
+    # A GPU adds in any order. Terms on a fixed grid add exactly, so the order cannot matter.
+    coarse = (landed * 2**4).round() / 2**4
+    return summed(coarse) + summed(((landed - coarse) * 2**20).round() / 2**20)

@@ -1,0 +1,156 @@
+"""On a CPU, each stage is traced once and run by OpenVINO, which fuses what torch runs singly."""
+
+import logging
+import sys
+import warnings
+from collections.abc import Callable
+from functools import cache, lru_cache, reduce
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
+
+from ..errors import cause_of
+from ..ops.filters import size_of
+from ..ops.pairs import leaves, mapped, refilled
+from .eager import Eager, Program, Stage
+
+log = logging.getLogger("vs_diffuseslide")
+
+
+@cache
+def openvino() -> Any:  # noqa: ANN401
+    """The package, or None. Its model converter sends telemetry when imported, so it never is."""
+    converter = "openvino.tools.ovc"
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault(converter, None)
+    try:
+        import_module("openvino.frontend.pytorch.ts_decoder")
+        return import_module("openvino")
+    except ImportError:
+        return None
+    finally:
+        if modules[converter] is None:
+            del modules[converter]
+
+
+class Exported(Eager):
+    def __init__(self) -> None:
+        super().__init__(torch.device("cpu"))
+        self._core = openvino().Core()
+        if "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES") and not __import__(
+            "os"
+        ).environ.get("F32"):
+            self.precision = torch.bfloat16
+
+    def prepare(self, stage: Stage, arguments: list[Any]) -> Program:
+        try:
+            return self._export(stage, arguments)
+        except (RuntimeError, AttributeError, openvino().frontend.OpConversionFailure) as error:
+            raise
+            log.warning("OpenVINO failed, so plain torch runs, more slowly: %s", cause_of(error))
+            return super().prepare(stage, arguments)
+
+    def _export(self, stage: Stage, arguments: list[Any]) -> Program:
+        ov, device, traced = openvino(), self.device, _Flat(stage, mapped(id, arguments))
+        examples = tuple(x.joined(device).clone() for x in leaves(arguments))
+        with warnings.catch_warnings(action="ignore"), _SeparableResize():
+            graph = torch.jit.trace(traced, examples, check_trace=False)
+            decoder = ov.frontend.pytorch.ts_decoder.TorchScriptPythonDecoder(
+                graph, shared_memory=False, skip_freeze=True
+            )
+        frontend = ov.frontend.FrontEndManager().load_by_framework("pytorch")
+        model = frontend.convert(frontend.load(decoder))
+        for parameter, x in zip(model.get_parameters(), examples, strict=True):
+            parameter.set_partial_shape(ov.PartialShape(list(x.shape)))
+            parameter.set_element_type(ov.Type(x.numpy().dtype))
+        model.validate_nodes_and_infer_types()
+        import os
+
+        settings = {
+            "INFERENCE_PRECISION_HINT": os.environ.get("PREC", "f32"),
+            "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+            "ENABLE_CPU_PINNING": False,
+            "PERF_COUNT": bool(os.environ.get("PROF")),
+        }
+        request = self._core.compile_model(model, "CPU", settings).create_infer_request()
+        self.requests = [*getattr(self, "requests", []), request]
+        results = traced.results
+
+        def program(given: list[Any]) -> Any:  # noqa: ANN401
+            arrays = [x.joined(device).contiguous().numpy() for x in leaves(given)]
+            made = mapped(lambda x: torch.empty(x.shape, dtype=x.dtype), results)
+            for n, x in enumerate(leaves(made)):
+                request.set_output_tensor(n, ov.Tensor(x.numpy(), shared_memory=True))
+            request.infer(arrays, share_inputs=True, share_outputs=True)
+            return made
+
+        return program
+
+
+class _Flat(nn.Module):
+    """A stage as a function from tensors to tensors."""
+
+    def __init__(self, stage: Stage, arguments: list[Any]) -> None:
+        super().__init__()
+        self._stage, self._arguments = stage, arguments
+        self.results: Any = None
+        """Their nesting, shapes and types, once it has run."""
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        made = self._stage(*refilled(self._arguments, iter(tensors)))
+        # NumPy has no bfloat16.
+        made = self.results = mapped(lambda x: x.float() if x.dtype == torch.bfloat16 else x, made)
+        return tuple(leaves(made))
+
+
+class _SeparableResize(TorchFunctionMode):
+    """Lowers smooth resizing to gathers. OpenVINO's own is 5 to 70 times slower on few channels."""
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: Any,
+        args: Any = (),
+        kwargs: Any = None,  # noqa: ANN401
+    ) -> Any:  # noqa: ANN401
+        if func is not F.interpolate or kwargs["mode"] not in ("bilinear", "bicubic"):
+            return func(*args, **kwargs or {})
+        [x], (height, width) = args, kwargs["size"]
+        passes = [(3, width), (2, height)]
+        for dim, count in passes[:: 1 if height > size_of(x)[0] else -1]:
+            if count != (own := int(x.shape[dim])):
+                taps = _taps(own, count, kwargs["mode"], kwargs["antialias"])
+                shape = (-1, 1) if dim == 2 else (-1,)
+                terms = [
+                    x.index_select(dim, torch.from_numpy(i)) * torch.from_numpy(w.reshape(shape))
+                    for i, w in taps
+                ]
+                x = reduce(torch.add, terms)
+        return x
+
+
+@lru_cache(64)
+def _taps(before: int, after: int, mode: str, antialias: bool) -> list[tuple[Any, Any]]:
+    """The index and weight of each tap along one axis, read off what torch does to combs."""
+
+    def measure() -> Any:
+        period = min(before, 4 * -(-before // after) + 2)
+        places = torch.arange(before, dtype=torch.float64)
+        combs = (places % period == torch.arange(period)[:, None]).double()
+        both = torch.stack([combs, combs * places])[:, :, None]
+        return F.interpolate(both, (1, after), mode=mode, antialias=antialias)[:, :, 0].numpy()
+
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as untraced:
+        weights, moments = untraced.submit(measure).result()
+    used = abs(weights) > 1e-9
+    indices = np.rint(moments / np.where(used, weights, 1)).astype(np.int64)
+    order = np.argsort(~used, 0, kind="stable")[: used.sum(0).max()]
+    picked = (np.take_along_axis(x, order, 0) for x in (indices, weights.astype(np.float32)))
+    return list(zip(*picked, strict=True))

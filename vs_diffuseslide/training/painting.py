@@ -1,0 +1,115 @@
+"""Drawing layered scenes, and their exact flow.
+
+A layer is a texture under an invertible map: a shift, a turn, a scaling and two wavy shears. Its
+pose is (x, y, angle, x scale, y scale, two wave heights, wave number, two phases). Frames are
+(examples, times, 3, H, W), with luma from 0 to 1 and chroma around 0.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ..ops.filters import Size, size_of
+from ..ops.warp import axis
+from .footage import LARGEST, to_planes
+from .shapes import SIDE
+
+BACKGROUND_UNIT = 256
+"""Texture pixels to one unit of the background's own coordinates."""
+
+
+class Look(NamedTuple):
+    """How one layer of each example is coloured."""
+
+    centre: Tensor
+    """Of its texture, and the texture pixels to one unit of the layer."""
+    reach: Tensor
+    colour: Tensor
+    """What the texture is mixed with, by `contrast`."""
+    contrast: Tensor
+    outline: Tensor
+    edge: Tensor
+    """Frame pixels to one pixel of the shape. Less makes its edge soft."""
+    opacity: Tensor
+
+
+def to_layer(pose: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    px, py, angle, sx, sy, a, b, k, p, q = pose[..., None, None].unbind(-3)
+    x, y, cos, sin = x - px, y - py, angle.cos(), angle.sin()
+    u, v = (cos * x + sin * y) / sx, (cos * y - sin * x) / sy
+    u = u + a * (k * v + p).sin()
+    return u, v + b * (k * u + q).sin()
+
+
+def to_frame(pose: Tensor, u: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+    px, py, angle, sx, sy, a, b, k, p, q = pose[..., None, None].unbind(-3)
+    v = v - b * (k * u + q).sin()
+    u = (u - a * (k * v + p).sin()) * sx
+    v, cos, sin = v * sy, angle.cos(), angle.sin()
+    return px + cos * u - sin * v, py + sin * u + cos * v
+
+
+def _centres(frame: Size, cells: Size, like: Tensor) -> tuple[Tensor, Tensor]:
+    y, x = (
+        (axis(n, like) + 0.5) * (whole / n) - 0.5 for whole, n in zip(frame, cells, strict=True)
+    )
+    return x, y[:, None]
+
+
+def _read(source: Tensor, x: Tensor, y: Tensor, mode: str, padding: str) -> Tensor:
+    """Each example's one picture at (examples, times, H, W) places from -1 to 1."""
+    places = torch.stack([x, y], -1).flatten(1, 2)
+    read = F.grid_sample(source, places, mode, padding, align_corners=False)
+    return read.unflatten(2, (x.shape[1], -1)).transpose(1, 2)
+
+
+def _texture(frames: Tensor, x: Tensor, y: Tensor, mode: str) -> Tensor:
+    x, y = (2 * x + 1) / LARGEST[1] - 1, (2 * y + 1) / LARGEST[0] - 1
+    return _read(torch.cat(to_planes(frames), 1), x, y, mode, "reflection")
+
+
+def _distance(shape: Tensor, u: Tensor, v: Tensor) -> Tensor:
+    outside = (u.abs().maximum(v.abs()) - 1).clamp_min(0)[:, :, None] * SIDE
+    return _read(shape, u, v, "bilinear", "border") - outside
+
+
+def paint_background(textures: Tensor, pose: Tensor, centre: Tensor, size: Size) -> Tensor:
+    """Here each of the times has a texture of its own, so that it may be real footage."""
+    u, v = to_layer(pose, *_centres(size, size, pose))
+    x, y = (centre[:, n, None, None, None] + w * BACKGROUND_UNIT for n, w in enumerate((u, v)))
+    flat = _texture(textures, x.flatten(0, 1)[:, None], y.flatten(0, 1)[:, None], "bicubic")
+    return flat.reshape(*pose.shape[:2], 3, *size)
+
+
+def paint_layer(
+    frames: Tensor, texture: Tensor, shape: Tensor, pose: Tensor, later: Tensor, look: Look
+) -> Tensor:
+    """`later` is the pose as the shutter closes. Three samples along the way make motion blur."""
+    places = _centres(size_of(frames), size_of(frames), pose)
+    (u, v), (u1, v1) = to_layer(pose, *places), to_layer(later, *places)
+    exposure = [(u + n * (u1 - u), v + n * (v1 - v)) for n in (-1, 0, 1)]
+    _, _, colour, contrast, outline, edge, opacity = (x[:, None, :, None, None] for x in look)
+    distances = [_distance(shape, *at) * edge for at in exposure]
+    alpha = sum((distance + 0.5).clamp(0, 1) for distance in distances) / 3
+    (x, y), reach = look.centre[..., None, None].split(1, 1), look.reach[..., None, None]
+    early, late = (
+        _texture(texture, x + u * reach, y + v * reach, "bilinear") for u, v in exposure[::2]
+    )
+    ink = 1 - outline * (2.5 - distances[1]).clamp(0, 1)
+    return frames.lerp(colour.lerp((early + late) / 2, contrast) * ink, alpha * opacity)
+
+
+def move_layer(
+    flows: Tensor, frame: Size, shape: Tensor, source: Tensor, target: Tensor, margin: Tensor
+) -> Tensor:
+    """Paint a layer's motion between two poses on (examples, 2, 2, H, W) flows, in their cells.
+
+    It covers the cells that lie within `margin` of its outline.
+    """
+    (height, width), (x, y) = size_of(flows), _centres(frame, size_of(flows), flows)
+    u, v = to_layer(source, x, y)
+    x1, y1 = to_frame(target, u, v)
+    own = torch.stack([(x1 - x) * (width / frame[1]), (y1 - y) * (height / frame[0])], 2)
+    return torch.where(_distance(shape, u, v) > -margin.view(-1, 1, 1, 1, 1), own, flows)
