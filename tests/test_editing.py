@@ -95,8 +95,8 @@ def test_repair(model):
 
 
 def test_a_thousand_repairs_load_the_model_once(monkeypatch):
-    loads, load = [], loading.load_weights
-    monkeypatch.setattr(loading, "load_weights", lambda path: (loads.append(1), load(path))[1])
+    loads, load = [], loading._tuned
+    monkeypatch.setattr(loading, "_tuned", lambda *given: (loads.append(1), load(*given))[1])
     source = drawn(lambda x, y, n: texture(x + 4 * (n % 50), y) * (n % 100 != 7), 100_000)
     out = repair(source, range(7, 100_000, 100))
     assert_travel(out[7] + out[99_907], [28, 28])
@@ -206,7 +206,7 @@ def test_a_draft_clip_keeps_what_neither_keyframe_has(model):
     ],
 )
 def test_refusals_come_before_weights_load(monkeypatch, call, cause):
-    monkeypatch.setattr(loading, "load_weights", lambda *_: pytest.fail("weights were loaded"))
+    monkeypatch.setattr(loading, "_bundled", lambda *_: pytest.fail("weights were loaded"))
     with pytest.raises(vs.Error, match=cause):
         call(pan(4, 4))
 

@@ -39,7 +39,7 @@ from vs_diffuseslide.models.mivid.network import Network
     ],
 )
 def test_bad_arguments_are_refused_before_weights_load(monkeypatch, arguments, cause):
-    monkeypatch.setattr(loading, "load_weights", lambda *_: pytest.fail("weights were loaded"))
+    monkeypatch.setattr(loading, "_bundled", lambda *_: pytest.fail("weights were loaded"))
     with pytest.raises(vs.Error, match=f"^interpolate: .*{cause}") as refused:
         interpolate(pan(4, 4), **arguments)
     assert "\n" not in str(refused.value)

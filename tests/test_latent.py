@@ -98,7 +98,7 @@ def test_the_model_sees_true_colours(matrix, full):
     colour = vs.core.std.BlankClip(None, 8, 8, vs.RGBS, 1, color=[0.8, 0.3, 0.1])
     frame = colour.resize.Point(format=vs.YUV444P12, matrix=matrix, range=full).get_frame(0)
     key = to_source(frame)
-    stacked = key.layout.to_unit(torch.from_numpy(np.stack(key.planes)))[None]
+    stacked = torch.cat(key.layout.to_planes([torch.tensor(x)[None] for x in key.planes]), 1)
     rgb = key.layout.to_rgb(stacked)
     assert rgb[0, :, 0, 0].tolist() == pytest.approx([0.8, 0.3, 0.1], abs=0.001)
     assert torch.allclose(key.layout.from_rgb(rgb), stacked, atol=1e-6)

@@ -7,13 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .engine.frames import interpolate_frames
     from .engine.settings import Settings
     from .filters.animation import animate
     from .filters.interpolation import find_cuts, interpolate, repair, retime
 
-__all__ = ["Settings", "animate", "find_cuts", "interpolate", "repair", "retime"]
+__all__ = ["Settings", "animate", "find_cuts", "interpolate", "interpolate_frames", "repair", "retime"]
 
-_HOMES = {"Settings": ".engine.settings", "animate": ".filters.animation"}
+_HOMES = {"Settings": ".engine.settings", "animate": ".filters.animation", "interpolate_frames": ".engine.frames"}
 
 
 def __getattr__(name: str) -> object:

@@ -1,45 +1,53 @@
 """The engine on a GPU. Run it with `python -m unittest discover tests/gpu`.
 
-It needs only torch, NumPy and safetensors.
-Without a GPU, the same checks of the picture run on the CPU in half precision.
+It needs only torch, NumPy, Pillow and safetensors. Graphs are captured but not compiled, except in
+one test. Without a GPU, the checks of the picture run on the CPU, in half precision and in batches.
 """
 
 import gc
 import unittest
-from contextlib import ExitStack
 from random import Random
 from unittest import mock
 
 import numpy as np
 import torch
 
-from vs_diffuseslide import kernels
-from vs_diffuseslide.engine.keyframes import Chunk, Keyframe
+from vs_diffuseslide import Settings, interpolate_frames
+from vs_diffuseslide.engine import loading
 from vs_diffuseslide.engine.renderer import Renderer
 from vs_diffuseslide.engine.settings import Options
+from vs_diffuseslide.engine.sources import Chunk, Source
+from vs_diffuseslide.models.mivid.weights import BUNDLED_V1
 from vs_diffuseslide.ops.layout import Layout
-from vs_diffuseslide.motion import layers
+from vs_diffuseslide.runtime.captured import Captured
+from vs_diffuseslide.runtime.eager import Eager
 from vs_diffuseslide.timeline import Timeline
 
 GPU = torch.accelerator.current_accelerator(check_available=True)
+CUDA = GPU is not None and GPU.type == "cuda"
+CUT = 6
 
 
 def picture(size, time):
+    """A pan, and from `CUT` on another shot."""
     y, x = np.mgrid[: size[0], : size[1]].astype(np.float32)
     x += 2 * time
+    if time >= CUT:
+        return 90 + 70 * np.sin(y / 3 + 4 * np.sin(x / 17 + y / 29)) * np.cos(x / 13)
     return 128 + 50 * np.sin(x / 5 + np.sin(x / 23)) * np.cos(y / 7) + 40 * np.sin(x / 31 + y / 11)
 
 
-def render(device, size, frames, keys=4, bits=8, preset="standard"):
-    """Some output frames of a pan at 2x, on the scale of 8 bits."""
+def render(device, size, frames, keys=4, bits=8, factor=2, **options):
+    """Some output frames, on the scale of 8 bits. One that is a source frame's copy is its key."""
     scale, kind = 2 ** (bits - 8), np.uint8 if bits == 8 else np.uint16
-    options = Options(device=str(device), preset=preset)
-    renderer, made = Renderer(Timeline.plan(keys, None, factor=2), options), {}
+    timeline = Timeline.plan(keys, None, factor=factor)
+    renderer, made = Renderer(timeline, Options(device=str(device), **options)), {}
     for n in frames:
         near = [key for key in renderer.keys(n) if 0 <= key < keys]
         planes = {key: (picture(size, key) * scale).round().astype(kind) for key in near}
-        chunk = Chunk({key: Keyframe([planes[key]], Layout("grey", bits)) for key in near})
-        made[n] = renderer.render(n, chunk).planes[0] / scale
+        chunk = Chunk({key: Source([planes[key]], Layout("grey", bits)) for key in near})
+        frame = renderer.render(n, chunk)
+        made[n] = frame.planes[0].numpy() / scale if frame.planes else frame.key
     return made
 
 
@@ -47,53 +55,110 @@ def psnr(a, b):
     return 10 * np.log10(255**2 / max(np.mean((a - b) ** 2), 1e-9))
 
 
+def running(runtime):
+    return mock.patch.object(loading, "_tuned", lambda given, _: loading._placed(given, runtime()))
+
+
+def reference(*arguments, **options):
+    with running(lambda: Eager(torch.device("cpu"))):
+        return render("cpu", *arguments, **options)
+
+
 class Pictures:
     def setUp(self):
-        self.enterContext(mock.patch.object(kernels, "suit", lambda *_: False))
-
-    def on_trial(self, *arguments, **keywords):
-        with ExitStack() as patches:
-            if self.device == "cpu":
-                patches.enter_context(mock.patch.object(layers, "HALF_PRECISION", {"cpu"}))
-            return render(self.device, *arguments, **keywords)
+        self.enterContext(running(self.runtime))
 
     def test_it_agrees_with_the_cpu_in_full_precision(self):
-        for options in ({}, {"bits": 10, "preset": "fast"}):
-            full = render("cpu", (112, 192), [1], keys=2, **options)
-            half = self.on_trial((112, 192), [1], keys=2, **options)
-            self.assertGreater(psnr(full[1], half[1]), 50)
+        for options in ({}, {"bits": 16, "preset": "fast"}):
+            full = reference((128, 192), [3], **options)
+            self.assertGreater(psnr(full[3], render(self.device, (128, 192), [3], **options)[3]), 50)
 
-    def test_coordinates_past_2048_are_as_exact_as_the_rest(self):
-        size = (32, 2560)
-        made, true = self.on_trial(size, [1], keys=2)[1], picture(size, 0.5)
-        self.assertGreater(psnr(made, render("cpu", size, [1], keys=2)[1]), 50)
-        left, right = (psnr(made[:, part], true[:, part]) for part in np.s_[8:2048, 2048:-8])
-        self.assertGreater(right, left - 0.5)
+    def test_frames_repeat_exactly_in_any_order_and_stop_at_a_cut(self):
+        frames, options = list(range(23)), {"keys": 9, "factor": "5/2"}
+        first = render(self.device, (128, 160), frames, **options)
+        again = render(self.device, (128, 160), Random(0).sample(frames, 23), **options)
+        for n in frames:
+            np.testing.assert_array_equal(first[n], again[n])
+        self.assertEqual([first[n] for n in (13, 14, 15)], [5, 5, 6])
+        self.assertGreater(psnr(first[17][:, 8:-8], picture((128, 160), 6.8)[:, 8:-8]), 36)
 
 
 class HalfPrecisionOnTheCpu(Pictures, unittest.TestCase):
     device = "cpu"
 
+    def runtime(self):
+        runtime = Eager(torch.device("cpu"))
+        runtime.batch, runtime.precision = 4, torch.float16
+        return runtime
+
 
 @unittest.skipUnless(GPU, "needs a GPU")
 class OnTheGpu(Pictures, unittest.TestCase):
-    device = GPU
+    device, compiles = GPU, False
 
-    def test_frames_repeat_exactly_in_any_order(self):
-        frames = list(range(1, 14, 2))
-        first = render(GPU, (360, 640), frames, keys=8)
-        again = render(GPU, (360, 640), Random(0).sample(frames, len(frames)), keys=8)
+    def runtime(self):
+        runtime = loading.choose_runtime(loading.choose_device(None))
+        runtime.compiles = self.compiles
+        return runtime
+
+    def test_coordinates_past_2048_are_as_exact_as_the_rest(self):
+        size = (64, 2560)
+        made, true = render(GPU, size, [1], keys=2)[1], picture(size, 0.5)
+        self.assertGreater(psnr(made, reference(size, [1], keys=2)[1]), 50)
+        left, right = (psnr(made[:, part], true[:, part]) for part in np.s_[8:2048, 2048:-8])
+        self.assertGreater(right, left - 0.5)
+
+    def test_the_other_ways_to_make_a_frame_agree_with_the_cpu(self):
+        for n, options in (
+            (11, {"cuts": "extend"}),
+            (11, {"cuts": "blend"}),
+            (3, {"duplicates": "retime"}),
+            (3, {"settings": Settings(steps=2)}),
+            (3, {"weights": BUNDLED_V1}),
+        ):
+            with self.subTest(**options):
+                own = render(GPU, (128, 192), [n], keys=8, **options)[n]
+                self.assertGreater(psnr(own, reference((128, 192), [n], keys=8, **options)[n]), 50)
+
+    def test_tensors_stay_on_their_device(self):
+        frames = [torch.tensor(picture((128, 192), n) / 255)[..., None] for n in range(5)]
+        there = list(interpolate_frames(x.to(GPU) for x in frames))
+        self.assertEqual({x.device.type for x in there}, {GPU.type})
+        self.assertTrue(torch.stack(there).cpu().equal(torch.stack([*interpolate_frames(frames)])))
+
+    @unittest.skipUnless(CUDA, "needs CUDA")
+    def test_graphs_are_captured_and_a_failure_to_is_said(self):
+        with self.assertLogs("vs_diffuseslide") as said:
+            captured = render(GPU, (128, 192), [3])[3]
+        self.assertEqual(len(said.output), 1, said.output)
+        failing = mock.patch.object(Captured, "_capture", side_effect=RuntimeError("no graphs"))
+        with failing, self.assertLogs("vs_diffuseslide") as said:
+            self.assertGreater(psnr(render(GPU, (128, 192), [3])[3], captured), 60)
+        self.assertIn("no graphs", said.output[-1])
+
+    @unittest.skipUnless(CUDA, "needs CUDA")
+    def test_memory_is_bounded(self):
+        def peak(size, keys):
+            gc.collect()
+            torch.cuda.reset_peak_memory_stats()
+            frames = [picture(size, n).astype(np.uint8) for n in range(3)]
+            for _ in interpolate_frames(frames[n % 3] for n in range(keys)):
+                pass
+            return torch.cuda.max_memory_allocated()
+
+        short, long = (peak((144, 256), keys) for keys in (80, 400))
+        self.assertLess(long, 1.05 * short)
+        self.assertLess(peak((2160, 3840), 12), 6e9)
+
+
+@unittest.skipUnless(CUDA, "needs CUDA")
+class Compiled(unittest.TestCase):
+    def test_it_repeats_exactly_and_agrees_with_the_cpu(self):
+        frames = [1, 3, 9, 13]
+        with self.assertLogs("vs_diffuseslide") as said:
+            first, again = (render(GPU, (128, 192), own, keys=9) for own in (frames, frames[::-1]))
+        self.assertNotIn("failed", "".join(said.output))
+        full = reference((128, 192), frames, keys=9)
         for n in frames:
             np.testing.assert_array_equal(first[n], again[n])
-
-    def peak_memory(self, size, keys):
-        gc.collect()
-        torch.accelerator.reset_peak_memory_stats()
-        render(GPU, size, range(1, 2 * keys - 2, 2), keys=keys)
-        return torch.accelerator.max_memory_allocated()
-
-    @unittest.skipUnless(GPU and GPU.type == "cuda", "needs CUDA's memory statistics")
-    def test_memory_is_bounded(self):
-        short, long = (self.peak_memory((144, 256), keys) for keys in (16, 160))
-        self.assertLess(long, 1.05 * short)
-        self.assertLess(self.peak_memory((2160, 3840), 12), 8e9)
+            self.assertGreater(psnr(first[n], full[n]), 50)

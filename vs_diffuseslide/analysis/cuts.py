@@ -10,18 +10,19 @@ from ..ops.warp import length, resize_flow, warp
 
 _CELLS = 4000
 """Evidence is gathered at about 84x48, where grain and small errors in the flow vanish."""
-_LIMITS = ((0.11, 1.0), (0.07, 0.45))
-"""The most detail followed and the least change left: for unlike shots, and for similar ones."""
+_LEAST_CHANGE, _UNLIKE = 0.45, 1.0
+"""Relative to contrast. Grain on a plain picture cannot be followed either, but changes less."""
+_OVERLAID = 0.25
+"""The most of the detail that captions and logos, which last through a cut, are taken to hold."""
 
 
-def breaks(pictures: Picture, flows: Tensor, sensitivity: Tensor) -> Tensor:
-    """(N, 1, 1, 1): 1 where flow follows almost no detail, and the pictures really differ."""
-    followed, unexplained = evidence(pictures, flows)
-    unlike, similar = (
-        (followed < most * sensitivity) & (unexplained * sensitivity > least)
-        for most, least in _LIMITS
-    )
-    return (unlike | similar).float()
+def breaks(pictures: Picture, flows: Tensor, chance: float, sensitivity: Tensor) -> Tensor:
+    """(N, 1, 1, 1): 1 where flow follows no more than it would by `chance`, and much changes."""
+    moving, resting, unexplained = evidence(pictures, flows)
+    change = unexplained * sensitivity
+    allowed = (change > _UNLIKE).float() * _OVERLAID
+    followed = moving + (resting - allowed).clamp_min(0)
+    return ((followed < chance * sensitivity) & (change > _LEAST_CHANGE)).float()
 
 
 def _mean(x: Tensor) -> Tensor:
@@ -29,8 +30,8 @@ def _mean(x: Tensor) -> Tensor:
     return torch.add(*sides(x.mean((1, 2, 3), True))) / 2
 
 
-def evidence(pictures: Picture, flows: Tensor) -> tuple[Tensor, Tensor]:
-    """The share of detail that the flows follow, and the change they leave, relative to contrast."""
+def evidence(pictures: Picture, flows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The shares of detail that the flows follow, moving and at rest, and the change they leave."""
     size = fit(size_of(pictures.luma), _CELLS, multiple=2)
     picture, flow = resize(pictures.at_half(), size), resize_flow(flows, size)
     luma = picture[:, :1]
@@ -47,7 +48,8 @@ def evidence(pictures: Picture, flows: Tensor) -> tuple[Tensor, Tensor]:
     consistent = length(flow + back) < 1 + 0.05 * length(flow)
     weight = energy.clamp_min(0).sqrt()
     weight = (weight.minimum(weight.mean((2, 3), True)) + 1e-6) * (live + 0.02)
-    followed = _mean(((correlation > 0.7) & consistent).float() * weight) / _mean(weight)
+    followed = ((correlation > 0.7) & consistent).float() * weight / twice(_mean(weight))
+    resting = _mean(followed * (length(flow) < 0.4).float())
 
     first, second = sides(picture[..., ::2, ::2].flatten(2).sort(2).values[..., None])
     palette = (first - second).abs().mean((1, 2, 3), True) * 3
@@ -57,7 +59,7 @@ def evidence(pictures: Picture, flows: Tensor) -> tuple[Tensor, Tensor]:
     area = _mean(framed).clamp_min(0.3)
     mean = (luma * framed).mean((2, 3), True) / twice(area)
     contrast = (_mean(((luma - mean) * framed).square()) / area).sqrt()
-    return followed, (palette + residue) / area / (contrast + 0.02)
+    return _mean(followed) - resting, resting, (palette + residue) / area / (contrast + 0.02)
 
 
 def is_whip(first: Picture, second: Picture) -> bool:

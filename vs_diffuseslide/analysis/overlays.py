@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..ops.filters import blur, resize, shifted, size_of
+from ..ops.filters import CROSS, blur, resize, shifted, size_of
 from ..ops.pairs import paired, swapped
-from ..ops.warp import axis
+from ..ops.warp import axis, scaled, warp
 
 _STEADY = 2.5 / 255
 """The coding noise that a fixed pixel may have."""
@@ -19,11 +19,14 @@ _CELLS = 120
 """Evidence is pooled in about this many rows of cells."""
 
 
-def find_overlays(lumas: Sequence[Tensor], exist: Tensor, flows: Tensor) -> Tensor:
+def find_overlays(
+    lumas: Sequence[Tensor], exist: Tensor, inside: Tensor, small: Tensor, flows: Tensor
+) -> Tensor:
     """The (2N, 1, H, W) masks of the middle two of six consecutive frames, of which some `exist`.
 
     An overlay has strong edges that stay put for three frames, though the picture's motion says
     that they should not. The frames may lie to one side, so a subtitle is found as it comes or goes.
+    Only edges `inside` count. `small` is the two frames' luma at the size that `flows` were found at.
     """
     steady = [(a - b).abs() < _STEADY for a, b in pairwise(lumas)]
     runs = []
@@ -39,21 +42,36 @@ def find_overlays(lumas: Sequence[Tensor], exist: Tensor, flows: Tensor) -> Tens
     cell, reach = max(4, min(height, width) // _CELLS), 2 + min(height, width) // 720
     around = shifted(own, [(-reach, 0), (reach, 0), (0, -reach), (0, reach)])
     edges = fixed & (reduce(torch.maximum, [(own - x).abs() for x in around]) > 2 * _EDGE)
-    x, y = (
-        _median(each) * scale / n
-        for each, scale, n in zip(
-            flows.split(1, 1), (width, height), size_of(flows)[::-1], strict=True
-        )
-    )
-    seeds = edges & ((own - _panned(swapped(own), x, y)).abs() > 2 * _EDGE)
+    x, y = scaled(_median(flows), width / int(flows.shape[3]), height / int(flows.shape[2])).split(1, 1)
+    pans = inside & (x.abs().maximum(y.abs()) >= 1)
+    seeds = edges & pans & ((own - _panned(swapped(own), x, y)).abs() > 2 * _EDGE)
     density = blur(F.avg_pool2d(seeds.float(), cell), 1)
-    zone = F.max_pool2d((density > 0.1).float(), 9, 1, 4)
+    votes = density * (1 - 5 * resize(_followed(small, flows), size_of(density)))
+    zone = F.max_pool2d(((density > 0.1) & (blur(votes, 3) > 0.005)).float(), 9, 1, 4)
     return (fixed & (resize(zone, (height, width)) > 0.5)).byte()
 
 
+def _followed(lumas: Tensor, flows: Tensor) -> Tensor:
+    """1 in the cells whose change is explained by their flows, or else by a sub-pixel shift.
+
+    A subject that the camera tracks keeps many pixels steady, and so does a rail along its length.
+    """
+    cell, other = int(lumas.shape[2]) // int(flows.shape[2]), swapped(lumas)
+    change, (_, left, right, up, down) = other - lumas, shifted(other + lumas, CROSS)
+
+    def mean(x: Tensor) -> Tensor:
+        return blur(F.avg_pool2d(x, cell))
+
+    residue = mean((warp(other, flows) - lumas).abs())
+    warps = (residue < 0.6 * mean(change.abs()) - 0.002) & (residue < 0.04)
+    # The share of the change that a Lucas-Kanade step along each axis accounts for.
+    x, y = (mean(g * change).square() / (mean(g * g) + 1e-4) for g in (right - left, down - up))
+    return (warps | (x + y > 0.3 * mean(change * change) + 1e-6)).float()
+
+
 def _median(x: Tensor) -> Tensor:
-    ordered = x[..., ::3, ::3].flatten(1).sort(1).values
-    return ordered[:, int(ordered.shape[1]) // 2].view(-1, 1, 1, 1)
+    ordered = x[..., ::3, ::3].flatten(2).sort(2).values
+    return ordered[:, :, int(ordered.shape[2]) // 2, None, None]
 
 
 def _panned(x: Tensor, across: Tensor, down: Tensor) -> Tensor:

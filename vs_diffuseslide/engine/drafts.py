@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..analysis import damage
 from ..ops.filters import blur, halve, ramp, resize, size_of
 from ..ops.layout import Planes
 from ..ops.pairs import mapped, sides, twice
@@ -66,12 +67,11 @@ class Drafts:
         # The flow is known where each thing starts, and is wanted where it arrives.
         flow = warp(back, warp(back, back))
         planes, stages = motion.planes(*before), motion.stages(*before)
-        sure = stages.draft(last._replace(mask=last.mask * 0 + 0.5), scene, planes, self.time(0.5))
         onward = Synthesis(twice(flow), last.mask * 0 + 1, last.still * 0)
         masks = scene.masks and scene.masks._replace(labels=twice(sides(scene.masks.labels)[1]))
         alone = [twice(sides(plane)[1]) for plane in planes]
         made = stages.draft(onward, scene._replace(masks=masks), alone, self.time(0))
-        return made._replace(confidence=sure.confidence)
+        return made._replace(confidence=damage.confidence(scene.lumas, last._replace(mask=last.mask * 0 + 0.5)))
 
     def given(self, n: int, draft: Draft) -> Planes:
         """The user's draft of output frame `n`. If it has no alpha, that is our own draft's."""

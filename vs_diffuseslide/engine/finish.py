@@ -25,7 +25,7 @@ class Masks(NamedTuple):
     """Of a batch of pairs, at the frame's size."""
 
     labels: Tensor
-    """For each frame: 1 where the pair differs, plus 2 where a bar or overlay covers the scene."""
+    """For each frame: 1 where the pair differs, plus 2 where an overlay covers the scene."""
     same: Tensor
     held: Tensor
     """Where the first frame's overlay is shown."""
@@ -33,8 +33,14 @@ class Masks(NamedTuple):
     """Bars, and the rims of overlays that both frames have."""
     switching: Tensor
     """Round the second frame's overlays, where a cross-fade could show them early."""
-    area: Tensor
-    """(N, 1, 1, 1): the share of the frame that lies inside the bars."""
+    insets: Tensor
+    """(N, 4): the shares of the frame that bars take at its left, right, top and bottom."""
+
+    @property
+    def area(self) -> Tensor:
+        """The share that lies inside the bars."""
+        left, right, top, bottom = self.insets[..., None, None].split(1, 1)
+        return (1 - left - right) * (1 - top - bottom)
 
 
 def find_masks(
@@ -42,6 +48,7 @@ def find_masks(
     layout: Layout,
     outer_lumas: Sequence[Tensor],
     exist: Tensor,
+    small: Tensor,
     flows: Tensor,
     protected: Tensor | None,
 ) -> Masks:
@@ -50,28 +57,29 @@ def find_masks(
     insets = letterbox.find_insets(pairs, layout)
     bars = letterbox.bars(insets, luma)
     lumas = [*outer_lumas[:2], *sides(luma), *outer_lumas[2:]]
-    overlays = find_overlays(lumas, exist, flows) * twice(1 - bars)
+    # A bar's edge stays put too, but is no overlay.
+    inside = twice(letterbox.bars(insets + 8 * (insets > 0), luma) == 0)
+    overlays = find_overlays(lumas, exist, inside, small, flows) * twice(1 - bars)
     if protected is not None:
         overlays = overlays.maximum((protected > 0.99).byte())
     rims = dilate(overlays, 1)
     covered = dilate(rims, _FRINGE - 1)
     (first, second), (first_rim, second_rim) = sides(overlays), sides(rims)
     height, width = size_of(luma)
-    left, right, top, bottom = insets[:, :, None, None].split(1, 1)
     return Masks(
-        twice(changed) + 2 * covered.maximum(twice(bars)),
+        twice(changed) + 2 * covered,
         stillness.same_regions(changed),
         first.maximum(first_rim * (1 - second_rim).maximum(second)),
         first_rim.maximum(bars),
         sides(covered)[1] * (1 - bars),
-        (1 - (left + right) / width) * (1 - (top + bottom) / height),
+        torch.cat([insets[:, :2] / width, insets[:, 2:] / height], 1),
     )
 
 
 def respect(
     masks: Masks, blend: Blend, luma: Tensor, aligned: Tensor, grid: Tensor
 ) -> tuple[Blend, Tensor]:
-    """A blend that reads no bar or overlay along the motion, and where the first frame goes back."""
+    """A blend that reads no overlay along the motion, and where the first frame goes back."""
     labels = sample(masks.labels, grid, "nearest")
     first, second = sides(labels >= 2)
     either, faded, switching = first | second, masks.faded > 0, masks.switching > 0

@@ -11,7 +11,7 @@ from ..models.protocol import Flow, MotionModel, Neighbours
 from ..ops.canvas import Canvas, Picture
 from ..ops.filters import halve, resize, size_of
 from ..ops.layout import Planes
-from ..ops.pairs import sides
+from ..ops.pairs import sides, twice
 from ..ops.synthesis import Blend, Synthesis, align, compose
 from .finish import Masks, find_masks, put_back, respect
 
@@ -33,7 +33,7 @@ class Scene(NamedTuple):
     paths: Any
     lumas: Tensor
     """At half the working size."""
-    flow_confidence: Tensor
+    lost: Tensor
     masks: Masks | None
 
 
@@ -59,7 +59,8 @@ class Stages:
 
     def match(self, pairs: Encoded, sensitivity: Tensor) -> Matched:
         flow = self.model.match(pairs.features, self.rounds)
-        return Matched(flow, cuts.breaks(pairs.picture, flow.vectors, sensitivity))
+        chance = self.model.chance_matches
+        return Matched(flow, cuts.breaks(pairs.picture, flow.vectors, chance, sensitivity))
 
     def pair(
         self,
@@ -76,16 +77,16 @@ class Stages:
         after it, and whether each frame exists.
         """
         features, outward, gap, breaks, may_be_cut = outer
-        masks, layout = None, self.canvas.layout
+        masks, layout, small = None, self.canvas.layout, halve(encoded.picture.luma)
         if self.finish:
             lumas = [layout.luma(frame) for frame, _ in around]
             there = [exists for _, exists in around]
             exist = torch.cat([*there[:2], *[torch.ones_like(there[0])] * 2, *there[2:]], 1)
             planes = layout.to_planes(samples)
-            masks = find_masks(planes, layout, lumas, exist, flow.vectors, protected)
+            masks = find_masks(planes, layout, lumas, exist, small, flow.vectors, protected)
         neighbours = Neighbours(features, outward, gap * (1 - breaks * may_be_cut))
         paths = self.model.pair(encoded.picture, encoded.features, flow, neighbours)
-        return Scene(paths, halve(encoded.picture.luma), flow.confidence, masks)
+        return Scene(paths, small, damage.lost_regions(small, flow.confidence), masks)
 
     def render(
         self, scene: Scene, samples: list[Tensor], protected: Tensor | None, t: Tensor
@@ -103,17 +104,16 @@ class Stages:
 
     def draft(self, synthesis: Synthesis, scene: Scene, pairs: Planes, t: Tensor) -> Draft:
         layout, masks, restored = self.canvas.layout, scene.masks, None
-        error, lost = damage.assess(scene.lumas, scene.flow_confidence, synthesis)
         # Where motion was lost, a cross-fade jars less than a torn picture.
-        still = synthesis.still.maximum(resize(lost, size_of(synthesis.still)))
+        still = synthesis.still.maximum(resize(scene.lost, size_of(synthesis.still)))
         blend = Blend.of(synthesis._replace(still=still), size_of(pairs[0]))
-        aligned, grid = align(pairs, synthesis.flows)
+        aligned, grid = align(pairs, synthesis.flows, masks and twice(masks.insets))
         if masks:
             luma = layout.brightest
             blend, restored = respect(masks, blend, pairs[luma], aligned[luma], grid)
-            error = error / masks.area
         planes = compose(pairs, aligned, blend, synthesis.residual, t, layout)
-        return Draft(planes, restored, damage.confidence(error))
+        area = masks.area if masks else 1.0
+        return Draft(planes, restored, damage.confidence(scene.lumas, synthesis, area))
 
     def finished(self, draft: Draft, pairs: Planes, protected: Tensor | None) -> list[Tensor]:
         planes, share = draft.planes, draft.restored

@@ -45,6 +45,10 @@ class MotionModel(Protocol):
     def static(self) -> bool:
         """Whether a runtime may batch and trace its stages. If not, they run as plain torch."""
 
+    @property
+    def chance_matches(self) -> float:
+        """The most of their detail that its flows follow between unrelated pictures."""
+
     def sigmas(self, steps: int) -> list[float]:
         """The noise levels for so many steps of the sampler, down to 0."""
 

@@ -49,7 +49,7 @@ class Layout:
         return 0.0 if self.bits is None else 2 ** (self.bits - 1) / self.peak
 
     def to_planes(self, samples: Sequence[Tensor]) -> Planes:
-        """From batches of samples as they are stored."""
+        """From batches of samples. Those of 16 bits are viewed as signed, which every runtime has."""
         planes = samples[0].unbind(3) if self.packed else samples
         return [own._to_unit(x[:, None]) for own, x in zip(self._each, planes, strict=False)]
 
@@ -69,13 +69,15 @@ class Layout:
         x = samples.float()
         if self.bits is None:
             return torch.where(x.isnan(), 0, x).clamp(-_LARGEST, _LARGEST)
-        return x * (1 / self.peak)
+        return (torch.where(x < 0, x + 2**16, x) if self.bits == 16 else x) * (1 / self.peak)
 
     def _from_unit(self, x: Tensor) -> Tensor:
         if self.bits is None:
             return x
         whole = (x * self.peak).round().clamp(0, self.peak)
-        return whole.to(torch.uint8 if self.bits == 8 else torch.uint16)
+        if self.bits == 8:
+            return whole.to(torch.uint8)
+        return torch.where(whole < 2**15, whole, whole - 2**16).to(torch.int16)
 
     def to_rgb(self, colours: Tensor) -> Tensor:
         """The colour planes, stacked at one size, as RGB with black at 0 and white at 1."""

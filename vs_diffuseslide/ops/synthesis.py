@@ -38,10 +38,13 @@ class Blend(NamedTuple):
         return Blend(resize(synthesis.mask, size), resize(synthesis.still, size))
 
 
-def align(pairs: Planes, flows: Tensor) -> tuple[Planes, Tensor]:
-    """The warped planes, and the first's sampling grid. Subsampled chroma is read bilinearly."""
+def align(pairs: Planes, flows: Tensor, insets: Tensor | None = None) -> tuple[Planes, Tensor]:
+    """The warped planes, and the first's sampling grid. Subsampled chroma is read bilinearly.
+
+    Whatever would be read under `insets`, as in `sampling_grid`, is the picture's own edge.
+    """
     sizes = [size_of(plane) for plane in pairs]
-    grids = {size: sampling_grid(flows, size) for size in dict.fromkeys(sizes)}
+    grids = {size: sampling_grid(flows, size, insets) for size in dict.fromkeys(sizes)}
     return [
         sample(plane, grids[size], "bicubic" if size == sizes[0] else "bilinear")
         for plane, size in zip(pairs, sizes, strict=True)

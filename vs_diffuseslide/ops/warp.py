@@ -27,16 +27,25 @@ def resize_flow(flow: Tensor, size: Size) -> Tensor:
     return resize(scaled(flow, size[1] / width, size[0] / height), size)
 
 
-def sampling_grid(flow: Tensor, size: Size | None = None) -> Tensor:
-    """Where a flow sends each pixel of a picture of any size: (N, H, W, 2), from -1 to 1."""
+def sampling_grid(flow: Tensor, size: Size | None = None, insets: Tensor | None = None) -> Tensor:
+    """Where a flow sends each pixel of a picture of any size: (N, H, W, 2), from -1 to 1.
+
+    None is sent beyond `insets`: (N, 4) shares of the picture, at its left, right, top and bottom.
+    """
     (rows, columns), (height, width) = size_of(flow), size or size_of(flow)
     # x and y are interleaved between the two passes of resizing, while there are still few rows.
     wide = resize(scaled(flow, 2 / columns, 2 / rows), (rows, width))
     moves = resize(wide.permute(0, 2, 3, 1).reshape(-1, 1, rows, 2 * width), (height, 2 * width))
     xs, ys = ((axis(n, flow) * 2 + 1) / n - 1 for n in (width, height))
-    is_y = axis(2, flow)
-    moves = moves + (xs[:, None] * (1 - is_y)).flatten() + ys[:, None] * is_y.repeat(width)
-    return moves.view(-1, height, width, 2)
+    is_y = axis(2 * width, flow) % 2
+    places = moves + torch.stack([xs, xs * 0], 1).flatten() + ys[:, None] * is_y
+    if insets is not None:
+        left, right, top, bottom = (
+            1 - (2 * (share * n - 1e-3).ceil() + 1) / n
+            for share, n in zip(insets[..., None, None].split(1, 1), (width, width, height, height), strict=True)
+        )
+        places = places.maximum(-left.lerp(top, is_y)).minimum(right.lerp(bottom, is_y))
+    return places.view(-1, height, width, 2)
 
 
 def sample(x: Tensor, positions: Tensor, mode: str = "bilinear") -> Tensor:

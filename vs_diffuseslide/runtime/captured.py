@@ -14,7 +14,7 @@ from torch import Tensor
 from ..errors import cause_of
 from ..ops.layout import Samples
 from ..ops.pairs import leaves, mapped
-from .eager import Download, Eager, Parts, Program, Stage
+from .eager import Download, Eager, Parts, Program, Stage, signed
 
 log = logging.getLogger("vs_diffuseslide")
 
@@ -92,7 +92,7 @@ class Captured(Eager):
         with torch.cuda.stream(self._up):
             # Frames that are on the device already were made on its default stream.
             self._up.wait_stream(torch.cuda.default_stream(self.device))
-            sent = [_staged(x).to(self.device, non_blocking=True, copy=True)[None] for x in planes]
+            sent = [signed(_staged(x)).to(self.device, non_blocking=True, copy=True)[None] for x in planes]
         self._work.wait_stream(self._up)
         for x in sent:
             x.record_stream(self._work)

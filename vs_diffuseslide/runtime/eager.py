@@ -51,7 +51,12 @@ class Download(NamedTuple):
 
     def wait(self) -> tuple[list[float], Sequence[Tensor]]:
         self.arrival()
-        return self.scores.tolist(), self.planes
+        planes = [x.view(torch.uint16) if x.dtype == torch.int16 else x for x in self.planes]
+        return self.scores.tolist(), planes
+
+
+def signed(samples: Tensor) -> Tensor:
+    return samples.view(torch.int16) if samples.dtype == torch.uint16 else samples
 
 
 class Eager:
@@ -99,12 +104,18 @@ class Eager:
         with self._turn, torch.inference_mode():
             yield
 
+    def keep(self, samples: Tensor) -> Tensor:
+        """A copy, from which an upload is as quick as can be."""
+        pinned = self.device.type == "cuda" and samples.is_cpu
+        copy = torch.empty(samples.shape, dtype=samples.dtype, device=samples.device, pin_memory=pinned)
+        return copy.copy_(samples)
+
     def upload(self, planes: Sequence[Samples]) -> list[Tensor]:
         """Copies, each as a batch of one."""
         copies = (
             x.detach() if torch.is_tensor(x) else torch.from_numpy(np.array(x)) for x in planes
         )
-        return [x.to(self.device)[None] for x in copies]
+        return [signed(x).to(self.device)[None] for x in copies]
 
     def download(self, scores: list[Tensor], planes: list[Tensor], to_host: bool) -> Download:
         """The planes stay on the device, unless they are to go `to_host` with the scores."""

@@ -4,7 +4,7 @@ from .framesets import Frames, FrameSet
 from .mapping import Moment, Timeline
 from .ramp import Ramp, Speed
 from .rates import Rational, parse_rational, undo_rounding
-from .variants import Looped, Repaired, Retimed
+from .variants import Looped, Repaired, Retimed, Streamed
 
 __all__ = [
     "FrameSet",
@@ -16,6 +16,7 @@ __all__ = [
     "Repaired",
     "Retimed",
     "Speed",
+    "Streamed",
     "Timeline",
     "parse_rational",
     "undo_rounding",

@@ -1,8 +1,9 @@
-"""Timelines other than a plain change of rate: loops, changes of speed, and repairs."""
+"""Timelines other than a plain change of rate: streams, loops, changes of speed and repairs."""
 
 from bisect import bisect_left
 from dataclasses import dataclass
 from fractions import Fraction
+from math import ceil
 from statistics import median_low
 from typing import Self
 
@@ -11,6 +12,23 @@ from .framesets import FrameSet
 from .mapping import Moment, Timeline, check_limits
 from .ramp import Ramp
 from .rates import Rational, parse_fps
+
+
+@dataclass(frozen=True)
+class Streamed(Timeline):
+    """A source whose length is known only once it has ended. Until then it has the most there can be."""
+
+    @classmethod
+    def of(cls, factor: Rational) -> Self:
+        ratio = Timeline.plan(1, None, factor=factor).factor
+        assert ratio is not None
+        return cls(2**40, ceil(2**40 * ratio), Fraction(1), ratio)
+
+    def end(self, keys: int) -> None:
+        """No frame that has been rendered may have reached as far as this."""
+        assert self.factor is not None
+        object.__setattr__(self, "keys", keys)
+        object.__setattr__(self, "length", ceil(keys * self.factor))
 
 
 @dataclass(frozen=True)

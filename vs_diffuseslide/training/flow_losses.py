@@ -15,6 +15,12 @@ def _robust(error: Tensor) -> Tensor:
     return (length(error) * 2).log1p()
 
 
+def emphasis(flows: Tensor) -> Tensor:
+    """1, and up to 13 where a few cells move unlike those round them, which is what viewers watch."""
+    apart = (flows - blur(flows, 2)).square().sum(1, True)
+    return 1 + (apart / (blur(apart, 4) + 0.02)).clamp_max(12)
+
+
 def pseudo_labels(
     flows: Tensor, confidence: Tensor, sources: Tensor, target: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -28,7 +34,9 @@ def pseudo_labels(
     both = twice(torch.mul(*sides(confidence.sigmoid())))
     weight = visible * inside(flows) * both
     sums = splat(torch.cat([(swapped(flows) - flows) * weight, weight], 1), flows)
-    return sums[:, :2] / (sums[:, 2:] + 1e-6), sums[:, 2:].clamp_max(1), both
+    label = sums[:, :2] / (sums[:, 2:] + 1e-6)
+    apart = (length(label - blur(label, 4)) / 2).clamp_max(1.5)
+    return label, sums[:, 2:].clamp_max(1) * (1 + apart), both
 
 
 def flow_loss(
@@ -39,11 +47,7 @@ def flow_loss(
     weight: Tensor,
 ) -> Tensor:
     """Over every round, and the likelihood that global matching gives the right place."""
-    # Whatever moves unlike its surroundings is small, and is what a viewer watches.
-    weight, size = (
-        weight * (1 + (length(label - blur(label, 4)) / 2).clamp_max(2.5)),
-        size_of(label),
-    )
+    size = size_of(label)
     terms = []
     for flow, logit, share in zip(
         flows[::-1], confidences[::-1], (0.8, 0.45, 0.25, 0.1), strict=False
@@ -70,7 +74,8 @@ def alignment_loss(
     """The new frame's flows at 1/8, 1/4 and 1/2 size, against exact ones or else the teacher's."""
     count = len(exact) // 2
     terms = [0.6 * (_robust(flows_of(fields[0][count:], t[count:]) - taught) * weight).mean()]
+    weight = emphasis(F.avg_pool2d(exact, 4) / 4) if count else weight
     for field, cell in zip(fields, (4, 2, 1) if count else (), strict=False):
         error = flows_of(field[:count], t[:count]) * cell - F.avg_pool2d(exact, cell)
-        terms.append(_robust(error / 3).mean() / 3)
+        terms.append((_robust(error / 3) * resize(weight, size_of(error))).mean() / 3)
     return torch.stack(terms).sum()

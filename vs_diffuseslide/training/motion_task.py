@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from ..models.mivid.network import Network
 from ..models.mivid.weights import MotionNetwork
@@ -51,7 +52,7 @@ class MotionTask:
             pool, max(recipe.batch, 2), recipe.size, canvas.size, compiled, faithful
         )
         self._picture, self._picture_losses = canvas.picture, compiled(_picture_losses)
-        self._perceptual = perceptual and compiled(perceptual)
+        self._perceptual = perceptual and compiled(perceptual.forward)
         self._pseudo_labels, self._flow_loss, self._alignment_loss = map(
             compiled, (flow_losses.pseudo_labels, flow_losses.flow_loss, flow_losses.alignment_loss)
         )
@@ -79,7 +80,7 @@ class MotionTask:
             lumas = pictures.luma[fake:], target.luma[fake // 2 :]
             label, weight, both = self._pseudo_labels(taught, sure, *lumas)
             label = torch.cat([batch.pair_flows, label])
-            weight = torch.cat([torch.ones_like(batch.pair_flows[:, :1]), weight])
+            weight = torch.cat([flow_losses.emphasis(batch.pair_flows), weight])
             rounds = [flow.vectors for flow in flows], [flow.confidence for flow in flows]
             losses["flow"] = 0.35 * self._flow_loss(*rounds, volume, label, weight)
         if config == "motion":
@@ -153,5 +154,9 @@ def _picture_losses(
     terms = [*zip(planes, target, strict=True), *rough]
     weights = 10, 3.5, 3.5, 1.5, 1.5
     pixels = torch.stack([w * distance(*two) for w, two in zip(weights, terms, strict=False)]).sum()
+    if count := len(batch.frame_flows) // 2:
+        small = flow_losses.emphasis(F.avg_pool2d(sides(batch.frame_flows)[0], 4) / 2) - 1
+        error = (planes[0] - target[0])[:count].abs()
+        pixels = pixels + 4 * (error * resize(small, size)).mean()
     predicted, true = (centre(to_rgb(x), (192, 224)) for x in (planes, target))
     return pixels, detail_distance(planes[0], target[0]), predicted, true

@@ -75,12 +75,22 @@ def _distance(shape: Tensor, u: Tensor, v: Tensor) -> Tensor:
     return _read(shape, u, v, "bilinear", "border") - outside
 
 
-def paint_background(textures: Tensor, pose: Tensor, centre: Tensor, size: Size) -> Tensor:
-    """Here each of the times has a texture of its own, so that it may be real footage."""
+def paint_background(textures: Tensor, pose: Tensor, centre: Tensor, fence: Tensor, size: Size) -> Tensor:
+    """Here each of the times has a texture of its own, so that it may be real footage.
+
+    A fence across it is (period, bar's share of that, top, bottom, bar's luma, gap's luma, gap's
+    opacity, slant). It repeats, so only what lies round it can tell how far it has moved.
+    """
     u, v = to_layer(pose, *_centres(size, size, pose))
     x, y = (centre[:, n, None, None, None] + w * BACKGROUND_UNIT for n, w in enumerate((u, v)))
     flat = _texture(textures, x.flatten(0, 1)[:, None], y.flatten(0, 1)[:, None], "bicubic")
-    return flat.reshape(*pose.shape[:2], 3, *size)
+    frames = flat.reshape(*pose.shape[:2], 3, *size)
+    period, share, top, bottom, bar, gap, opacity, slant = fence[..., None, None, None, None].unbind(1)
+    x, y = ((w * BACKGROUND_UNIT)[:, :, None] for w in (u, v))
+    band = ((y - top).minimum(bottom - y) + 0.5).clamp(0, 1)
+    bars = ((share / 2 - ((x + slant * y) / period % 1 - 0.5).abs()) * period + 0.5).clamp(0, 1)
+    is_luma = (axis(3, pose) == 0).view(3, 1, 1)
+    return frames.lerp(gap * is_luma, band * opacity).lerp(bar * is_luma, band * bars)
 
 
 def paint_layer(

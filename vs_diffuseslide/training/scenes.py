@@ -14,6 +14,7 @@ from torch import Tensor
 from ..models.mivid.paper import SEGMENT
 from ..ops.filters import Size
 from ..ops.layout import Planes
+from ..ops.warp import axis
 from . import grading, painting
 from .masks import draw_mask
 from .painting import Look
@@ -123,7 +124,7 @@ class Scenes:
     def make(self, draw: Draw) -> Batch:
         pose, centre, moved = self._camera(draw)
         textures = self._pool.frames[draw.frames.flatten()]
-        frames = self._paint_background(textures, pose, centre, self._size)
+        frames = self._paint_background(textures, pose, centre, self._fences(), self._size)
         cells = [(self._working[0] // n, self._working[1] // n) for n in (8, 2)]
         flows = [pose.new_zeros(self.synthetic, 2, 2, *size) for size in cells]
         if self._shapes is not None:
@@ -146,6 +147,7 @@ class Scenes:
                 top = self._paint_layer(top, texture, shape, now, later, look)
                 flows = self._moved(flows, shape, now, [margin[:, n] for margin in margins])
             frames = torch.cat([top, frames[self._layered :]])
+            frames = self._dissolved(frames, draw.times)
             frames = self._grade(frames, draw.times, self._uniform(self._count, grading.DRAWS))
         sources, neighbours, target = (grading.to_420(x.flatten(0, 1)) for x in frames.split(2, 1))
         t, gaps = (x.reshape(-1, 1, 1, 1) for x in (draw.t, draw.gaps))
@@ -167,6 +169,14 @@ class Scenes:
             )
             for flow, span, margin in zip(flows, spans, margins, strict=True)
         ]
+
+    def _dissolved(self, frames: Tensor, times: Tensor) -> Tensor:
+        """Now and then, part of the last example dissolves between two unrelated pictures."""
+        chance, edge = self._uniform(2)
+        shares = times[-1].clamp(0, 1).view(5, 1, 1, 1)
+        part = (chance < 0.025 * self._count) & (axis(self._size[1], frames) > (edge - 0.3) * self._size[1])
+        last = torch.where(part, frames[-1, 0].lerp(frames[-2, 0], shares), frames[-1])
+        return torch.cat([frames[:-1], last[None]])
 
     def _uniform(self, *shape: int) -> Tensor:
         return torch.rand(*shape, device=self._device)
@@ -225,6 +235,14 @@ class Scenes:
         pose = torch.stack([*place, scale * across, scale * stretch.exp() * down, *shears], 2)
         return torch.cat([pose, self._waves(1, count).expand(-1, 5, -1)], 2), centre, moved
 
+    def _fences(self) -> Tensor:
+        period, share, middle, height, bar, gap, opaque, slant, shown = self._uniform(9, self._count)
+        shown = (shown < 0.22) & (torch.arange(self._count, device=self._device) < self.synthetic)
+        middle, height = (middle - 0.5) * 200, torch.where(shown, _between(12, 70, height), -1)
+        ends, slant = (middle - height, middle + height), (slant - 0.7).clamp_min(0) * 3
+        lumas = 0.1 + 0.8 * bar, 0.1 + 0.8 * gap, (opaque < 0.5).float()
+        return torch.stack([_between(7, 44, period), 0.15 + 0.35 * share, *ends, *lumas, slant], 1)
+
     def _layers(self, times: Tensor, camera: Tensor) -> tuple[Tensor, Look, list[Tensor]]:
         """For each example and layer: its five poses and five more as the shutter closes, its look,
         and how far beyond its outline its motion counts, in the pair's flow and in the target's."""
@@ -244,10 +262,10 @@ class Scenes:
         loose = ~(wide | text)
         radius = torch.where(wide, 250 + 250 * size, _between(20, 210, size**0.65))
         radius = torch.where(
-            text, 110 + 130 * size, torch.where(ball, _between(9, 36, size), radius)
+            text, 110 + 130 * size, torch.where(ball, _between(9, 30, size), radius)
         )
         radius = radius * torch.where(limb, 1.3 + own(), 1)
-        pace = torch.where(ball, _between(8, 55, own()), _between(2.5, 80, shared() ** 0.7)) * ~text
+        pace = torch.where(ball, _between(8, 45, own()), _between(2.5, 80, shared() ** 0.7)) * ~text
         spin, bulge = (most * shared() ** 3 * loose + 0.01 * wide for most in (0.3, 0.2))
         soft = 0.12 * shared() ** 2 * loose
         shutter = 0.2 * self._uniform(count, 1) * (self._uniform(count, 1) < 0.6)
@@ -278,12 +296,12 @@ class Scenes:
         )
         waves = self._waves(1.5, count, layers)[:, self._leaders].expand(-1, -1, 10, -1)
 
-        chance = torch.where(text, 0.4, torch.where(wide, 0.3, torch.where(ball, 0.55, 0.75)))
+        chance = torch.where(text, 0.4, torch.where(wide, 0.3, torch.where(ball, 0.65, 0.78)))
         shown = (shared() < chance) & (own() < torch.where(limb, 0.8, 1))
         flat, level, tint = (
             text | (shared() < torch.where(ball, 0.7, 0.14)),
             shared(),
-            shared() * (0.3 + 0.4 * ball),
+            shared() * (0.3 + 0.5 * ball - 0.15 * text),
         )
         luma = torch.where(text & (own() < 0.85), 0.65 + 0.3 * level, 0.08 + 0.84 * level)
         look = Look(

@@ -16,7 +16,7 @@ from .paths import Paths, guide, trace_paths
 
 
 class NetworkV1(nn.Module):
-    static = False
+    static, chance_matches = False, 0.09
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,0 +1,81 @@
+"""Train for a given time on a machine that has torch and OpenCV, but no VapourSynth.
+
+It is the loop of `vs-diffuseslide train`. docs/model-card.md has the commands.
+"""
+
+import argparse
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+
+from vs_diffuseslide.models.mivid.paper import Published
+from vs_diffuseslide.models.mivid.weights import load_weights, save_weights
+from vs_diffuseslide.ops.canvas import working_size
+from vs_diffuseslide.runtime.devices import choose_device
+from vs_diffuseslide.training.footage import LARGEST, LONGEST, Clip
+from vs_diffuseslide.training.recipe import RECIPES
+from vs_diffuseslide.training.runs import Run, untrained
+
+_TO_YUV = np.array(
+    [[24.966, 128.553, 65.481, 16], [112, -74.203, -37.797, 128], [-18.214, -93.786, 112, 128]]
+) / [255, 255, 255, 1]
+"""It undoes OpenCV's conversion to BGR."""
+
+
+def read(path: Path, most: int) -> list[Clip]:
+    """Up to `most` clips, spread evenly, so that one long film does not outweigh the rest."""
+    capture, frames = cv2.VideoCapture(str(path)), []
+    while (frame := capture.read()[1]) is not None:
+        size = working_size(frame.shape[:2], LARGEST[0] * LARGEST[1], 1)
+        small = cv2.resize(frame, size[::-1], interpolation=cv2.INTER_AREA)
+        frames.append(cv2.transform(small, _TO_YUV))
+    parts = np.array_split(range(len(frames)), -(-len(frames) // LONGEST))
+    chosen = sorted({n * len(parts) // most for n in range(most)})
+    return [torch.from_numpy(np.stack([frames[i] for i in parts[n]])).permute(0, 3, 1, 2) for n in chosen]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="searched at any depth for .mp4 files")
+    parser.add_argument("--out", type=Path, required=True, help="rewritten every half minute")
+    parser.add_argument("--seconds", type=float, required=True, help="of steps, after compiling")
+    parser.add_argument("--config", choices=RECIPES, default="whole")
+    parser.add_argument("--start", type=Path, help="default: random weights")
+    parser.add_argument("--widths", type=int, nargs=4, help="of a new network, for --config paper")
+    parser.add_argument("--trunk", type=Path, help="VGG16's convolutions, in place of a download")
+    parser.add_argument("--clips", type=int, default=12, help="the most from one file")
+    parser.add_argument("--size", type=int, nargs=2)
+    for name, kind in (("rate", float), ("perceptual", float), ("batch", int), ("seed", int)):
+        parser.add_argument(f"--{name}", type=kind)
+    args, began = parser.parse_args(), time.monotonic()
+    given = {k: v for k, v in vars(args).items() if v is not None and hasattr(RECIPES["whole"], k)}
+    recipe = replace(RECIPES[args.config], **given | {"size": tuple(args.size or RECIPES[args.config].size)})
+    with ThreadPoolExecutor() as pool:
+        found = pool.map(lambda path: read(path, args.clips), sorted(args.folder.rglob("*.mp4")))
+        clips = [clip for each in found for clip in each]
+    network = load_weights(args.start) if args.start else untrained(recipe)
+    network = Published(args.widths) if args.widths else network
+    torch.backends.cudnn.benchmark = True
+    run = Run(network.to(choose_device(None)), clips, recipe, trunk=args.trunk)
+    print(f"{len(clips)} clips read at {time.monotonic() - began:.0f} s", flush=True)
+    run.step(0)
+    print(f"first step taken at {time.monotonic() - began:.0f} s", flush=True)
+    began = saved = time.monotonic()
+    while (progress := (time.monotonic() - began) / args.seconds) < 1:
+        run.step(progress)
+        if time.monotonic() - saved > 30:
+            save_weights(run.result(), args.out, torch.float16)
+            saved, losses = time.monotonic(), run.losses[-1] if run.losses else {}
+            told = (f"{name} {value:.5g}" for name, value in losses.items())
+            print(f"{(saved - began) / run.steps * 1e3:.1f} ms a step:", *told, flush=True)
+    save_weights(run.result(), args.out, torch.float16)
+    print(f"{run.steps} steps", flush=True)
+
+
+if __name__ == "__main__":
+    main()
