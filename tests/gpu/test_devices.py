@@ -146,8 +146,9 @@ class OnTheGpu(Pictures, unittest.TestCase):
                 pass
             return torch.cuda.max_memory_allocated()
 
+        # Each run has streams of its own, and cuBLAS keeps a workspace for each.
         short, long = (peak((144, 256), keys) for keys in (80, 400))
-        self.assertLess(long, 1.05 * short)
+        self.assertLess(long, short + 50e6)
         self.assertLess(peak((2160, 3840), 12), 6e9)
 
 

@@ -6,12 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..ops.filters import dilate, erode, size_of
+from ..ops.filters import blur, dilate, resize, size_of
 from ..ops.layout import Planes
 from ..ops.pairs import sides
-
-_MARGIN = 3
-"""The flow is a little unsure of an object's outline, so this much round solid parts counts."""
 
 
 def changed_pixels(pairs: Planes) -> Tensor:
@@ -43,5 +40,7 @@ def crossings(luma: Tensor, aligned: Tensor, read_changed: Tensor) -> Tensor:
     """
     (first, second), (left, arrived) = sides(aligned), sides(read_changed)
     agreed = (first - second).abs() * 8 + 0.004 < (first + second - 2 * sides(luma)[0]).abs()
-    crossing = ((left & arrived) | agreed).byte()
-    return crossing.maximum(dilate(erode(crossing, 1), _MARGIN))
+    crossing = (left & arrived) | agreed
+    # The flow is a little unsure of an object's outline, so a few pixels round solid parts count.
+    solid = (F.avg_pool2d(crossing.float(), 2, ceil_mode=True) > 0.9).float()
+    return crossing | (resize(blur(solid), size_of(luma)) > 0.04)

@@ -87,7 +87,7 @@ def respect(
     stuck = first & second
     mask = torch.where(either, first.float(), blend.mask)
     still = torch.where(stuck | faded, 1, torch.where(either | switching, 0, blend.still))
-    crossed = stillness.crossings(luma, aligned, (labels == 1) | (labels == 3)) > 0
+    crossed = stillness.crossings(luma, aligned, (labels == 1) | (labels == 3))
     restored = ((masks.same > 0) & (faded | ~crossed)) | (masks.held > 0)
     return Blend(mask, still, (~either).float()), (restored | (stuck & switching & ~faded)).float()
 

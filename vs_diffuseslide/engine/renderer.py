@@ -29,7 +29,7 @@ from .runs import RunSampler
 from .segments import SegmentRefiner, segment_grid
 from .settings import Options
 from .shots import Origin, Position, Shots, reach
-from .sources import Chunk
+from .sources import Chunk, Source
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,7 @@ class Renderer:
             self._factor = factor
         elif model.published:
             self._grid = segment_grid(factor)
+        self._retimes = options.duplicates == "retime"
         self._batches = Batches(timeline, self.runtime.batch)
         # While the host takes one batch's frames, a GPU works on the next.
         self._ahead = self.runtime.batch * (self.runtime.batch > 1)
@@ -101,6 +102,7 @@ class Renderer:
         elif options.plan.refines:
             self._refiner = MaskedRefiner(motion, shots, options, runner.check)
         kept = 2 + in_flight // self.runtime.batch if self._ahead else 1
+        self._sources = Memo[int, Source](memory + self._ahead)
         self._begun = Memo[range, Future[_Begun]](kept)
         self._done, self._turn = Memo[range, dict[int, Rendered]](kept), threading.Lock()
         model.announce()
@@ -130,6 +132,8 @@ class Renderer:
             return self.runner.submit(lambda: self._begin(frames, chunk, hopeful))
 
         hopeful, after = bool(self._ahead), batch.stop
+        if hopeful:
+            chunk = Chunk({key: self._staged(key, x) for key, x in chunk.sources.items()})
         own = self._begun.get(batch, lambda: begun(batch, hopeful))
         if (
             hopeful
@@ -142,6 +146,10 @@ class Renderer:
             self.runner.result(begun(batch, False))
         )
 
+    def _staged(self, key: int, source: Source) -> Source:
+        """Copied on the caller's thread, while the worker's feeds the device."""
+        return self._sources.get(key, lambda: replace(source, planes=self.runtime.stage(source.planes)))
+
     def _begin(self, batch: range, chunk: Chunk, hopeful: bool) -> _Begun:
         motion, shots, assumed = self._motion, self._shots, []  # type: ignore[var-annotated]
         motion.chunk, self._detector.assumed = chunk, assumed if hopeful else None
@@ -149,6 +157,8 @@ class Renderer:
             with self.runtime.active():
                 positions = {n: shots.resolve(shots.moment(n)) for n in batch}
                 frames = {n: self._described(n, at) for n, at in positions.items()}
+                if self._ahead:
+                    self._prepare_chunk(batch.start)
                 made = self._make(positions)
                 breaks = [x.breaks for x in motion.matched(assumed).values()]
                 scores = [confidence for _, confidence in made.values()] + breaks
@@ -158,6 +168,13 @@ class Renderer:
             return _Begun(frames, {n: len(planes) for n, (planes, _) in made.items()}, download)
         finally:
             motion.chunk = Chunk({})
+
+    def _prepare_chunk(self, n: int) -> None:
+        """All of a chunk's pairs go through each stage together, however many frames each gives."""
+        shots, keys = self._shots, self._grid.keys(self.timeline.moment(n).key)[:-1]
+        if self.timeline.factor != 1 or self._retimes:
+            pairs = (shots.pair_at(key) for key in keys if shots.exists(key))
+            self._motion.scenes(filter(shots.moves, pairs), shots.neighbours)
 
     def _described(self, n: int, position: Position) -> Rendered:
         timeline, cut_after = self.timeline, self._shots.cut_after

@@ -95,7 +95,7 @@ class Plan:
     finish: bool = True
     draft: str = "motion"
     pixels: tuple[int, int] = (640 * 360, 768 * 432)
-    """The most that the bundled network works at: for frames up to 720p, and from 1080p."""
+    """The most that the bundled network works at: for frames up to 1440p, and for larger."""
     rounds: int = 3
     """Of refining the flow."""
     cut_sensitivity: float = 1
@@ -116,7 +116,7 @@ class Plan:
         return bool(self.steps > 1 or again or self.draft != "motion")
 
     def pixels_at(self, frame: tuple[int, int]) -> int:
-        return self.pixels[frame[0] * frame[1] > 1600 * 900]
+        return self.pixels[frame[0] * frame[1] > 2560 * 1440]
 
 
 def _paper(model: str, steps: int, reinjection_steps: int) -> Plan:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
 
+import numpy as np
+
 from ..ops.filters import Size
 from ..ops.layout import Layout, Samples
 
@@ -27,7 +29,7 @@ class Source:
         """Frames on a GPU are not compared, since the host would have to wait for the answer."""
         if not getattr(self.planes[0], "is_cpu", True):
             return False
-        both = list(zip(self.planes, other.planes, strict=False))
+        both = list(zip(*(map(np.asarray, x.planes) for x in (self, other)), strict=False))
         # A few rows settle it for nearly all frames.
         return all(bool((a[::step] == b[::step]).all()) for step in (61, 1) for a, b in both)
 

@@ -50,7 +50,9 @@ def subsample(x: Tensor, size: Size) -> Tensor:
 
 def blur(x: Tensor, radius: int = 1) -> Tensor:
     """A box filter."""
-    return F.avg_pool2d(x, 2 * radius + 1, 1, radius, count_include_pad=False)
+    side = 2 * radius + 1
+    tall = F.avg_pool2d(x, (side, 1), 1, (radius, 0), count_include_pad=False)
+    return F.avg_pool2d(tall, (1, side), 1, (0, radius), count_include_pad=False)
 
 
 def shifted(x: Tensor, offsets: Sequence[tuple[int, int]]) -> list[Tensor]:
@@ -66,10 +68,6 @@ def dilate(mask: Tensor, radius: int) -> Tensor:
     reach = range(-radius, radius + 1)
     tall = reduce(torch.maximum, shifted(mask, [(0, n) for n in reach]))
     return reduce(torch.maximum, shifted(tall, [(n, 0) for n in reach]))
-
-
-def erode(mask: Tensor, radius: int) -> Tensor:
-    return 1 - dilate(1 - mask, radius)
 
 
 def ramp(x: Tensor, zero: float, one: float) -> Tensor:

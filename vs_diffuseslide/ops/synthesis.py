@@ -43,12 +43,13 @@ def align(pairs: Planes, flows: Tensor, insets: Tensor | None = None) -> tuple[P
 
     Whatever would be read under `insets`, as in `sampling_grid`, is the picture's own edge.
     """
-    sizes = [size_of(plane) for plane in pairs]
-    grids = {size: sampling_grid(flows, size, insets) for size in dict.fromkeys(sizes)}
-    return [
-        sample(plane, grids[size], "bicubic" if size == sizes[0] else "bilinear")
-        for plane, size in zip(pairs, sizes, strict=True)
-    ], grids[sizes[0]]
+    sizes, grids, aligned = [size_of(plane) for plane in pairs], [], {}
+    for size in dict.fromkeys(sizes):
+        alike = torch.cat([plane for plane in pairs if size_of(plane) == size], 1)
+        grids.append(sampling_grid(flows, size, insets))
+        mode = "bicubic" if size == sizes[0] else "bilinear"
+        aligned[size] = list(sample(alike, grids[-1], mode).split(1, 1))
+    return [aligned[size].pop(0) for size in sizes], grids[0]
 
 
 def compose(

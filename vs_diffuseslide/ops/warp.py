@@ -37,7 +37,7 @@ def sampling_grid(flow: Tensor, size: Size | None = None, insets: Tensor | None 
     wide = resize(scaled(flow, 2 / columns, 2 / rows), (rows, width))
     moves = resize(wide.permute(0, 2, 3, 1).reshape(-1, 1, rows, 2 * width), (height, 2 * width))
     xs, ys = ((axis(n, flow) * 2 + 1) / n - 1 for n in (width, height))
-    is_y = axis(2 * width, flow) % 2
+    is_y = axis(2, flow).repeat(width)
     places = moves + torch.stack([xs, xs * 0], 1).flatten() + ys[:, None] * is_y
     if insets is not None:
         left, right, top, bottom = (
@@ -49,7 +49,21 @@ def sampling_grid(flow: Tensor, size: Size | None = None, insets: Tensor | None 
 
 
 def sample(x: Tensor, positions: Tensor, mode: str = "bilinear") -> Tensor:
+    if mode == "bicubic" and torch.compiler.is_compiling() and not torch.is_grad_enabled():
+        return torch.ops.vs_diffuseslide.bicubic(x.float(), positions)
     return F.grid_sample(x.float(), positions, mode, "border", align_corners=False)
+
+
+def _sample_bicubic(x: Tensor, positions: Tensor) -> Tensor:
+    return F.grid_sample(x, positions, "bicubic", "border", align_corners=False).contiguous()
+
+
+# As an operator of its own it keeps torch's kernel, which is faster than what the compiler writes.
+torch.library.define("vs_diffuseslide::bicubic", "(Tensor x, Tensor positions) -> Tensor")
+torch.library.impl("vs_diffuseslide::bicubic", "default", _sample_bicubic)
+torch.library.register_fake(
+    "vs_diffuseslide::bicubic", lambda x, positions: x.new_empty(*x.shape[:2], *positions.shape[1:3])
+)
 
 
 def warp(x: Tensor, flow: Tensor) -> Tensor:

@@ -88,10 +88,14 @@ class Captured(Eager):
         with torch.cuda.graph(graph, stream=self._work, capture_error_mode="thread_local"):
             return graph, stage(*inputs)
 
+    def stage(self, planes: Sequence[Samples]) -> Sequence[Samples]:
+        return [_staged(x) for x in planes]
+
     def upload(self, planes: Sequence[Samples]) -> list[Tensor]:
         with torch.cuda.stream(self._up):
             # Frames that are on the device already were made on its default stream.
-            self._up.wait_stream(torch.cuda.default_stream(self.device))
+            if getattr(planes[0], "is_cuda", False):
+                self._up.wait_stream(torch.cuda.default_stream(self.device))
             sent = [signed(_staged(x)).to(self.device, non_blocking=True, copy=True)[None] for x in planes]
         self._work.wait_stream(self._up)
         for x in sent:

@@ -110,6 +110,10 @@ class Eager:
         copy = torch.empty(samples.shape, dtype=samples.dtype, device=samples.device, pin_memory=pinned)
         return copy.copy_(samples)
 
+    def stage(self, planes: Sequence[Samples]) -> Sequence[Samples]:
+        """The host's share of an upload. Any thread may do it."""
+        return planes
+
     def upload(self, planes: Sequence[Samples]) -> list[Tensor]:
         """Copies, each as a batch of one."""
         copies = (

@@ -12,8 +12,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..ops.filters import Size, size_of
+from ..ops.layout import Planes
 from ..ops.warp import axis
-from .footage import LARGEST, to_planes
+from .footage import LARGEST
 from .shapes import SIDE
 
 BACKGROUND_UNIT = 256
@@ -58,21 +59,21 @@ def _centres(frame: Size, cells: Size, like: Tensor) -> tuple[Tensor, Tensor]:
     return x, y[:, None]
 
 
-def _read(source: Tensor, x: Tensor, y: Tensor, mode: str, padding: str) -> Tensor:
-    """Each example's one picture at (examples, times, H, W) places from -1 to 1."""
+def _read(source: Tensor, x: Tensor, y: Tensor, mode: str = "bilinear") -> Tensor:
+    """Each example's one plane at (examples, times, H, W) places from -1 to 1."""
     places = torch.stack([x, y], -1).flatten(1, 2)
-    read = F.grid_sample(source, places, mode, padding, align_corners=False)
-    return read.unflatten(2, (x.shape[1], -1)).transpose(1, 2)
+    return F.grid_sample(source.float(), places, mode, "border", align_corners=False).view_as(x)
 
 
-def _texture(frames: Tensor, x: Tensor, y: Tensor, mode: str) -> Tensor:
-    x, y = (2 * x + 1) / LARGEST[1] - 1, (2 * y + 1) / LARGEST[0] - 1
-    return _read(torch.cat(to_planes(frames), 1), x, y, mode, "reflection")
+def _texture(frames: Tensor, x: Tensor, y: Tensor, mode: str = "bilinear") -> Planes:
+    """Mirrored without end. A compiler shares the arithmetic between planes that are kept apart."""
+    x, y = (1 - (((2 * w + 1) / n) % 4 - 2).abs() for w, n in zip((x, y), LARGEST[::-1], strict=True))
+    luma, u, v = (_read(plane, x, y, mode) for plane in frames.split(1, 1))
+    return [luma / 255, (u - 128) / 255, (v - 128) / 255]
 
 
 def _distance(shape: Tensor, u: Tensor, v: Tensor) -> Tensor:
-    outside = (u.abs().maximum(v.abs()) - 1).clamp_min(0)[:, :, None] * SIDE
-    return _read(shape, u, v, "bilinear", "border") - outside
+    return _read(shape, u, v) - (u.abs().maximum(v.abs()) - 1).clamp_min(0) * SIDE
 
 
 def paint_background(textures: Tensor, pose: Tensor, centre: Tensor, fence: Tensor, size: Size) -> Tensor:
@@ -84,7 +85,7 @@ def paint_background(textures: Tensor, pose: Tensor, centre: Tensor, fence: Tens
     u, v = to_layer(pose, *_centres(size, size, pose))
     x, y = (centre[:, n, None, None, None] + w * BACKGROUND_UNIT for n, w in enumerate((u, v)))
     flat = _texture(textures, x.flatten(0, 1)[:, None], y.flatten(0, 1)[:, None], "bicubic")
-    frames = flat.reshape(*pose.shape[:2], 3, *size)
+    frames = torch.stack([plane.view_as(u) for plane in flat], 2)
     period, share, top, bottom, bar, gap, opacity, slant = fence[..., None, None, None, None].unbind(1)
     x, y = ((w * BACKGROUND_UNIT)[:, :, None] for w in (u, v))
     band = ((y - top).minimum(bottom - y) + 0.5).clamp(0, 1)
@@ -100,15 +101,14 @@ def paint_layer(
     places = _centres(size_of(frames), size_of(frames), pose)
     (u, v), (u1, v1) = to_layer(pose, *places), to_layer(later, *places)
     exposure = [(u + n * (u1 - u), v + n * (v1 - v)) for n in (-1, 0, 1)]
-    _, _, colour, contrast, outline, edge, opacity = (x[:, None, :, None, None] for x in look)
+    centre, reach, colour, contrast, outline, edge, opacity = (x[..., None, None] for x in look)
     distances = [_distance(shape, *at) * edge for at in exposure]
-    alpha = sum((distance + 0.5).clamp(0, 1) for distance in distances) / 3
-    (x, y), reach = look.centre[..., None, None].split(1, 1), look.reach[..., None, None]
-    early, late = (
-        _texture(texture, x + u * reach, y + v * reach, "bilinear") for u, v in exposure[::2]
-    )
-    ink = 1 - outline * (2.5 - distances[1]).clamp(0, 1)
-    return frames.lerp(colour.lerp((early + late) / 2, contrast) * ink, alpha * opacity)
+    alpha = sum((distance + 0.5).clamp(0, 1) for distance in distances) * opacity / 3
+    (x, y), ink = centre.split(1, 1), 1 - outline * (2.5 - distances[1]).clamp(0, 1)
+    early, late = (_texture(texture, x + u * reach, y + v * reach) for u, v in exposure[::2])
+    planes = zip(frames.unbind(2), colour.split(1, 1), early, late, strict=True)
+    painted = [under.lerp(flat.lerp((a + b) / 2, contrast) * ink, alpha) for under, flat, a, b in planes]
+    return torch.stack(painted, 2)
 
 
 def move_layer(
@@ -122,4 +122,4 @@ def move_layer(
     u, v = to_layer(source, x, y)
     x1, y1 = to_frame(target, u, v)
     own = torch.stack([(x1 - x) * (width / frame[1]), (y1 - y) * (height / frame[0])], 2)
-    return torch.where(_distance(shape, u, v) > -margin.view(-1, 1, 1, 1, 1), own, flows)
+    return torch.where(_distance(shape, u, v)[:, :, None] > -margin.view(-1, 1, 1, 1, 1), own, flows)

@@ -237,11 +237,11 @@ class Scenes:
 
     def _fences(self) -> Tensor:
         period, share, middle, height, bar, gap, opaque, slant, shown = self._uniform(9, self._count)
-        shown = (shown < 0.22) & (torch.arange(self._count, device=self._device) < self.synthetic)
+        shown = (shown < 0.35) & (torch.arange(self._count, device=self._device) < self.synthetic)
         middle, height = (middle - 0.5) * 200, torch.where(shown, _between(12, 70, height), -1)
         ends, slant = (middle - height, middle + height), (slant - 0.7).clamp_min(0) * 3
         lumas = 0.1 + 0.8 * bar, 0.1 + 0.8 * gap, (opaque < 0.5).float()
-        return torch.stack([_between(7, 44, period), 0.15 + 0.35 * share, *ends, *lumas, slant], 1)
+        return torch.stack([_between(8, 36, period), 0.15 + 0.35 * share, *ends, *lumas, slant], 1)
 
     def _layers(self, times: Tensor, camera: Tensor) -> tuple[Tensor, Look, list[Tensor]]:
         """For each example and layer: its five poses and five more as the shutter closes, its look,
