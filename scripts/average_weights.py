@@ -4,13 +4,13 @@ import argparse
 from pathlib import Path
 
 from vs_diffuseslide.media.destination import check_destination
-from vs_diffuseslide.models.mivid.weights import load_networks, save_weights
+from vs_diffuseslide.models.mivid.weights import load_motion_network, save_weights
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("weights", type=Path, nargs="+")
 parser.add_argument("--out", type=Path, required=True)
 args = parser.parse_args()
 check_destination(args.out, args.weights, overwrite=False)
-states, mean = [load_networks(path).state_dict() for path in args.weights], load_networks()
+states, mean = [load_motion_network(path).state_dict() for path in args.weights], load_motion_network()
 mean.load_state_dict({name: sum(each[name] for each in states) / len(states) for name in states[0]})
 save_weights(mean, args.out)

@@ -7,12 +7,11 @@ import argparse
 import logging
 from pathlib import Path
 from random import Random
-from statistics import correlation, fmean
+from statistics import correlation
 from typing import Any
 
 import peers
 import timings
-import torch
 import vapoursynth as vs
 from peers import RIFE
 from tables import header, row
@@ -20,18 +19,14 @@ from tables import header, row
 from vs_diffuseslide import Settings, find_cuts, interpolate
 from vs_diffuseslide.engine.settings import PRESETS
 from vs_diffuseslide.evaluation.results import Case, Results, shown
-from vs_diffuseslide.evaluation.scores import METRICS, Judge, psnr
+from vs_diffuseslide.evaluation.scores import METRICS, Judge
 from vs_diffuseslide.evaluation.withheld import Method, Protocol, judged, mean
-from vs_diffuseslide.filters.arrays import clip_of
-from vs_diffuseslide.media.footage import as_yuv, frames_of
 from vs_diffuseslide.media.source import open_video
-from vs_diffuseslide.training.scenes import Scene
-from vs_diffuseslide.training.staging import Stage
 
 type Clips = dict[str, vs.VideoNode]
 
 
-def ours(**options: Any) -> Method:  # noqa: ANN401
+def ours(**options: Any) -> Method:
     return lambda clip, k: interpolate(clip, k, device="cpu", **options)
 
 
@@ -43,12 +38,8 @@ METHODS: dict[str, Method] = {
     "fast": ours(preset="fast"),
     "standard": ours(),
     "best": ours(preset="best"),
-    "straight draft": ours(settings=Settings(steps=0, curves=False)),
-    "draft": ours(settings=Settings(steps=0)),
-    "no repairs": ours(settings=Settings(repairs=False)),
+    "straight paths": ours(settings=Settings(curves=False)),
     "two steps": ours(settings=Settings(steps=2)),
-    "windows": ours(settings=Settings(window=4, stride=1)),
-    "re-injection": ours(settings=Settings(reinjection_steps=1, reinjections=1)),
 }
 
 
@@ -97,28 +88,6 @@ def plot(results: Results, seconds: dict[str, float], k: int, path: Path) -> Non
         figure.savefig(path, metadata={"Date": None})
 
 
-def scene_clip(scene: Scene) -> vs.VideoNode:
-    """Seven frames, at every half keyframe from -1 to 2."""
-    height, width = scene.size
-    blank = vs.core.std.BlankClip(None, width, height, vs.YUV444P8, length=7)
-    offset = torch.tensor([0.0, 128, 128]).view(3, 1, 1)
-    frames = [(scene.render(n / 2 - 1)[0] * 255 + offset).round().clamp(16, 235) for n in range(7)]
-    return clip_of(blank, lambda n: list(frames[n].numpy())).resize.Bicubic(format=vs.YUV420P8)
-
-
-def large(clips: Clips, methods: dict[str, Method], scenes: int = 4) -> None:
-    """Synthetic scenes, textured from the clips, whose objects move by hundreds of pixels."""
-    textures = [frames_of(as_yuv(clip), range(3)) for clip in clips.values()]
-    header("Synthetic scenes, PSNR 2x", *methods)
-    for label, size in (("1080p", (1080, 1920)), ("4K", (2160, 3840))):
-        scores = []
-        for seed in range(scenes):
-            true = scene_clip(Stage(Random(seed), textures, size).scene())
-            made = (method(true[::2], 2).get_frame(3) for method in methods.values())
-            scores.append([psnr(frame, true.get_frame(3)) for frame in made])
-        row(label, *(f"{fmean(column):.2f}" for column in zip(*scores, strict=True)))
-
-
 def cuts(folder: Path, splices: int = 240) -> None:
     """Splices of random clips, three frames either side, and then every pair within the clips."""
     clips = [open_video(path).clip for path in sorted(folder.glob("*.mp4"))]
@@ -133,13 +102,13 @@ def cuts(folder: Path, splices: int = 240) -> None:
 
 
 def main() -> None:
-    sections = ["speed", "sizes", "command", "quality", "large", "scaling"]
+    sections = ["speed", "sizes", "overhead", "command", "quality", "scaling"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="8-bit 4:2:0 .mp4 clips, each a single shot")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--sections", nargs="+", choices=[*sections, "cuts"], default=sections)
     parser.add_argument("--factors", nargs="+", type=int, default=[2, 4])
-    parser.add_argument("--heights", nargs="+", type=int, default=[720, 1080], help="for speed")
+    parser.add_argument("--heights", nargs="+", type=int, default=[720, 480, 1080, 2160], help="for speed")
     parser.add_argument("--plot", type=Path, help="an .svg file: quality against speed")
     args = parser.parse_args()
     logging.getLogger("vs_diffuseslide").setLevel(logging.ERROR)
@@ -160,14 +129,15 @@ def main() -> None:
         seconds = timings.speed(sized, methods, args.factors)
     if "sizes" in args.sections:
         timings.sizes(clips[largest], only("fast", "standard"))
+    if "overhead" in args.sections:
+        timings.overhead(clips[largest])
+        timings.first_frame(source)
     if "command" in args.sections:
         timings.command(source)
     if "quality" in args.sections:
         results = quality(clips, methods, args.factors)
         if args.plot:
             plot(results, seconds, args.factors[0], args.plot)
-    if "large" in args.sections:
-        large(clips, only(RIFE, "standard"))
     if "scaling" in args.sections:
         timings.scaling(source)
     if "cuts" in args.sections:

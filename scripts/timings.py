@@ -1,6 +1,7 @@
 """The benchmark's sections on time and memory. Each compares within one run, as machines drift."""
 
 import gc
+import os
 import subprocess
 import sys
 import time
@@ -9,16 +10,22 @@ from fractions import Fraction
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from typing import Any
+from unittest import mock
 
+import numpy as np
 import peers
 import psutil
+import torch
 import vapoursynth as vs
 from peers import RIFE
 from tables import header, row
 
 from vs_diffuseslide import interpolate
+from vs_diffuseslide.engine import loading
 from vs_diffuseslide.evaluation.withheld import Method
 from vs_diffuseslide.media.source import open_video
+from vs_diffuseslide.runtime.eager import Eager, Program, Stage
 
 _COMMAND = [sys.executable, "-m", "vs_diffuseslide"]
 
@@ -39,7 +46,7 @@ def seconds_per_frame(clip: vs.VideoNode, method: Method, k: int = 2, frames: in
 
 
 def at_height(clip: vs.VideoNode, height: int) -> vs.VideoNode:
-    return clip if height == clip.height else clip.resize.Spline36(height * 16 // 9, height)
+    return clip if height == clip.height else clip.resize.Spline36(round(height * 8 / 9) * 2, height)
 
 
 def speed(
@@ -52,7 +59,7 @@ def speed(
         # RIFE's time is the same for every frame, so a few of them tell it.
         turns = [
             {
-                name: seconds_per_frame(clips[label], method, k, 3 if name == RIFE else 6)
+                name: seconds_per_frame(clips[label], method, k, 3 if name == RIFE else 9)
                 for name, method in methods.items()
             }
             for _ in range(3)
@@ -85,6 +92,60 @@ def sizes(clip: vs.VideoNode, methods: Mapping[str, Method]) -> None:
             turns.append((seconds_per_frame(at_height(clip, 2160), method, 2, 2) / 9, seek, usual))
         large, seek, usual = map(median, zip(*turns, strict=True))
         row(name, f"{large / usual:.2f}", f"{seek / usual:.1f}")
+
+
+class _Idle(Eager):
+    """A device that takes no time: each stage gives again what it first gave."""
+
+    def prepare(self, stage: Stage, arguments: list[Any]) -> Program:
+        results = super().prepare(stage, arguments)(arguments)
+        return lambda _: results
+
+
+def overhead(clip: vs.VideoNode, frames: int = 400) -> None:
+    """The filter with a model that does nothing, beside a callback that only copies each frame."""
+    kept = [at_height(clip, 1080).get_frame(n) for n in range(8)]
+    blank = at_height(clip, 1080).std.BlankClip(length=frames, keep=True)
+    source = vs.core.std.Splice([blank[0].std.ModifyFrame(blank[0], lambda n, f, x=x: x) for x in kept])
+    source = source.std.Loop(frames // 8)
+
+    def copy(n: int, f: vs.VideoFrame) -> vs.VideoFrame:
+        frame = f.copy()
+        for plane in range(3):
+            np.asarray(frame[plane])[:] = np.asarray(f[plane])
+        return frame
+
+    def pace(made: vs.VideoNode) -> float:
+        times = [time.perf_counter() for _ in made.frames(close=True)]
+        return (len(times) - 61) / (times[-1] - times[60])
+
+    header("Pairs in a chunk", "Frames a second at 2x", "A bare copy's", "Ratio")
+    for batch in (1, 4):
+        runtime = _Idle(torch.device("cpu"))
+        runtime.batch = batch
+        placed = loading._placed(loading._bundled(), runtime)
+        with mock.patch.object(loading, "_tuned", lambda *_, placed=placed: placed):
+            turns = [
+                (pace(interpolate(source, 2, device="cpu")), pace(source.std.ModifyFrame(source, copy)))
+                for _ in range(3)
+            ]
+        ours, bare = map(median, zip(*turns, strict=True))
+        row(batch, f"{ours:.0f}", f"{bare:.0f}", f"{ours / bare:.2f}")
+
+
+def first_frame(source: Path) -> None:
+    """From the start of a process to its first new 1080p frame, with an empty cache and again."""
+    script = (
+        "import sys, vapoursynth as vs; from vs_diffuseslide import interpolate\n"
+        "clip = vs.core.bs.VideoSource(sys.argv[1], cachemode=0).resize.Spline36(1920, 1080)\n"
+        "interpolate(clip, 2, device='cpu').get_frame(1)"
+    )
+    header("Seconds to the first new frame", "Figure")
+    with TemporaryDirectory() as cache:
+        for label in ("A first run", "A later one"):
+            started, env = time.perf_counter(), os.environ | {"XDG_CACHE_HOME": cache}
+            subprocess.run([sys.executable, "-c", script, source], env=env, check=True, capture_output=True)
+            row(label, f"{time.perf_counter() - started:.1f}")
 
 
 def _run(*arguments: object) -> tuple[float, float]:

@@ -52,6 +52,7 @@ def main() -> None:
     parser.add_argument("--size", type=int, nargs=2)
     for name, kind in (("rate", float), ("perceptual", float), ("batch", int), ("seed", int)):
         parser.add_argument(f"--{name}", type=kind)
+    parser.add_argument("--bfloat16", action="store_true", help="a GPU uses it unasked")
     args, began = parser.parse_args(), time.monotonic()
     given = {k: v for k, v in vars(args).items() if v is not None and hasattr(RECIPES["whole"], k)}
     recipe = replace(RECIPES[args.config], **given | {"size": tuple(args.size or RECIPES[args.config].size)})

@@ -1,4 +1,4 @@
-"""What is fixed to the frame stays fixed, and what cannot be followed fails safely."""
+"""What is fixed to the frame stays fixed, and what cannot be followed is flagged."""
 
 import numpy as np
 import pytest
@@ -67,7 +67,7 @@ def test_a_protected_region_changes_only_with_the_source(form):
     )
 
 
-def test_where_motion_is_lost_the_picture_fades_and_the_frame_says_so():
+def test_where_motion_is_lost_the_rest_is_unharmed_and_the_frame_says_so():
     blotches = np.random.default_rng(0).uniform(16, 235, (2, 40, 96)).repeat(4, 1).repeat(4, 2)
 
     def picture(x, y, n):
@@ -75,10 +75,7 @@ def test_where_motion_is_lost_the_picture_fades_and_the_frame_says_so():
 
     source = drawn(picture, 2, (384, 160))
     out = interpolate(source, 2)
-    made, fade = luma(out, 1), (luma(source, 0) + luma(source, 1)) / 2
-    assert (
-        np.abs(made - fade)[:, 260:].mean() < 0.1 * np.abs(luma(source, 0) - fade)[:, 260:].mean()
-    )
+    made = luma(out, 1)
     assert psnr(made[:, 8:120], terrain(*np.mgrid[10:122, :160]).T) > 36
     clean = interpolate(source.std.Crop(right=240), 2)
     doubtful, sure = (clip.get_frame(1).props["DiffuseSlideConfidence"] for clip in (out, clean))

@@ -12,9 +12,21 @@ if TYPE_CHECKING:
     from .filters.animation import animate
     from .filters.interpolation import find_cuts, interpolate, repair, retime
 
-__all__ = ["Settings", "animate", "find_cuts", "interpolate", "interpolate_frames", "repair", "retime"]
+__all__ = [
+    "Settings",
+    "animate",
+    "find_cuts",
+    "interpolate",
+    "interpolate_frames",
+    "repair",
+    "retime",
+]
 
-_HOMES = {"Settings": ".engine.settings", "animate": ".filters.animation", "interpolate_frames": ".engine.frames"}
+_HOMES = {
+    "Settings": ".engine.settings",
+    "animate": ".filters.animation",
+    "interpolate_frames": ".engine.frames",
+}
 
 
 def __getattr__(name: str) -> object:

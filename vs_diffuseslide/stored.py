@@ -44,7 +44,7 @@ class Format:
                 # A copy, because on Windows a file cannot be replaced while it is mapped.
                 tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
             version, config = int(header["version"]), header["config"]
-            if (version > 1 or "sha256" in header) and header["sha256"] != _checksum(
+            if (version > 1 or "sha256" in header) and header["sha256"] != checksum(
                 tensors, config
             ):
                 raise Refusal(f"{path} is damaged: its contents do not match its checksum")
@@ -64,14 +64,14 @@ class Format:
             "format": f"vs-diffuseslide {self.kind}",
             "version": str(self.version),
             "config": text,
-            "sha256": _checksum(plain, text),
+            "sha256": checksum(plain, text),
         }
         partial = path.with_name(f"{path.name}.partial")
         partial.write_bytes(save(plain, header))
         keep(partial, path)
 
 
-def _checksum(tensors: Mapping[str, Tensor], config: str) -> str:
+def checksum(tensors: Mapping[str, Tensor], config: str = "") -> str:
     """Of the configuration, and then of each tensor's name and bytes, in the order of the names."""
     total = sha256(config.encode())
     for name in sorted(tensors):

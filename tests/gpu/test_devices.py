@@ -97,7 +97,7 @@ class OnTheGpu(Pictures, unittest.TestCase):
     device, compiles = GPU, False
 
     def runtime(self):
-        runtime = loading.choose_runtime(loading.choose_device(None))
+        runtime = loading.choose_runtime(loading.choose_device(None), "")
         runtime.compiles = self.compiles
         return runtime
 

@@ -10,7 +10,7 @@ from ..ops.warp import length, resize_flow, warp
 
 _CELLS = 4000
 """Evidence is gathered at about 84x48, where grain and small errors in the flow vanish."""
-_LEAST_CHANGE, _UNLIKE = 0.45, 1.0
+_LEAST_CHANGE = 0.45
 """Relative to contrast. Grain on a plain picture cannot be followed either, but changes less."""
 _OVERLAID = 0.25
 """The most of the detail that captions and logos, which last through a cut, are taken to hold."""
@@ -20,7 +20,7 @@ def breaks(pictures: Picture, flows: Tensor, chance: float, sensitivity: Tensor)
     """(N, 1, 1, 1): 1 where flow follows no more than it would by `chance`, and much changes."""
     moving, resting, unexplained = evidence(pictures, flows)
     change = unexplained * sensitivity
-    allowed = (change > _UNLIKE).float() * _OVERLAID
+    allowed = change.clamp_max(1).square() * _OVERLAID
     followed = moving + (resting - allowed).clamp_min(0)
     return ((followed < chance * sensitivity) & (change > _LEAST_CHANGE)).float()
 
@@ -44,12 +44,15 @@ def evidence(pictures: Picture, flows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         [3, 1, 2], 1
     )
     energy = blur(detail * detail, 2)
-    correlation = blur(detail * moved, 2) / (energy * blur(moved * moved, 2) + 1e-12).sqrt()
+
+    def alike(x: Tensor) -> Tensor:
+        return blur(detail * x, 2) > 0.7 * (energy * blur(x * x, 2) + 1e-12).sqrt()
+
     consistent = length(flow + back) < 1 + 0.05 * length(flow)
     weight = energy.clamp_min(0).sqrt()
     weight = (weight.minimum(weight.mean((2, 3), True)) + 1e-6) * (live + 0.02)
-    followed = ((correlation > 0.7) & consistent).float() * weight / twice(_mean(weight))
-    resting = _mean(followed * (length(flow) < 0.4).float())
+    followed = (alike(moved) & consistent).float() * weight / twice(_mean(weight))
+    resting = _mean(followed * alike(swapped(detail)).float())
 
     first, second = sides(picture[..., ::2, ::2].flatten(2).sort(2).values[..., None])
     palette = (first - second).abs().mean((1, 2, 3), True) * 3

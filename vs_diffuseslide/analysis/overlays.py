@@ -8,15 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..ops.filters import CROSS, blur, resize, shifted, size_of
+from ..ops.filters import CROSS, blur, dilate, resize, shifted, size_of
 from ..ops.pairs import paired, swapped
 from ..ops.warp import axis, scaled, warp
 
 _STEADY = 2.5 / 255
 """The coding noise that a fixed pixel may have."""
-_EDGE = 0.12
-_CELLS = 120
-"""Evidence is pooled in about this many rows of cells."""
+_EDGE = 0.24
 
 
 def find_overlays(
@@ -36,18 +34,23 @@ def find_overlays(
         telling = run[..., ::4, :].float().mean((2, 3), True) < 0.7
         runs.append(run & (telling & (exist[:, n : n + 3].amin(1, True) > 0)))
     both = runs[1] | runs[2]
-    fixed, own = paired(runs[0] | both, both | runs[3]), paired(lumas[2], lumas[3])
+    fixed = paired(runs[0] | both, both | runs[3])
 
-    height, width = size_of(own)
-    cell, reach = max(4, min(height, width) // _CELLS), 2 + min(height, width) // 720
-    around = shifted(own, [(-reach, 0), (reach, 0), (0, -reach), (0, reach)])
-    edges = fixed & (reduce(torch.maximum, [(own - x).abs() for x in around]) > 2 * _EDGE)
-    x, y = scaled(_median(flows), width / int(flows.shape[3]), height / int(flows.shape[2])).split(1, 1)
-    pans = inside & (x.abs().maximum(y.abs()) >= 1)
-    seeds = edges & pans & ((own - _panned(swapped(own), x, y)).abs() > 2 * _EDGE)
-    density = blur(F.avg_pool2d(seeds.float(), cell), 1)
+    # Edges are looked for in every second row, or more seldom in a large frame.
+    height, width = size_of(fixed)
+    reach = 2 + min(height, width) // 900
+    own = paired(lumas[2][:, :, ::reach], lumas[3][:, :, ::reach])
+    around = shifted(own, [(-reach, 0), (reach, 0), (0, -1), (0, 1)])
+    contrast = reduce(torch.maximum, [(own - x).abs() for x in around])
+    x, y = scaled(_median(flows), width / int(flows.shape[3]), height / int(flows.shape[2])).split(
+        1, 1
+    )
+    moved = (own - _panned(swapped(own), x, y / reach)).abs()
+    pans = x.abs().maximum(y.abs()) >= 1
+    seeds = (fixed & inside)[:, :, ::reach] & (contrast.minimum(moved) > _EDGE) & pans
+    density = blur(F.avg_pool2d(seeds.float(), (2, 2 * reach), ceil_mode=True))
     votes = density * (1 - 5 * resize(_followed(small, flows), size_of(density)))
-    zone = F.max_pool2d(((density > 0.1) & (blur(votes, 3) > 0.005)).float(), 9, 1, 4)
+    zone = dilate(((density > 0.1) & (blur(votes, 3) > 0.005)).byte(), 4).float()
     return (fixed & (resize(zone, (height, width)) > 0.5)).byte()
 
 

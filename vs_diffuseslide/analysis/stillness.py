@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..ops.filters import blur, dilate, resize, size_of
+from ..ops.filters import blur, dilate, enlarge, halve, size_of
 from ..ops.layout import Planes
 from ..ops.pairs import sides
 
 
-def changed_pixels(pairs: Planes) -> Tensor:
-    """(N, 1, H, W): where any plane differs."""
+def same_regions(pairs: Planes) -> Tensor:
+    """(N, 1, H, W). Pixels also match by chance, so only those in a matching patch of 5x5 count."""
     height, width = size_of(pairs[0])
     by_size: dict[tuple[int, int], list[Tensor]] = {}
     for plane in pairs:
@@ -25,22 +25,18 @@ def changed_pixels(pairs: Planes) -> Tensor:
             if (rows, columns) == (height, width)
             else F.interpolate(mask.float(), (height, width)).byte()
         )
-    return reduce(torch.maximum, masks)
+    return dilate(1 - dilate(reduce(torch.maximum, masks), 2), 2)
 
 
-def same_regions(changed: Tensor) -> Tensor:
-    """Pixels also match by chance, so only those in a matching patch of 5x5 count."""
-    return dilate(1 - dilate(changed, 2), 2)
-
-
-def crossings(luma: Tensor, aligned: Tensor, read_changed: Tensor) -> Tensor:
+def crossings(lumas: Tensor, aligned: Tensor, read_changed: Tensor) -> Tensor:
     """Where something passes between a pair's frames without being there in either.
 
     It leaves one place and arrives at another, or at least both warps show the same new thing.
+    The lumas have half the size of the mask, and of `read_changed`.
     """
-    (first, second), (left, arrived) = sides(aligned), sides(read_changed)
-    agreed = (first - second).abs() * 8 + 0.004 < (first + second - 2 * sides(luma)[0]).abs()
-    crossing = (left & arrived) | agreed
+    first, second = sides(aligned)
+    agreed = (first + second - 2 * sides(lumas)[0]).abs() - (first - second).abs() * 8 > 0.03
+    crossing = torch.logical_and(*sides(read_changed))
     # The flow is a little unsure of an object's outline, so a few pixels round solid parts count.
-    solid = (F.avg_pool2d(crossing.float(), 2, ceil_mode=True) > 0.9).float()
-    return crossing | (resize(blur(solid), size_of(luma)) > 0.04)
+    solid = ((halve(crossing.float()) > 0.9) | agreed).float()
+    return crossing | (enlarge(blur(solid)) > 0.15)

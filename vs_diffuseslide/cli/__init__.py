@@ -48,7 +48,7 @@ def _convert(args: Namespace) -> None:
 def _job(args: Namespace) -> Job:
     given = {name: value for name, value in vars(args).items() if value is not None}
 
-    def made(kind: Any) -> Any:  # noqa: ANN401
+    def made(kind: Any) -> Any:
         return kind(**{f.name: given[f.name] for f in fields(kind) if f.name in given})
 
     if (draft := given.get("draft", DRAFTS[0])) not in DRAFTS:

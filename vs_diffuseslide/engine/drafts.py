@@ -27,7 +27,7 @@ class Drafts:
     def scene(self, pair: Pair) -> Scene:
         return self._motion.scenes([pair], self._shots.neighbours)[pair]
 
-    def time(self, t: Any) -> Tensor:  # noqa: ANN401
+    def time(self, t: Any) -> Tensor:
         return torch.full((1, 1, 1, 1), float(t), device=self._motion.runtime.device)
 
     def synthesis(self, position: Position, linear: bool = False) -> Synthesis:
@@ -71,7 +71,9 @@ class Drafts:
         masks = scene.masks and scene.masks._replace(labels=twice(sides(scene.masks.labels)[1]))
         alone = [twice(sides(plane)[1]) for plane in planes]
         made = stages.draft(onward, scene._replace(masks=masks), alone, self.time(0))
-        return made._replace(confidence=damage.confidence(scene.lumas, last._replace(mask=last.mask * 0 + 0.5)))
+        return made._replace(
+            confidence=damage.confidence(warp(scene.lumas, last.flows), self.time(0.5))
+        )
 
     def given(self, n: int, draft: Draft) -> Planes:
         """The user's draft of output frame `n`. If it has no alpha, that is our own draft's."""
@@ -104,6 +106,6 @@ class Drafts:
         first, second = sides(self._synthesize(Pair(key, key), paths, _NEAR).flows)
         return second - first
 
-    def _synthesize(self, pair: Pair, paths: Any, t: float) -> Synthesis:  # noqa: ANN401
+    def _synthesize(self, pair: Pair, paths: Any, t: float) -> Synthesis:
         model = self._motion.stages(*pair).model
         return self._motion.runtime.one(model.synthesize, [paths], [t])

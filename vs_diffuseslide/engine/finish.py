@@ -11,28 +11,25 @@ from torch import Tensor
 
 from ..analysis import letterbox, stillness
 from ..analysis.overlays import find_overlays
-from ..ops.filters import dilate, size_of, subsample
+from ..ops.canvas import Picture
+from ..ops.filters import dilate, halve, resize, size_of, subsample
 from ..ops.layout import Layout, Planes
 from ..ops.pairs import sides, twice
-from ..ops.synthesis import Blend
-from ..ops.warp import sample
-
-_FRINGE = 2
-"""Pixels round an overlay that anti-aliasing and resampling mix with it."""
+from ..ops.synthesis import Synthesis
+from ..ops.warp import sample, sampling_grid
 
 
 class Masks(NamedTuple):
-    """Of a batch of pairs, at the frame's size."""
+    """Of a batch of pairs."""
 
     labels: Tensor
-    """For each frame: 1 where the pair differs, plus 2 where an overlay covers the scene."""
+    """For each frame, at the working size: 1 where the pair differs, plus 2 round an overlay."""
     same: Tensor
+    """This and the next two are at the frame's size."""
     held: Tensor
     """Where the first frame's overlay is shown."""
     faded: Tensor
-    """Bars, and the rims of overlays that both frames have."""
-    switching: Tensor
-    """Round the second frame's overlays, where a cross-fade could show them early."""
+    """Bars, and the rims of overlays, which anti-aliasing mixes with the picture."""
     insets: Tensor
     """(N, 4): the shares of the frame that bars take at its left, right, top and bottom."""
 
@@ -53,7 +50,7 @@ def find_masks(
     protected: Tensor | None,
 ) -> Masks:
     """`outer_lumas` are of the two frames before each pair and the two after, if they `exist`."""
-    luma, changed = pairs[layout.brightest], stillness.changed_pixels(pairs)
+    luma, same = pairs[layout.brightest], stillness.same_regions(pairs)
     insets = letterbox.find_insets(pairs, layout)
     bars = letterbox.bars(insets, luma)
     lumas = [*outer_lumas[:2], *sides(luma), *outer_lumas[2:]]
@@ -62,34 +59,49 @@ def find_masks(
     overlays = find_overlays(lumas, exist, inside, small, flows) * twice(1 - bars)
     if protected is not None:
         overlays = overlays.maximum((protected > 0.99).byte())
-    rims = dilate(overlays, 1)
-    covered = dilate(rims, _FRINGE - 1)
+    rims, (height, width) = dilate(overlays, 1), size_of(luma)
     (first, second), (first_rim, second_rim) = sides(overlays), sides(rims)
-    height, width = size_of(luma)
+    working = 2 * int(small.shape[2]), 2 * int(small.shape[3])
+    unchanged, covered = (resize(x.float(), working) for x in (same, rims))
     return Masks(
-        twice(changed) + 2 * covered,
-        stillness.same_regions(changed),
+        twice((unchanged < 0.1).byte()) + 2 * (covered > 0.01).byte(),
+        same,
         first.maximum(first_rim * (1 - second_rim).maximum(second)),
         first_rim.maximum(bars),
-        sides(covered)[1] * (1 - bars),
         torch.cat([insets[:, :2] / width, insets[:, 2:] / height], 1),
     )
 
 
 def respect(
-    masks: Masks, blend: Blend, luma: Tensor, aligned: Tensor, grid: Tensor
-) -> tuple[Blend, Tensor]:
-    """A blend that reads no overlay along the motion, and where the first frame goes back."""
-    labels = sample(masks.labels, grid, "nearest")
-    first, second = sides(labels >= 2)
-    either, faded, switching = first | second, masks.faded > 0, masks.switching > 0
+    masks: Masks, synthesis: Synthesis, small: Tensor, aligned: Tensor
+) -> tuple[Synthesis, Tensor]:
+    """A synthesis that reads no overlay along the motion, and where the first frame goes back.
+
+    `small` is the pair's luma at half the working size, and `aligned` the same once warped.
+    """
+    size, frame = size_of(masks.labels), size_of(masks.same)
+    labels = sample(masks.labels, sampling_grid(synthesis.flows, size), "nearest")
+    (first, second), arriving = sides(labels >= 2), sides(masks.labels)[1] >= 2
     # Where one frame would be read under an overlay, the other serves. Where both, nothing moves.
-    stuck = first & second
-    mask = torch.where(either, first.float(), blend.mask)
-    still = torch.where(stuck | faded, 1, torch.where(either | switching, 0, blend.still))
-    crossed = stillness.crossings(luma, aligned, (labels == 1) | (labels == 3))
-    restored = ((masks.same > 0) & (faded | ~crossed)) | (masks.held > 0)
-    return Blend(mask, still, (~either).float()), (restored | (stuck & switching & ~faded)).float()
+    either, stuck = first | second, first & second
+    mask = torch.where(either, first.float(), resize(synthesis.mask, size))
+    # A cross-fade could show the second frame's overlay early.
+    still = torch.where(
+        either | arriving, (stuck & ~arriving).float(), resize(synthesis.still, size)
+    )
+    if residual := synthesis.residual:
+        clear = 1 - either.float()
+        residual = Picture(residual.luma * clear, residual.chroma * halve(clear))
+    crossed = stillness.crossings(small, aligned, (labels == 1) | (labels == 3))
+    # One field is enlarged for both: 1 where something crosses, and -1 where the first frame stays.
+    events = resize(torch.where(stuck & arriving, -1, crossed.float()), frame)
+    faded = masks.faded > 0
+    restored = (
+        (masks.held > 0)
+        | ((masks.same > 0) & (faded | (events < 0.3)))
+        | ((events < -0.1) & ~faded)
+    )
+    return Synthesis(synthesis.flows, mask, still, residual), restored.float()
 
 
 def put_back(frame: Planes, pairs: Planes, share: Tensor) -> Planes:
@@ -97,13 +109,13 @@ def put_back(frame: Planes, pairs: Planes, share: Tensor) -> Planes:
 
     Sharp resampling overshoots, and must not make levels that neither source frame has.
     """
-    finished = []
+    finished, shares = [], {size: subsample(share, size) for size in set(map(size_of, frame))}
     for plane, both in zip(frame, pairs, strict=True):
         low, high = (
             torch.minimum(*sides(both.amin((2, 3), True))),
             torch.maximum(*sides(both.amax((2, 3), True))),
         )
-        first, own = sides(both)[0], subsample(share, size_of(plane))
+        first, own = sides(both)[0], shares[size_of(plane)]
         finished.append(
             torch.where(own > 0.999, first, plane.maximum(low).minimum(high).lerp(first, own))
         )

@@ -25,7 +25,7 @@ _MODES = ("L", "LA", "RGB", "RGBA", "I;16", "F")
 
 
 def interpolate_frames[Frame](
-    frames: Iterable[Frame], factor: Rational = 2, **keywords: Any  # noqa: ANN401
+    frames: Iterable[Frame], factor: Rational = 2, **keywords: Any
 ) -> Iterator[Frame]:
     """Raise the rate of any iterable of frames, reading only a few ahead.
 

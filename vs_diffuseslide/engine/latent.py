@@ -11,7 +11,7 @@ from ..memo import Memo
 from ..ops.canvas import Canvas, working_size
 from ..ops.layout import Planes
 from ..ops.synthesis import Synthesis
-from ..timeline import Moment
+from ..timeline import Moment, Streamed
 from ..timeline.chunks import ChunkGrid
 from . import transfer
 from .drafts import Drafts
@@ -37,7 +37,10 @@ class LatentRefiner:
         self._key_latents, self._factor, plan = key_latents, sampler.factor, sampler.plan
         self._drafts, self._linear = Drafts(motion, shots), plan.draft == "linear"
         keys = shots.timeline.keys
-        sampler.job_frames = (keys + (ceil(keys / grid.size) - 1) * 2 * grid.halo) * self._factor
+        if not isinstance(shots.timeline, Streamed):
+            sampler.job_frames = (
+                keys + (ceil(keys / grid.size) - 1) * 2 * grid.halo
+            ) * self._factor
         height, width = sampler.backbone.entry.size
         self._pixels = round(height * width * plan.scale**2)
         self._block = plan.decode_chunk or sampler.backbone.placement.decode_chunk

@@ -15,6 +15,7 @@ from ..models.mivid.weights import MotionNetwork, Weights, load_motion_network, 
 from ..models.protocol import MotionModel
 from ..runtime.devices import choose_device, choose_runtime
 from ..runtime.eager import Eager
+from ..stored import checksum
 from .settings import Options
 
 log = logging.getLogger("vs_diffuseslide")
@@ -76,7 +77,7 @@ def _bundled() -> MotionNetwork:
 @lru_cache(2)
 def _tuned(weights: MotionNetwork, device: torch.device) -> tuple[MotionModel, Eager]:
     """Kept, so that a script that is loaded again finds its stages exported or compiled."""
-    return _placed(weights, choose_runtime(device))
+    return _placed(weights, choose_runtime(device, checksum(weights.state_dict())))
 
 
 def _placed(weights: MotionNetwork, runtime: Eager) -> tuple[MotionModel, Eager]:

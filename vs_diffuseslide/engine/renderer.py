@@ -148,7 +148,9 @@ class Renderer:
 
     def _staged(self, key: int, source: Source) -> Source:
         """Copied on the caller's thread, while the worker's feeds the device."""
-        return self._sources.get(key, lambda: replace(source, planes=self.runtime.stage(source.planes)))
+        return self._sources.get(
+            key, lambda: replace(source, planes=self.runtime.stage(source.planes))
+        )
 
     def _begin(self, batch: range, chunk: Chunk, hopeful: bool) -> _Begun:
         motion, shots, assumed = self._motion, self._shots, []  # type: ignore[var-annotated]

@@ -51,7 +51,9 @@ class Runner:
                 error = self._out_of_memory()
             self.failure = self.failure or error
             # VapourSynth cuts a long traceback short, and the message at its end would be lost.
-            raise (error.with_traceback(None) if isinstance(error, Refusal) else error) from error.__cause__
+            raise (
+                error.with_traceback(None) if isinstance(error, Refusal) else error
+            ) from error.__cause__
 
     def cancel(self) -> None:
         """Make the work in hand, and all later requests, fail quickly."""

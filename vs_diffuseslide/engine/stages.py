@@ -1,6 +1,6 @@
 """All the device's work on a chunk, as four stages that a runtime may batch, trace and capture."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
@@ -9,10 +9,11 @@ from torch import Tensor
 from ..analysis import cuts, damage
 from ..models.protocol import Flow, MotionModel, Neighbours
 from ..ops.canvas import Canvas, Picture
-from ..ops.filters import halve, resize, size_of
+from ..ops.filters import halve
 from ..ops.layout import Planes
-from ..ops.pairs import sides, twice
-from ..ops.synthesis import Blend, Synthesis, align, compose
+from ..ops.pairs import sides
+from ..ops.synthesis import Synthesis, compose
+from ..ops.warp import warp
 from .finish import Masks, find_masks, put_back, respect
 
 
@@ -33,7 +34,6 @@ class Scene(NamedTuple):
     paths: Any
     lumas: Tensor
     """At half the working size."""
-    lost: Tensor
     masks: Masks | None
 
 
@@ -48,7 +48,7 @@ class Draft(NamedTuple):
 class Stages:
     """Frames are given as their stored samples."""
 
-    model: MotionModel
+    model: MotionModel = field(repr=False)
     canvas: Canvas
     rounds: int
     finish: bool = True
@@ -86,7 +86,7 @@ class Stages:
             masks = find_masks(planes, layout, lumas, exist, small, flow.vectors, protected)
         neighbours = Neighbours(features, outward, gap * (1 - breaks * may_be_cut))
         paths = self.model.pair(encoded.picture, encoded.features, flow, neighbours)
-        return Scene(paths, small, damage.lost_regions(small, flow.confidence), masks)
+        return Scene(paths, small, masks)
 
     def render(
         self, scene: Scene, samples: list[Tensor], protected: Tensor | None, t: Tensor
@@ -96,24 +96,21 @@ class Stages:
         draft = self.draft(self.model.synthesize(scene.paths, t), scene, pairs, t)
         return self.finished(draft, pairs, protected), draft.confidence
 
-    def straight(self, encoded: Encoded) -> Any:  # noqa: ANN401
+    def straight(self, encoded: Encoded) -> Any:
         """The paths between any two pictures, with no neighbours to curve them."""
         flow = self.model.match(encoded.features, self.rounds)
         alone = Neighbours(encoded.features, flow, flow.confidence[..., :1, :1] * 0)
         return self.model.pair(encoded.picture, encoded.features, flow, alone)
 
     def draft(self, synthesis: Synthesis, scene: Scene, pairs: Planes, t: Tensor) -> Draft:
-        layout, masks, restored = self.canvas.layout, scene.masks, None
-        # Where motion was lost, a cross-fade jars less than a torn picture.
-        still = synthesis.still.maximum(resize(scene.lost, size_of(synthesis.still)))
-        blend = Blend.of(synthesis._replace(still=still), size_of(pairs[0]))
-        aligned, grid = align(pairs, synthesis.flows, masks and twice(masks.insets))
-        if masks:
-            luma = layout.brightest
-            blend, restored = respect(masks, blend, pairs[luma], aligned[luma], grid)
-        planes = compose(pairs, aligned, blend, synthesis.residual, t, layout)
-        area = masks.area if masks else 1.0
-        return Draft(planes, restored, damage.confidence(scene.lumas, synthesis, area))
+        layout, masks, aligned = self.canvas.layout, scene.masks, warp(scene.lumas, synthesis.flows)
+        confidence = damage.confidence(aligned, synthesis.mask, masks.area if masks else 1.0)
+        synthesis = synthesis._replace(still=synthesis.still.maximum(damage.is_blank(scene.lumas)))
+        if not masks:
+            return Draft(compose(synthesis, pairs, t, layout), None, confidence)
+        synthesis, restored = respect(masks, synthesis, scene.lumas, aligned)
+        planes = compose(synthesis, pairs, t, layout, masks.faded, masks.insets)
+        return Draft(planes, restored, confidence)
 
     def finished(self, draft: Draft, pairs: Planes, protected: Tensor | None) -> list[Tensor]:
         planes, share = draft.planes, draft.restored

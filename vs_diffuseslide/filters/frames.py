@@ -24,7 +24,7 @@ _OF_ONE_FRAME = ("_AbsoluteTime", "_PictType", "DolbyVisionRPU", "HDR10Plus")
 """Properties that describe one source frame, and would be false on any other."""
 
 
-def props_of(frame: vs.VideoFrame) -> Any:  # noqa: ANN401
+def props_of(frame: vs.VideoFrame) -> Any:
     """Properties are typed as a union of everything they may hold, which no caller wants."""
     return frame.props
 

@@ -73,7 +73,7 @@ class Job:
         return found
 
 
-def _changed(part: Any) -> dict[str, str]:  # noqa: ANN401
+def _changed(part: Any) -> dict[str, str]:
     found: dict[str, str] = {}
     for entry in fields(part):
         value = getattr(part, entry.name)

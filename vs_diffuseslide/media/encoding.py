@@ -74,7 +74,7 @@ class Encoding:
             colour = {"matrix_in": _BT709 if clip.width > 1024 or clip.height > 576 else _BT601}
         return clip.resize.Bicubic(format=format_of(pixels), **colour)
 
-    def add_stream(self, out: OutputContainer) -> Any:  # noqa: ANN401
+    def add_stream(self, out: OutputContainer) -> Any:
         codec = CODECS[self.codec]
         os.environ.setdefault("SVT_LOG", "1")  # Or it prints its settings for every segment.
         stream: Any = out.add_stream(codec.encoder, self.rate.limit_denominator(100_000))
@@ -109,7 +109,7 @@ class Encoding:
         return frame
 
 
-def last_packets(stream: Any, frames: int) -> list[Any]:  # noqa: ANN401
+def last_packets(stream: Any, frames: int) -> list[Any]:
     """What an encoder still holds, after it was given `frames` in all."""
     packets = stream.encode(None)
     if frames < 3:  # x265 then leaves decoding times unset. So few frames are never reordered.

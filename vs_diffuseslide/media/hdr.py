@@ -3,11 +3,11 @@
 from typing import Any
 
 
-def has_hdr10(props: Any) -> bool:  # noqa: ANN401
+def has_hdr10(props: Any) -> bool:
     return "MasteringDisplayMaxLuminance" in props or "ContentLightLevelMax" in props
 
 
-def hdr10_options(props: Any, encoder: str) -> dict[str, str]:  # noqa: ANN401
+def hdr10_options(props: Any, encoder: str) -> dict[str, str]:
     """Nothing, if the encoder takes no such data."""
     if encoder not in _SPELLINGS or not has_hdr10(props):
         return {}

@@ -21,7 +21,7 @@ _GAP = Fraction(1, 25)
 
 
 class EncodedTrack:
-    def __init__(self, source: Any, out: OutputContainer, suffix: str, clock: Clock) -> None:  # noqa: ANN401
+    def __init__(self, source: Any, out: OutputContainer, suffix: str, clock: Clock) -> None:
         self._clock = clock
         name, layout = _encoder(source.codec_context, suffix), source.codec_context.layout
         self._rate = 48_000 if name == "libopus" else source.codec_context.sample_rate
@@ -42,7 +42,7 @@ class EncodedTrack:
         """The source's time that the sound so far reaches."""
         self._pts = 0
 
-    def convert(self, packet: Any) -> Iterator[av.Packet[Any]]:  # noqa: ANN401
+    def convert(self, packet: Any) -> Iterator[av.Packet[Any]]:
         """An empty packet ends the track."""
         for frame in self._decode(packet):
             time = self._heard if frame.pts is None else frame.pts * exact(frame.time_base)
@@ -67,7 +67,7 @@ class EncodedTrack:
             yield from self._encode(self._stretcher.finish())
             yield from self.stream.encode(None)
 
-    def _decode(self, packet: Any) -> list[Any]:  # noqa: ANN401
+    def _decode(self, packet: Any) -> list[Any]:
         try:
             return packet.decode()
         except av.FFmpegError:
@@ -100,7 +100,7 @@ class EncodedTrack:
                 yield from self.stream.encode(frame)
 
 
-def _encoder(source: Any, suffix: str) -> str:  # noqa: ANN401
+def _encoder(source: Any, suffix: str) -> str:
     """Lossless sound stays lossless, where the file can hold that."""
     if suffix in (".webm", ".mov", ".m4v"):
         return {".webm": "libopus", ".mov": "pcm_s24le", ".m4v": "aac"}[suffix]

@@ -78,7 +78,7 @@ class OtherTracks:
             self._next = None
             self._out.mux(packet)
 
-    def _move(self, chapter: Any) -> bool:  # noqa: ANN401
+    def _move(self, chapter: Any) -> bool:
         """Put it at its new time, and say whether any of it is left."""
         clock, tick = self._clock, exact(chapter["time_base"])
         start, end = (clock.moved(chapter[name], tick) for name in ("start", "end"))
@@ -86,7 +86,7 @@ class OtherTracks:
         chapter.update(start=max(start, 0), end=max(last, 0))
         return clock.keeps(start * tick, end * tick)
 
-    def _add(self, stream: Any, pcm: bool) -> None:  # noqa: ANN401
+    def _add(self, stream: Any, pcm: bool) -> None:
         name = stream.codec_context.name if stream.codec_context else "unknown"
         track = f"track {stream.index} ({stream.type}, {name})"
         if stream.type == "data":
@@ -128,7 +128,7 @@ class OtherTracks:
         if stream.type != "attachment":
             self._targets[stream.index] = target
 
-    def _attach_cover(self, stream: Any, codec: str) -> None:  # noqa: ANN401
+    def _attach_cover(self, stream: Any, codec: str) -> None:
         """Matroska holds it as an attachment, and not as a track."""
         with av.open(self._source.name) as again:
             picture = bytes(next(again.demux(again.streams[stream.index])))
@@ -146,7 +146,7 @@ class OtherTracks:
             elif packet.size and (copy := self._copy(packet)):
                 yield copy
 
-    def _copy(self, packet: Any) -> Any:  # noqa: ANN401
+    def _copy(self, packet: Any) -> Any:
         stream, tick, clock = packet.stream, exact(packet.time_base), self._clock
         if stream.index in self._converted and not (packet := self._convert(packet)):
             return None
@@ -173,7 +173,7 @@ class OtherTracks:
         packet.stream = self._targets[stream.index]
         return packet
 
-    def _convert(self, packet: Any) -> Any:  # noqa: ANN401
+    def _convert(self, packet: Any) -> Any:
         subtitle = packet.stream.codec_context.decode2(packet)
         if not subtitle:
             return None

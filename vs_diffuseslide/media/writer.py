@@ -68,7 +68,7 @@ class Writer:
                 f"({error.strerror}): write a .mkv file"
             ) from None
 
-    def write(self, packet: Any, frame: int, decoded: int) -> None:  # noqa: ANN401
+    def write(self, packet: Any, frame: int, decoded: int) -> None:
         """Add the packet that shows `frame`, and is decoded when frame `decoded` is due."""
         tick, start = self._encoding.tick, self._time(frame)
         packet.stream, packet.time_base = self.stream, tick

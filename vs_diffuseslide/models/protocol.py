@@ -55,14 +55,14 @@ class MotionModel(Protocol):
     def use(self, precision: torch.dtype) -> None:
         """Have its layers compute in this type."""
 
-    def encode(self, pictures: Picture) -> Any:  # noqa: ANN401
+    def encode(self, pictures: Picture) -> Any:
         """Once for each source frame."""
 
-    def match(self, features: Any, rounds: int) -> Flow:  # noqa: ANN401
+    def match(self, features: Any, rounds: int) -> Flow:
         """Once for each pair: each frame's flow to the other."""
 
-    def pair(self, pictures: Picture, features: Any, flow: Flow, neighbours: Neighbours) -> Any:  # noqa: ANN401
+    def pair(self, pictures: Picture, features: Any, flow: Flow, neighbours: Neighbours) -> Any:
         """Once for each pair, when its neighbours' flows are known: all that `synthesize` needs."""
 
-    def synthesize(self, paths: Any, t: Tensor, noisy: Noisy | None = None) -> Synthesis:  # noqa: ANN401
+    def synthesize(self, paths: Any, t: Tensor, noisy: Noisy | None = None) -> Synthesis:
         """Once for each new frame, at (N, 1, 1, 1) times between 0 and 1."""

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from .canvas import Picture
-from .filters import Size, enlarge, resize, size_of, subsample
+from .filters import enlarge, resize, size_of, subsample
 from .layout import Layout, Planes
-from .pairs import sides
+from .pairs import sides, twice
 from .warp import sample, sampling_grid
 
 
@@ -26,50 +26,33 @@ class Synthesis(NamedTuple):
     """The noisy frame's share, in a step of the sampler."""
 
 
-class Blend(NamedTuple):
-    """A synthesis's masks at the frame's size."""
-
-    mask: Tensor
-    still: Tensor
-    residual_gain: Tensor | float = 1.0
-
-    @staticmethod
-    def of(synthesis: Synthesis, size: Size) -> "Blend":
-        return Blend(resize(synthesis.mask, size), resize(synthesis.still, size))
-
-
-def align(pairs: Planes, flows: Tensor, insets: Tensor | None = None) -> tuple[Planes, Tensor]:
-    """The warped planes, and the first's sampling grid. Subsampled chroma is read bilinearly.
-
-    Whatever would be read under `insets`, as in `sampling_grid`, is the picture's own edge.
-    """
-    sizes, grids, aligned = [size_of(plane) for plane in pairs], [], {}
-    for size in dict.fromkeys(sizes):
-        alike = torch.cat([plane for plane in pairs if size_of(plane) == size], 1)
-        grids.append(sampling_grid(flows, size, insets))
-        mode = "bicubic" if size == sizes[0] else "bilinear"
-        aligned[size] = list(sample(alike, grids[-1], mode).split(1, 1))
-    return [aligned[size].pop(0) for size in sizes], grids[0]
-
-
 def compose(
+    synthesis: Synthesis,
     pairs: Planes,
-    aligned: Planes,
-    blend: Blend,
-    residual: Picture | None,
     t: Tensor,
     layout: Layout,
+    faded: Tensor | None = None,
+    insets: Tensor | None = None,
 ) -> Planes:
-    """Blend the aligned frames, add the residual, and mix in the cross-fade."""
-    residuals, frame = _residuals(residual, layout) if residual else [], []
-    for n, (plane, warped) in enumerate(zip(pairs, aligned, strict=True)):
-        size = size_of(plane)
-        mask, still, gain = (subsample(x, size) if torch.is_tensor(x) else x for x in blend)
-        mixed = torch.lerp(*sides(warped), mask)
-        if n < len(residuals):
-            mixed = mixed + resize(residuals[n], size, "bicubic") * gain
-        frame.append(mixed.lerp(torch.lerp(*sides(plane), t), still))
-    return frame
+    """Warp both frames, blend them, add the residual, and mix in the cross-fade.
+
+    Pixels that are `faded` get the cross-fade alone. Nothing is read beyond the `insets`.
+    """
+    residuals = _residuals(synthesis.residual, layout) if synthesis.residual else []
+    frame: dict[int, Tensor] = {}
+    for size in dict.fromkeys(map(size_of, pairs)):
+        grid = sampling_grid(synthesis.flows, size, None if insets is None else twice(insets))
+        mask, still = resize(synthesis.mask, size), resize(synthesis.still, size)
+        still = still if faded is None else still.maximum(subsample(faded.float(), size))
+        # Subsampled chroma is smooth enough for bilinear sampling.
+        mode = "bicubic" if size == size_of(pairs[0]) else "bilinear"
+        alike = {n: plane for n, plane in enumerate(pairs) if size_of(plane) == size}
+        warped = sample(torch.cat(list(alike.values()), 1), grid, mode).split(1, 1)
+        for (n, plane), aligned in zip(alike.items(), warped, strict=True):
+            blend = torch.lerp(*sides(aligned), mask)
+            blend = blend + resize(residuals[n], size, "bicubic") if n < len(residuals) else blend
+            frame[n] = blend.lerp(torch.lerp(*sides(plane), t), still)
+    return [frame[n] for n in range(len(pairs))]
 
 
 def _residuals(residual: Picture, layout: Layout) -> Planes:

@@ -42,7 +42,9 @@ def sampling_grid(flow: Tensor, size: Size | None = None, insets: Tensor | None 
     if insets is not None:
         left, right, top, bottom = (
             1 - (2 * (share * n - 1e-3).ceil() + 1) / n
-            for share, n in zip(insets[..., None, None].split(1, 1), (width, width, height, height), strict=True)
+            for share, n in zip(
+                insets[..., None, None].split(1, 1), (width, width, height, height), strict=True
+            )
         )
         places = places.maximum(-left.lerp(top, is_y)).minimum(right.lerp(bottom, is_y))
     return places.view(-1, height, width, 2)
@@ -62,7 +64,8 @@ def _sample_bicubic(x: Tensor, positions: Tensor) -> Tensor:
 torch.library.define("vs_diffuseslide::bicubic", "(Tensor x, Tensor positions) -> Tensor")
 torch.library.impl("vs_diffuseslide::bicubic", "default", _sample_bicubic)
 torch.library.register_fake(
-    "vs_diffuseslide::bicubic", lambda x, positions: x.new_empty(*x.shape[:2], *positions.shape[1:3])
+    "vs_diffuseslide::bicubic",
+    lambda x, positions: x.new_empty(*x.shape[:2], *positions.shape[1:3]),
 )
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -50,7 +51,7 @@ class Captured(Eager):
                 return super().prepare(stage, arguments)
         targets = list(leaves(inputs))
 
-        def program(given: list[Any]) -> Any:  # noqa: ANN401
+        def program(given: list[Any]) -> Any:
             for target, parts in zip(targets, leaves(given), strict=True):
                 _fill(target, parts)
             graph.replay()
@@ -72,7 +73,8 @@ class Captured(Eager):
             compiled = torch.compile(
                 stage, fullgraph=True, dynamic=False, options={"deterministic": True}
             )
-            with torch._dynamo.config.patch(recompile_limit=256):
+            # Its advice on speed is for programmers.
+            with torch._dynamo.config.patch(recompile_limit=256), warnings.catch_warnings(action="ignore"):
                 compiled(*inputs)
         except torch.OutOfMemoryError:
             raise
@@ -96,7 +98,10 @@ class Captured(Eager):
             # Frames that are on the device already were made on its default stream.
             if getattr(planes[0], "is_cuda", False):
                 self._up.wait_stream(torch.cuda.default_stream(self.device))
-            sent = [signed(_staged(x)).to(self.device, non_blocking=True, copy=True)[None] for x in planes]
+            sent = [
+                signed(_staged(x)).to(self.device, non_blocking=True, copy=True)[None]
+                for x in planes
+            ]
         self._work.wait_stream(self._up)
         for x in sent:
             x.record_stream(self._work)

@@ -35,8 +35,8 @@ def _numbered(device: torch.device) -> torch.device:
     return torch.device(device.type, index)
 
 
-def choose_runtime(device: torch.device) -> Eager:
-    """The fastest that is installed."""
+def choose_runtime(device: torch.device, name: str) -> Eager:
+    """The fastest that is installed. `name` tells the weights that it will run from any others."""
     if device.type == "cuda":
         return Captured(device)
-    return Exported() if device.type == "cpu" and openvino() else Eager(device)
+    return Exported(name) if device.type == "cpu" and openvino() else Eager(device)

@@ -86,7 +86,7 @@ class Eager:
                 results[key] = refilled(made, (each[slot] for each in pieces))
         return results
 
-    def one(self, stage: Stage, *arguments: Sequence[Any]) -> Any:  # noqa: ANN401
+    def one(self, stage: Stage, *arguments: Sequence[Any]) -> Any:
         return self.run({0: (stage, 0, arguments)})[0]
 
     def _program(self, stage: Stage, arguments: list[Any]) -> Program:
@@ -107,7 +107,9 @@ class Eager:
     def keep(self, samples: Tensor) -> Tensor:
         """A copy, from which an upload is as quick as can be."""
         pinned = self.device.type == "cuda" and samples.is_cpu
-        copy = torch.empty(samples.shape, dtype=samples.dtype, device=samples.device, pin_memory=pinned)
+        copy = torch.empty(
+            samples.shape, dtype=samples.dtype, device=samples.device, pin_memory=pinned
+        )
         return copy.copy_(samples)
 
     def stage(self, planes: Sequence[Samples]) -> Sequence[Samples]:

@@ -4,6 +4,9 @@ import logging
 import sys
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache, lru_cache, reduce
 from importlib import import_module
 from typing import Any
@@ -17,13 +20,14 @@ from torch.overrides import TorchFunctionMode
 from ..errors import cause_of
 from ..ops.filters import size_of
 from ..ops.pairs import leaves, mapped, refilled
+from .cache import cache_entry, read_cached, write_cached
 from .eager import Eager, Program, Stage
 
 log = logging.getLogger("vs_diffuseslide")
 
 
 @cache
-def openvino() -> Any:  # noqa: ANN401
+def openvino() -> Any:
     """The package, or None. Its model converter sends telemetry when imported, so it never is."""
     converter = "openvino.tools.ovc"
     modules: dict[str, Any] = sys.modules
@@ -39,49 +43,23 @@ def openvino() -> Any:  # noqa: ANN401
 
 
 class Exported(Eager):
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
+        """`name` stands for all that its stages depend on and do not print, such as weights."""
         super().__init__(torch.device("cpu"))
-        self._core = openvino().Core()
-        if "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES") and not __import__(
-            "os"
-        ).environ.get("F32"):
+        self._core, self._name = openvino().Core(), name
+        if "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
             self.precision = torch.bfloat16
 
     def prepare(self, stage: Stage, arguments: list[Any]) -> Program:
+        ov, device, flat = openvino(), self.device, _Flat(stage, mapped(id, arguments))
         try:
-            return self._export(stage, arguments)
-        except (RuntimeError, AttributeError, openvino().frontend.OpConversionFailure) as error:
-            raise
+            request = self._compiled(flat, [x.joined(device) for x in leaves(arguments)])
+        except (RuntimeError, AttributeError, ov.frontend.OpConversionFailure) as error:
             log.warning("OpenVINO failed, so plain torch runs, more slowly: %s", cause_of(error))
             return super().prepare(stage, arguments)
+        results = flat.results
 
-    def _export(self, stage: Stage, arguments: list[Any]) -> Program:
-        ov, device, traced = openvino(), self.device, _Flat(stage, mapped(id, arguments))
-        examples = tuple(x.joined(device).clone() for x in leaves(arguments))
-        with warnings.catch_warnings(action="ignore"), _SeparableResize():
-            graph = torch.jit.trace(traced, examples, check_trace=False)
-            decoder = ov.frontend.pytorch.ts_decoder.TorchScriptPythonDecoder(
-                graph, shared_memory=False, skip_freeze=True
-            )
-        frontend = ov.frontend.FrontEndManager().load_by_framework("pytorch")
-        model = frontend.convert(frontend.load(decoder))
-        for parameter, x in zip(model.get_parameters(), examples, strict=True):
-            parameter.set_partial_shape(ov.PartialShape(list(x.shape)))
-            parameter.set_element_type(ov.Type(x.numpy().dtype))
-        model.validate_nodes_and_infer_types()
-        import os
-
-        settings = {
-            "INFERENCE_PRECISION_HINT": os.environ.get("PREC", "f32"),
-            "INFERENCE_NUM_THREADS": torch.get_num_threads(),
-            "ENABLE_CPU_PINNING": False,
-            "PERF_COUNT": bool(os.environ.get("PROF")),
-        }
-        request = self._core.compile_model(model, "CPU", settings).create_infer_request()
-        self.requests = [*getattr(self, "requests", []), request]
-        results = traced.results
-
-        def program(given: list[Any]) -> Any:  # noqa: ANN401
+        def program(given: list[Any]) -> Any:
             arrays = [x.joined(device).contiguous().numpy() for x in leaves(given)]
             made = mapped(lambda x: torch.empty(x.shape, dtype=x.dtype), results)
             for n, x in enumerate(leaves(made)):
@@ -91,20 +69,64 @@ class Exported(Eager):
 
         return program
 
+    def _compiled(self, flat: "_Flat", examples: list[Tensor]) -> Any:
+        core = self._core
+        settings = {
+            # Layers say their own precision, and nothing else may be lowered.
+            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+            "ENABLE_CPU_PINNING": False,
+        }
+        machine = openvino().__version__, core.get_property("CPU", "FULL_DEVICE_NAME"), settings
+        shapes = [(x.shape, x.dtype) for x in examples]
+        entry = cache_entry(self._name, flat.stage, shapes, self.precision, machine)
+        with suppress(OSError, RuntimeError):
+            compiled = core.import_model(read_cached(entry), "CPU", settings)
+            flat(*examples)
+            return compiled.create_infer_request()
+        compiled = core.compile_model(_converted(flat, examples), "CPU", settings)
+        write_cached(entry, compiled.export_model().getvalue())
+        return compiled.create_infer_request()
+
+
+def _converted(flat: "_Flat", examples: list[Tensor]) -> Any:
+    """By tracing, as OpenVINO's own converter does. torch.export takes ten times as long."""
+    ov = openvino()
+    with warnings.catch_warnings(action="ignore"), _SeparableResize():
+        # Copies, or the tracer would take two arguments that are one tensor for one argument.
+        graph = torch.jit.trace(flat, tuple(x.clone() for x in examples), check_trace=False)
+        decoder = ov.frontend.pytorch.ts_decoder.TorchScriptPythonDecoder(
+            graph, shared_memory=False, skip_freeze=True
+        )
+    frontend = ov.frontend.FrontEndManager().load_by_framework("pytorch")
+    model = frontend.convert(frontend.load(decoder))
+    for parameter, x in zip(model.get_parameters(), examples, strict=True):
+        parameter.set_partial_shape(ov.PartialShape(list(x.shape)))
+        parameter.set_element_type(ov.Type(x.numpy().dtype))
+    model.validate_nodes_and_infer_types()
+    return model
+
+
+@dataclass(frozen=True)
+class _Result:
+    shape: list[int]
+    dtype: torch.dtype
+
 
 class _Flat(nn.Module):
     """A stage as a function from tensors to tensors."""
 
     def __init__(self, stage: Stage, arguments: list[Any]) -> None:
         super().__init__()
-        self._stage, self._arguments = stage, arguments
+        self.stage, self._arguments = stage, arguments
         self.results: Any = None
         """Their nesting, shapes and types, once it has run."""
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        made = self._stage(*refilled(self._arguments, iter(tensors)))
+        made = self.stage(*refilled(self._arguments, iter(tensors)))
         # NumPy has no bfloat16.
-        made = self.results = mapped(lambda x: x.float() if x.dtype == torch.bfloat16 else x, made)
+        made = mapped(lambda x: x.float() if x.dtype == torch.bfloat16 else x, made)
+        self.results = mapped(lambda x: _Result(list(map(int, x.shape)), x.dtype), made)
         return tuple(leaves(made))
 
 
@@ -116,8 +138,8 @@ class _SeparableResize(TorchFunctionMode):
         func: Callable[..., Any],
         types: Any,
         args: Any = (),
-        kwargs: Any = None,  # noqa: ANN401
-    ) -> Any:  # noqa: ANN401
+        kwargs: Any = None,
+    ) -> Any:
         if func is not F.interpolate or kwargs["mode"] not in ("bilinear", "bicubic"):
             return func(*args, **kwargs or {})
         [x], (height, width) = args, kwargs["size"]
@@ -145,8 +167,7 @@ def _taps(before: int, after: int, mode: str, antialias: bool) -> list[tuple[Any
         both = torch.stack([combs, combs * places])[:, :, None]
         return F.interpolate(both, (1, after), mode=mode, antialias=antialias)[:, :, 0].numpy()
 
-    from concurrent.futures import ThreadPoolExecutor
-
+    # A trace records only its own thread.
     with ThreadPoolExecutor(1) as untraced:
         weights, moments = untraced.submit(measure).result()
     used = abs(weights) > 1e-9

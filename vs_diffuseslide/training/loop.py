@@ -20,10 +20,10 @@ class Task(Protocol):
     def network(self) -> nn.Module:
         """The part that learns."""
 
-    def draw(self, rng: Random, step: int) -> Any:  # noqa: ANN401
+    def draw(self, rng: Random, step: int) -> Any:
         """What the host chooses for a batch, as small tensors whose shapes never change."""
 
-    def losses(self, draw: Any) -> dict[str, Tensor]:  # noqa: ANN401
+    def losses(self, draw: Any) -> dict[str, Tensor]:
         """The batch's named losses, which are summed. It reads nothing back to the host."""
 
 
@@ -64,14 +64,14 @@ class Trainer:
             torch._foreach_lerp_(list(self.averaged.values()), self._parameters, share)
         return dict(zip(losses, torch.stack(list(losses.values())).tolist(), strict=True))
 
-    def _differentiate(self, draw: Any) -> Result:  # noqa: ANN401
+    def _differentiate(self, draw: Any) -> Result:
         losses = self._task.losses(draw)
         total = torch.stack(list(losses.values())).sum()
         gradients = torch.autograd.grad(total, self._parameters, materialize_grads=True)
         gradient = torch.cat([each.flatten() for each in gradients])
         return {name: loss.detach() for name, loss in losses.items()}, gradient
 
-    def _capture(self, inputs: Any) -> Result:  # noqa: ANN401
+    def _capture(self, inputs: Any) -> Result:
         stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
@@ -81,7 +81,7 @@ class Trainer:
         with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
             result = self._differentiate(inputs)
 
-        def replay(draw: Any) -> Result:  # noqa: ANN401
+        def replay(draw: Any) -> Result:
             for target, x in zip(leaves(inputs), leaves(draw), strict=True):
                 target.copy_(x)
             graph.replay()

@@ -13,9 +13,9 @@ from ..models.mivid.weights import MotionNetwork
 from ..models.protocol import Flow, Neighbours, Noisy
 from ..ops.canvas import Canvas, Picture, motion_size
 from ..ops.filters import halve, resize, size_of
-from ..ops.layout import Layout, Planes
+from ..ops.layout import Layout
 from ..ops.pairs import mapped, paired, sides, twice
-from ..ops.synthesis import Blend, Synthesis, align, compose
+from ..ops.synthesis import Synthesis, compose
 from ..ops.warp import resize_flow
 from . import flow_losses
 from .footage import centre, to_rgb
@@ -107,7 +107,7 @@ class MotionTask:
             losses["detail"] = detail * 5 * self._recipe.perceptual
         return losses
 
-    def _match(self, features: Any) -> tuple[list[Flow], Tensor | None]:  # noqa: ANN401
+    def _match(self, features: Any) -> tuple[list[Flow], Tensor | None]:
         """Every round's flow and the correlation volume, if the network shows them."""
         if isinstance(self._model, Network):
             return self._model.motion["flow"](features, _ROUNDS)
@@ -118,7 +118,7 @@ class MotionTask:
         features: Any,
         outer: Picture,
         targets: Picture | None,
-        fake: int,  # noqa: ANN401
+        fake: int,
     ) -> tuple[Any, Flow, Flow | None]:
         """The neighbours' features, the flows to them, and those from real targets to their pairs."""
         count = len(outer.luma)
@@ -146,9 +146,7 @@ def _picture_losses(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The loss on pixels and on detail, and the middles of the prediction and the target as RGB."""
     size, target = size_of(batch.target[0]), batch.target
-    aligned, _ = align(batch.sources, synthesis.flows)
-    blend = Blend.of(synthesis, size)
-    planes: Planes = compose(batch.sources, aligned, blend, synthesis.residual, batch.t, _LAYOUT)
+    planes = compose(synthesis, batch.sources, batch.t, _LAYOUT)
     if noisy and synthesis.keep is not None:
         planes[0] = planes[0].lerp(resize(noisy.luma, size), resize(synthesis.keep, size))
     terms = [*zip(planes, target, strict=True), *rough]

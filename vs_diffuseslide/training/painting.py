@@ -67,7 +67,9 @@ def _read(source: Tensor, x: Tensor, y: Tensor, mode: str = "bilinear") -> Tenso
 
 def _texture(frames: Tensor, x: Tensor, y: Tensor, mode: str = "bilinear") -> Planes:
     """Mirrored without end. A compiler shares the arithmetic between planes that are kept apart."""
-    x, y = (1 - (((2 * w + 1) / n) % 4 - 2).abs() for w, n in zip((x, y), LARGEST[::-1], strict=True))
+    x, y = (
+        1 - (((2 * w + 1) / n) % 4 - 2).abs() for w, n in zip((x, y), LARGEST[::-1], strict=True)
+    )
     luma, u, v = (_read(plane, x, y, mode) for plane in frames.split(1, 1))
     return [luma / 255, (u - 128) / 255, (v - 128) / 255]
 
@@ -76,7 +78,9 @@ def _distance(shape: Tensor, u: Tensor, v: Tensor) -> Tensor:
     return _read(shape, u, v) - (u.abs().maximum(v.abs()) - 1).clamp_min(0) * SIDE
 
 
-def paint_background(textures: Tensor, pose: Tensor, centre: Tensor, fence: Tensor, size: Size) -> Tensor:
+def paint_background(
+    textures: Tensor, pose: Tensor, centre: Tensor, fence: Tensor, size: Size
+) -> Tensor:
     """Here each of the times has a texture of its own, so that it may be real footage.
 
     A fence across it is (period, bar's share of that, top, bottom, bar's luma, gap's luma, gap's
@@ -86,10 +90,15 @@ def paint_background(textures: Tensor, pose: Tensor, centre: Tensor, fence: Tens
     x, y = (centre[:, n, None, None, None] + w * BACKGROUND_UNIT for n, w in enumerate((u, v)))
     flat = _texture(textures, x.flatten(0, 1)[:, None], y.flatten(0, 1)[:, None], "bicubic")
     frames = torch.stack([plane.view_as(u) for plane in flat], 2)
-    period, share, top, bottom, bar, gap, opacity, slant = fence[..., None, None, None, None].unbind(1)
+    period, share, top, bottom, bar, gap, opacity, slant = fence[
+        ..., None, None, None, None
+    ].unbind(1)
     x, y = ((w * BACKGROUND_UNIT)[:, :, None] for w in (u, v))
-    band = ((y - top).minimum(bottom - y) + 0.5).clamp(0, 1)
-    bars = ((share / 2 - ((x + slant * y) / period % 1 - 0.5).abs()) * period + 0.5).clamp(0, 1)
+    pixel = pose[:, :, 3, None, None, None].abs() / BACKGROUND_UNIT
+    band = ((y - top).minimum(bottom - y) * pixel + 0.5).clamp(0, 1)
+    bars = ((share / 2 - ((x + slant * y) / period % 1 - 0.5).abs()) * period * pixel + 0.5).clamp(
+        0, 1
+    )
     is_luma = (axis(3, pose) == 0).view(3, 1, 1)
     return frames.lerp(gap * is_luma, band * opacity).lerp(bar * is_luma, band * bars)
 
@@ -107,7 +116,9 @@ def paint_layer(
     (x, y), ink = centre.split(1, 1), 1 - outline * (2.5 - distances[1]).clamp(0, 1)
     early, late = (_texture(texture, x + u * reach, y + v * reach) for u, v in exposure[::2])
     planes = zip(frames.unbind(2), colour.split(1, 1), early, late, strict=True)
-    painted = [under.lerp(flat.lerp((a + b) / 2, contrast) * ink, alpha) for under, flat, a, b in planes]
+    painted = [
+        under.lerp(flat.lerp((a + b) / 2, contrast) * ink, alpha) for under, flat, a, b in planes
+    ]
     return torch.stack(painted, 2)
 
 
@@ -122,4 +133,6 @@ def move_layer(
     u, v = to_layer(source, x, y)
     x1, y1 = to_frame(target, u, v)
     own = torch.stack([(x1 - x) * (width / frame[1]), (y1 - y) * (height / frame[0])], 2)
-    return torch.where(_distance(shape, u, v)[:, :, None] > -margin.view(-1, 1, 1, 1, 1), own, flows)
+    return torch.where(
+        _distance(shape, u, v)[:, :, None] > -margin.view(-1, 1, 1, 1, 1), own, flows
+    )

@@ -96,7 +96,9 @@ class PublishedTask:
             "pixels": over_masked(squared(error) + error.abs().mean((1, 2, 3))),
         }
         if self._perceptual:
-            vgg, lpips = self._perceptual(*(x.index_select(0, draw.judged) for x in (prediction, rgb)))
+            vgg, lpips = self._perceptual(
+                *(x.index_select(0, draw.judged) for x in (prediction, rgb))
+            )
             losses["vgg"] = vgg * _VGG * self._recipe.perceptual
             losses["lpips"] = lpips * _LPIPS * self._recipe.perceptual
         return losses

@@ -14,7 +14,6 @@ from torch import Tensor
 from ..models.mivid.paper import SEGMENT
 from ..ops.filters import Size
 from ..ops.layout import Planes
-from ..ops.warp import axis
 from . import grading, painting
 from .masks import draw_mask
 from .painting import Look
@@ -124,7 +123,7 @@ class Scenes:
     def make(self, draw: Draw) -> Batch:
         pose, centre, moved = self._camera(draw)
         textures = self._pool.frames[draw.frames.flatten()]
-        frames = self._paint_background(textures, pose, centre, self._fences(), self._size)
+        frames = self._paint_background(textures, pose, centre, self._fences(pose), self._size)
         cells = [(self._working[0] // n, self._working[1] // n) for n in (8, 2)]
         flows = [pose.new_zeros(self.synthetic, 2, 2, *size) for size in cells]
         if self._shapes is not None:
@@ -147,7 +146,6 @@ class Scenes:
                 top = self._paint_layer(top, texture, shape, now, later, look)
                 flows = self._moved(flows, shape, now, [margin[:, n] for margin in margins])
             frames = torch.cat([top, frames[self._layered :]])
-            frames = self._dissolved(frames, draw.times)
             frames = self._grade(frames, draw.times, self._uniform(self._count, grading.DRAWS))
         sources, neighbours, target = (grading.to_420(x.flatten(0, 1)) for x in frames.split(2, 1))
         t, gaps = (x.reshape(-1, 1, 1, 1) for x in (draw.t, draw.gaps))
@@ -169,14 +167,6 @@ class Scenes:
             )
             for flow, span, margin in zip(flows, spans, margins, strict=True)
         ]
-
-    def _dissolved(self, frames: Tensor, times: Tensor) -> Tensor:
-        """Now and then, part of the last example dissolves between two unrelated pictures."""
-        chance, edge = self._uniform(2)
-        shares = times[-1].clamp(0, 1).view(5, 1, 1, 1)
-        part = (chance < 0.025 * self._count) & (axis(self._size[1], frames) > (edge - 0.3) * self._size[1])
-        last = torch.where(part, frames[-1, 0].lerp(frames[-2, 0], shares), frames[-1])
-        return torch.cat([frames[:-1], last[None]])
 
     def _uniform(self, *shape: int) -> Tensor:
         return torch.rand(*shape, device=self._device)
@@ -211,6 +201,7 @@ class Scenes:
         zoom = torch.where(
             uniform() < 0.55, 1.0, least * ((1 + 0.3 * free) / least) ** uniform() ** 1.3
         )
+        zoom = zoom * (1 + 9 * fake * uniform() * (uniform() < 0.2))  # So smooth, it says little.
         slack = (draw.sizes - span / zoom).clamp_min(0)
         centre = (draw.sizes / 2 + slack * (self._uniform(count, 2) - 0.5)).floor() - 0.5
         moves = uniform()
@@ -235,13 +226,17 @@ class Scenes:
         pose = torch.stack([*place, scale * across, scale * stretch.exp() * down, *shears], 2)
         return torch.cat([pose, self._waves(1, count).expand(-1, 5, -1)], 2), centre, moved
 
-    def _fences(self) -> Tensor:
-        period, share, middle, height, bar, gap, opaque, slant, shown = self._uniform(9, self._count)
+    def _fences(self, pose: Tensor) -> Tensor:
+        period, share, middle, height, bar, gap, opaque, slant, shown = self._uniform(
+            9, self._count
+        )
         shown = (shown < 0.35) & (torch.arange(self._count, device=self._device) < self.synthetic)
         middle, height = (middle - 0.5) * 200, torch.where(shown, _between(12, 70, height), -1)
         ends, slant = (middle - height, middle + height), (slant - 0.7).clamp_min(0) * 3
         lumas = 0.1 + 0.8 * bar, 0.1 + 0.8 * gap, (opaque < 0.5).float()
-        return torch.stack([_between(8, 36, period), 0.15 + 0.35 * share, *ends, *lumas, slant], 1)
+        unit = painting.BACKGROUND_UNIT / pose[:, 0, 3].abs()
+        period, top, bottom = (x * unit for x in (_between(8, 36, period), *ends))
+        return torch.stack([period, 0.15 + 0.35 * share, top, bottom, *lumas, slant], 1)
 
     def _layers(self, times: Tensor, camera: Tensor) -> tuple[Tensor, Look, list[Tensor]]:
         """For each example and layer: its five poses and five more as the shutter closes, its look,
@@ -266,7 +261,7 @@ class Scenes:
         )
         radius = radius * torch.where(limb, 1.3 + own(), 1)
         pace = torch.where(ball, _between(8, 45, own()), _between(2.5, 80, shared() ** 0.7)) * ~text
-        spin, bulge = (most * shared() ** 3 * loose + 0.01 * wide for most in (0.3, 0.2))
+        spin, bulge = (most * shared() ** 3 * loose + 0.01 * wide for most in (0.45, 0.4))
         soft = 0.12 * shared() ** 2 * loose
         shutter = 0.2 * self._uniform(count, 1) * (self._uniform(count, 1) < 0.6)
         times = torch.cat([times, times + shutter / (1 + pace.amax(1, True) / 30)], 1)

@@ -59,7 +59,7 @@ class Backbone(ABC):
     sigmas: list[float]
     """The whole schedule, from pure noise down to 0."""
 
-    def __init__(self, unet: Any, vae: Any, image_encoder: Any, placement: Placement) -> None:  # noqa: ANN401
+    def __init__(self, unet: Any, vae: Any, image_encoder: Any, placement: Placement) -> None:
         self.unet, self.vae, self.image_encoder = unet, vae, image_encoder
         self.placement = placement
         self._present: str | None = None
@@ -107,7 +107,7 @@ class Backbone(ABC):
                 network.to(self.placement.device)
         self._present = wanted
 
-    def _posterior(self, pixels: Tensor) -> Any:  # noqa: ANN401
+    def _posterior(self, pixels: Tensor) -> Any:
         self.bring("coders")
         dtype = next(self.vae.encoder.parameters()).dtype
         return self.vae.encode(pixels.to(dtype)).latent_dist

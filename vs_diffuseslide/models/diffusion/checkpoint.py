@@ -27,7 +27,7 @@ class Checkpoint:
     """As the user gave it."""
     folder: Path
 
-    def network(self, kind: Any, part: str, dtype: torch.dtype) -> Any:  # noqa: ANN401
+    def network(self, kind: Any, part: str, dtype: torch.dtype) -> Any:
         """A diffusers or transformers model. Never from a pickle, and never partly random."""
         half = any((self.folder / part).glob("*.fp16*.safetensors"))
         with self._reading(part):
@@ -42,7 +42,7 @@ class Checkpoint:
             raise Refusal(f"{self.name} is damaged: its {part} lacks weights. Download it again")
         return network.eval().requires_grad_(False)
 
-    def helper(self, kind: Any, part: str) -> Any:  # noqa: ANN401
+    def helper(self, kind: Any, part: str) -> Any:
         """A part that has no weights, such as a scheduler."""
         if not (self.folder / part).is_dir():
             raise Refusal(f"{self.name} has no {part} folder: download it again")

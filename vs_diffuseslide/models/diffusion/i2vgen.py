@@ -21,10 +21,10 @@ class I2vgen(Backbone):
 
     def __init__(
         self,
-        unet: Any,  # noqa: ANN401
-        vae: Any,  # noqa: ANN401
-        image_encoder: Any,  # noqa: ANN401
-        scheduler: Any,  # noqa: ANN401
+        unet: Any,
+        vae: Any,
+        image_encoder: Any,
+        scheduler: Any,
         placement: Placement,
         prompts: Tensor,
     ) -> None:

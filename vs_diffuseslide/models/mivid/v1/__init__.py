@@ -40,7 +40,7 @@ class NetworkV1(nn.Module):
         pictures: Picture,
         features: Any,
         flow: Flow,
-        neighbours: Neighbours,  # noqa: ANN401
+        neighbours: Neighbours,
     ) -> tuple[Picture, Paths]:
         given = halve(features[0]), flow, neighbours.flow, neighbours.gap
         return pictures, _joined([trace_paths(*_pair(given, n)) for n in range(len(flow[0]) // 2)])
