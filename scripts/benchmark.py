@@ -108,7 +108,9 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--sections", nargs="+", choices=[*sections, "cuts"], default=sections)
     parser.add_argument("--factors", nargs="+", type=int, default=[2, 4])
-    parser.add_argument("--heights", nargs="+", type=int, default=[720, 480, 1080, 2160], help="for speed")
+    parser.add_argument(
+        "--heights", nargs="+", type=int, default=[720, 480, 1080, 2160], help="for speed"
+    )
     parser.add_argument("--plot", type=Path, help="an .svg file: quality against speed")
     args = parser.parse_args()
     logging.getLogger("vs_diffuseslide").setLevel(logging.ERROR)

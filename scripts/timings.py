@@ -46,7 +46,9 @@ def seconds_per_frame(clip: vs.VideoNode, method: Method, k: int = 2, frames: in
 
 
 def at_height(clip: vs.VideoNode, height: int) -> vs.VideoNode:
-    return clip if height == clip.height else clip.resize.Spline36(round(height * 8 / 9) * 2, height)
+    return (
+        clip if height == clip.height else clip.resize.Spline36(round(height * 8 / 9) * 2, height)
+    )
 
 
 def speed(
@@ -106,7 +108,9 @@ def overhead(clip: vs.VideoNode, frames: int = 400) -> None:
     """The filter with a model that does nothing, beside a callback that only copies each frame."""
     kept = [at_height(clip, 1080).get_frame(n) for n in range(8)]
     blank = at_height(clip, 1080).std.BlankClip(length=frames, keep=True)
-    source = vs.core.std.Splice([blank[0].std.ModifyFrame(blank[0], lambda n, f, x=x: x) for x in kept])
+    source = vs.core.std.Splice(
+        [blank[0].std.ModifyFrame(blank[0], lambda n, f, x=x: x) for x in kept]
+    )
     source = source.std.Loop(frames // 8)
 
     def copy(n: int, f: vs.VideoFrame) -> vs.VideoFrame:
@@ -126,7 +130,10 @@ def overhead(clip: vs.VideoNode, frames: int = 400) -> None:
         placed = loading._placed(loading._bundled(), runtime)
         with mock.patch.object(loading, "_tuned", lambda *_, placed=placed: placed):
             turns = [
-                (pace(interpolate(source, 2, device="cpu")), pace(source.std.ModifyFrame(source, copy)))
+                (
+                    pace(interpolate(source, 2, device="cpu")),
+                    pace(source.std.ModifyFrame(source, copy)),
+                )
                 for _ in range(3)
             ]
         ours, bare = map(median, zip(*turns, strict=True))
@@ -144,7 +151,9 @@ def first_frame(source: Path) -> None:
     with TemporaryDirectory() as cache:
         for label in ("A first run", "A later one"):
             started, env = time.perf_counter(), os.environ | {"XDG_CACHE_HOME": cache}
-            subprocess.run([sys.executable, "-c", script, source], env=env, check=True, capture_output=True)
+            subprocess.run(
+                [sys.executable, "-c", script, source], env=env, check=True, capture_output=True
+            )
             row(label, f"{time.perf_counter() - started:.1f}")
 
 

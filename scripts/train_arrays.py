@@ -36,7 +36,10 @@ def read(path: Path, most: int) -> list[Clip]:
         frames.append(cv2.transform(small, _TO_YUV))
     parts = np.array_split(range(len(frames)), -(-len(frames) // LONGEST))
     chosen = sorted({n * len(parts) // most for n in range(most)})
-    return [torch.from_numpy(np.stack([frames[i] for i in parts[n]])).permute(0, 3, 1, 2) for n in chosen]
+    return [
+        torch.from_numpy(np.stack([frames[i] for i in parts[n]])).permute(0, 3, 1, 2)
+        for n in chosen
+    ]
 
 
 def main() -> None:
@@ -55,7 +58,9 @@ def main() -> None:
     parser.add_argument("--bfloat16", action="store_true", help="a GPU uses it unasked")
     args, began = parser.parse_args(), time.monotonic()
     given = {k: v for k, v in vars(args).items() if v is not None and hasattr(RECIPES["whole"], k)}
-    recipe = replace(RECIPES[args.config], **given | {"size": tuple(args.size or RECIPES[args.config].size)})
+    recipe = replace(
+        RECIPES[args.config], **given | {"size": tuple(args.size or RECIPES[args.config].size)}
+    )
     with ThreadPoolExecutor() as pool:
         found = pool.map(lambda path: read(path, args.clips), sorted(args.folder.rglob("*.mp4")))
         clips = [clip for each in found for clip in each]

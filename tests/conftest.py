@@ -4,12 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from helpers import ROOT
 from hypothesis import settings
 
 from vs_diffuseslide.models.diffusion.catalogue import BACKBONES
 
 # Tests run side by side, one on each core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["XDG_CACHE_HOME"] = str(ROOT / ".pytest_cache/user")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -21,7 +23,9 @@ def runtime(request, monkeypatch):
     from vs_diffuseslide.runtime.eager import Eager
 
     if not (request.node.get_closest_marker("exported") or os.environ.get("TEST_EXPORTED")):
-        monkeypatch.setattr(loading, "_tuned", lambda *given: loading._placed(given[0], Eager(given[1])))
+        monkeypatch.setattr(
+            loading, "_tuned", lambda *given: loading._placed(given[0], Eager(given[1]))
+        )
 
 
 @pytest.fixture

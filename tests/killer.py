@@ -1,7 +1,7 @@
 """Run a command again and again, killing it at a random moment, and print how it ended each time.
 
 Usage: killer.py KILLS ARGUMENT...
-It forks after loading torch and the kernels, which is most of a run's time.
+It forks after loading torch, which is most of a run's time. OpenVINO's threads do not survive a fork.
 """
 
 import os
@@ -10,17 +10,12 @@ import signal
 import sys
 import time
 
-import numpy as np
+import torch
 
-from vs_diffuseslide.engine.keyframes import Chunk, Keyframe, Layout
-from vs_diffuseslide.engine.renderer import Options, Renderer, Timeline
+from vs_diffuseslide.engine import loading
 
-os.environ["NUMBA_THREADING_LAYER"] = "workqueue"  # The one that survives a fork.
-ramp = np.arange(64 * 64).reshape(64, 64) // 32
-pair = Chunk(
-    {n: Keyframe([(ramp + n * (ramp > 60)).astype(np.uint8)], Layout("grey", 8)) for n in range(2)}
-)
-Renderer(Timeline.plan(2, None, factor=2), Options()).render(1, pair)
+torch.set_num_threads(1)
+loading.choose_runtime = lambda device, _: loading.Eager(device)
 
 
 def start(ready):

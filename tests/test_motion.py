@@ -110,5 +110,3 @@ def test_a_jumping_rider_keeps_his_colours(footage):
 
     true = decoded(footage / "eval" / "davis_motocross_jump.mp4")
     assert vivid(interpolate(true[::4], 4)) > 0.6 * vivid(true)
-
-

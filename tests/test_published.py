@@ -16,7 +16,7 @@ from vs_diffuseslide.sampling.ancestral import sample_ancestrally
 from vs_diffuseslide.training.masks import chances, draw_mask
 from vs_diffuseslide.training.recipe import MASKINGS, RECIPES
 
-FRAMES = torch.tensor([0, 1, 2, 3, 12, 13, 14, 15, 16.0]).view(9, 1, 1, 1)
+CHANGES = [1, 1, 1, 9, 1, 1, 1, 1]
 
 
 @pytest.fixture(scope="module")
@@ -29,18 +29,18 @@ def weights(tmp_path_factory):
 
 
 def test_each_mask_follows_its_equation():
-    assert chances(FRAMES, 0.5)["motion"] == pytest.approx([1 / 8] * 3 + [9 / 8] + [1 / 8] * 3)
-    ramp = [chances(FRAMES, progress)["curriculum"][0] for progress in (0, 0.5, 1)]
+    assert chances(CHANGES, 0.5)["motion"] == pytest.approx([1 / 8] * 3 + [9 / 8] + [1 / 8] * 3)
+    ramp = [chances(CHANGES, progress)["curriculum"][0] for progress in (0, 0.5, 1)]
     assert ramp == pytest.approx([0.1, 0.35, 0.6])
     rng = Random(0)
-    drawn = np.mean([draw_mask(rng, FRAMES, "hybrid", 0.5) for _ in range(2000)], 0)
+    drawn = np.mean([draw_mask(rng, CHANGES, "hybrid", 0.5) for _ in range(2000)], 0)
     union = 1 - (1 - 0.25) * (1 - 1 / 8) * (1 - 0.35)
     assert drawn == pytest.approx([0, *[union] * 3, 1, *[union] * 3, 0], abs=0.04)
 
 
 @pytest.mark.parametrize("masking", MASKINGS)
 def test_a_mask_hides_something_but_never_an_end(masking):
-    masks = np.array([draw_mask(Random(n), FRAMES * 0, masking, 0) for n in range(100)])
+    masks = np.array([draw_mask(Random(n), [0] * 8, masking, 0) for n in range(100)])
     assert masks.any(1).all() and not masks[:, [0, -1]].any()
 
 

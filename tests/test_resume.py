@@ -103,12 +103,21 @@ def test_other_settings_or_another_source_are_never_mixed_in(source, rendered, c
     assert main(command(source, "out.mkv", "--restart")) == 0 and min(rendered) == 0
 
 
-def test_a_damaged_segment_is_rendered_again(source, rendered):
+@pytest.mark.parametrize("damage", [lambda x: x[:3000], lambda x: x[:3000] + b"????" + x[3004:]])
+def test_a_damaged_segment_is_named_and_rendered_again(source, rendered, capfd, damage):
     interrupt(source, rendered)
     second = Parts.beside(source.with_name("out.mkv")).segments()[1].path
-    second.write_bytes(second.read_bytes()[:3000])
-    assert main(command(source)) == 0
+    second.write_bytes(damage(second.read_bytes()))
+    assert main(command(source)) == 0 and f"{second} is damaged" in capfd.readouterr().err
     assert sorted(rendered) == [4, 5, 6, 7, *range(16, 36)]
+
+
+def test_a_damaged_record_is_refused_by_name(source, rendered, capfd):
+    interrupt(source, rendered)
+    record = source.with_name("out.mkv.parts") / "job.json"
+    record.write_text(record.read_text().replace("fast", "best"))
+    assert main(command(source, "out.mkv", "--preset=best")) == 1
+    assert f"{record} is missing or damaged" in capfd.readouterr().err
 
 
 def test_a_failure_in_joining_keeps_every_frame(source, rendered, monkeypatch, capfd):
@@ -124,7 +133,9 @@ def test_a_failure_in_joining_keeps_every_frame(source, rendered, monkeypatch, c
 
 def test_two_commands_do_not_share_an_output(source, capfd):
     out = source.with_name("out.mkv")
-    with Parts.beside(out).claimed(Job(command="interpolate", source=source, destination=out)):
+    with Parts.beside(out).claimed(
+        Job(command="interpolate", source=source, destination=out), "any"
+    ):
         assert main(command(source)) == 1
         assert (Parts.beside(out).folder / "job.json").exists()
     assert "another command is writing" in capfd.readouterr().err
@@ -133,7 +144,7 @@ def test_two_commands_do_not_share_an_output(source, capfd):
 def test_overlapping_segments_are_not_joined(tmp_path):
     parts = Parts(tmp_path)
     for start, stop in ((0, 10), (10, 25), (10, 22), (22, 40), (30, 50)):
-        parts.segment(range(start, stop), ".nut").path.touch()
+        (tmp_path / f"{start}-{stop}.nut").touch()
     used, gaps = parts.cover(range(50))
     assert [s.frames for s in used] == [range(10), range(10, 25), range(30, 50)]
     assert gaps == [range(25, 30)]
@@ -152,7 +163,7 @@ def test_format_1_from_another_encoder_is_finished(tmp_path, rendered, capfd):
     digest = hashlib.sha256(hashlib.sha256(source.read_bytes()).digest()).hexdigest()
     job = {"command": "interpolate", "source": f"sha256:{digest}", "cuts": "off", "factor": "1"}
     arguments = ["interpolate", str(source), str(tmp_path / "out.mp4"), "--factor=1", "--cuts=off"]
-    (folder / "job.json").write_text(json.dumps({"version": 2, "job": job}))
+    (folder / "job.json").write_text(json.dumps({"version": 99, "job": job}))
     assert main(arguments) == 1 and "upgrade" in capfd.readouterr().err
     (folder / "job.json").write_text(json.dumps({"version": 1, "job": job}))
     assert main(arguments) == 0 and min(rendered) == 40

@@ -71,7 +71,9 @@ class Pictures:
     def test_it_agrees_with_the_cpu_in_full_precision(self):
         for options in ({}, {"bits": 16, "preset": "fast"}):
             full = reference((128, 192), [3], **options)
-            self.assertGreater(psnr(full[3], render(self.device, (128, 192), [3], **options)[3]), 50)
+            self.assertGreater(
+                psnr(full[3], render(self.device, (128, 192), [3], **options)[3]), 50
+            )
 
     def test_frames_repeat_exactly_in_any_order_and_stop_at_a_cut(self):
         frames, options = list(range(23)), {"keys": 9, "factor": "5/2"}

@@ -11,7 +11,13 @@ from ..errors import Refusal
 from ..models.diffusion.backbone import Backbone, Placement
 from ..models.diffusion.catalogue import BACKBONES
 from ..models.mivid.paper import Published
-from ..models.mivid.weights import MotionNetwork, Weights, load_motion_network, load_weights
+from ..models.mivid.weights import (
+    MotionNetwork,
+    Weights,
+    load_motion_network,
+    load_weights,
+    name_of,
+)
 from ..models.protocol import MotionModel
 from ..runtime.devices import choose_device, choose_runtime
 from ..runtime.eager import Eager
@@ -36,6 +42,12 @@ class Model:
             log.warning(
                 "vs-diffuseslide: %s, %s, on %s", options.model, options.preset, self.device
             )
+
+    @cached_property
+    def name(self) -> str:
+        """It differs for any other weights of ours."""
+        own = f"{name_of(self._weights)} {checksum(self._weights.state_dict())[:8]}"
+        return f"{self._options.model} after {own}" if self._options.pretrained else own
 
     @cached_property
     def _weights(self) -> Weights:

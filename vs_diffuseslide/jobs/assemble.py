@@ -1,7 +1,6 @@
 """Joining segments into the output, without encoding them again."""
 
 from collections.abc import Iterator
-from io import BytesIO
 from itertools import count
 from typing import Any
 
@@ -21,7 +20,7 @@ def try_output(work: Work, parts: Parts) -> list[str]:
     """Start the output and throw it away, so that it cannot be refused after hours of rendering."""
     if work.job.suffix in IMAGES:
         return []
-    trial = parts.folder / f"partial-00000000{work.job.suffix}"
+    trial = parts.partial(work.job.suffix)
     with open_writer(
         trial, work.video, work.encoding, work.frames, not work.job.no_sound
     ) as writer:
@@ -57,8 +56,7 @@ def assemble(work: Work, parts: Parts, segments: list[Segment]) -> None:
         open_writer(partial, work.video, work.encoding, work.frames, not job.no_sound) as writer,
     ):
         header = writer.stream.codec_context.extradata
-        for segment in segments:
-            _make_match(work, segment, header)
+        segments = [_matching(work, parts, segment, header) for segment in segments]
         # Frames are stored out of order, and each must be decoded before it is due.
         delay = max(
             n - shown
@@ -77,18 +75,20 @@ def _packets(segment: Segment) -> Iterator[Any]:
         yield from (packet for packet in container.demux(video=0) if packet.size)
 
 
-def _make_match(work: Work, segment: Segment, header: bytes | None) -> None:
+def _matching(work: Work, parts: Parts, segment: Segment, header: bytes | None) -> Segment:
     """A file has one header for its codec. Another version of the encoder may have used another."""
     with open_input(segment.path) as old:
         if not header or old.streams.video[0].codec_context.extradata in (header, None):
-            return
-        again, time = BytesIO(), work.timeline.time
-        with av.open(again, "w", segment.path.suffix[1:]) as out:
+            return segment
+        again, time = parts.partial(segment.path.suffix), work.timeline.time
+        with av.open(f"file:{again.resolve()}", "w") as out:
             stream = work.encoding.add_stream(out)
             for n, frame in zip(segment.frames, old.decode(video=0), strict=True):
                 frame.pict_type = av.video.frame.PictureType.NONE
                 stamped = work.encoding.stamped(frame, time(n) - time(segment.frames.start))
                 out.mux(stream.encode(stamped))
             out.mux(last_packets(stream, len(segment.frames)))
-    with writing(segment.path, True) as partial:
-        partial.write_bytes(again.getbuffer())
+    made = parts.add(segment.frames, again)
+    if made.path != segment.path:
+        segment.path.unlink()
+    return made

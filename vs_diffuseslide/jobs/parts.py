@@ -1,11 +1,15 @@
 """The folder beside an output that holds its finished segments until it is whole.
 
-Format 1: `job.json` has the version and the job's fingerprint. Frames A up to B are in `A-B.nut`,
-`.mov` or `.webm`, as the output's own packets. `A-B.json` has their summary.
+Format 2: `job.json` has the version, the job's fingerprint, the model, and a checksum of those two.
+Frames A up to B are in `A-B-C.nut`, `.mov` or `.webm`, as the output's own packets, where C is the
+start of the file's SHA-256. `A-B.json` has their summary. Format 1 has no model and no checksums.
 """
 
+import hashlib
 import json
+import logging
 import re
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,23 +17,37 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from ..durable import keep
 from ..errors import Refusal
 from ..media.destination import writing
 from .job import Job
 
-VERSION = 1
-_SEGMENT = re.compile(r"([0-9]+)-([0-9]+)\.(nut|mov|webm)")
-_OURS = re.compile(r"([0-9]+-[0-9]+|job|partial-[0-9a-f]{8})\.\w+")
+log = logging.getLogger("vs_diffuseslide")
+
+VERSION = 2
+_SEGMENT = re.compile(r"([0-9]+)-([0-9]+)(?:-([0-9a-f]{16}))?\.(nut|mov|webm)")
+_OURS = re.compile(r"([0-9]+-[0-9]+(-[0-9a-f]{16})?|job|partial-[0-9a-f]{8})\.\w+")
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def _record(fingerprint: dict[str, str], model: str) -> dict[str, object]:
+    checksum = hashlib.sha256(json.dumps([fingerprint, model], sort_keys=True).encode())
+    return {"version": VERSION, "job": fingerprint, "model": model, "sha256": checksum.hexdigest()}
 
 
 @dataclass(frozen=True)
 class Segment:
     frames: range
     path: Path
+    checksum: str | None
 
     @property
-    def summary(self) -> Path:
-        return self.path.with_suffix(".json")
+    def altered(self) -> bool:
+        return self.checksum is not None and self.checksum != _checksum(self.path)
 
 
 @dataclass(frozen=True)
@@ -40,12 +58,21 @@ class Parts:
     def beside(destination: Path) -> "Parts":
         return Parts(destination.with_name(f"{destination.name}.parts"))
 
-    def segment(self, frames: range, suffix: str) -> Segment:
-        return Segment(frames, self.folder / f"{frames.start:09}-{frames.stop:09}{suffix}")
+    def summary(self, frames: range) -> Path:
+        return self.folder / f"{frames.start:09}-{frames.stop:09}.json"
+
+    def partial(self, suffix: str) -> Path:
+        return self.folder / f"partial-{secrets.token_hex(4)}{suffix}"
+
+    def add(self, frames: range, partial: Path) -> Segment:
+        checksum = _checksum(partial)
+        path = self.folder / f"{self.summary(frames).stem}-{checksum}{partial.suffix}"
+        keep(partial, path)
+        return Segment(frames, path, checksum)
 
     def segments(self) -> list[Segment]:
-        names = (_SEGMENT.fullmatch(path.name) for path in self.folder.iterdir())
-        found = (Segment(range(int(m[1]), int(m[2])), self.folder / m[0]) for m in names if m)
+        names = filter(None, (_SEGMENT.fullmatch(path.name) for path in self.folder.iterdir()))
+        found = (Segment(range(int(m[1]), int(m[2])), self.folder / m[0], m[3]) for m in names)
         return sorted(found, key=lambda segment: (segment.frames.start, -segment.frames.stop))
 
     def cover(self, frames: range) -> tuple[list[Segment], list[range]]:
@@ -62,7 +89,7 @@ class Parts:
         return used, [gap for gap in (*gaps, range(reached, frames.stop)) if gap]
 
     @contextmanager
-    def claimed(self, job: Job) -> Iterator[None]:
+    def claimed(self, job: Job, model: str) -> Iterator[None]:
         """Hold the folder for one job. It is removed if the block succeeds, or rendered nothing."""
         try:
             self.folder.mkdir(exist_ok=True)
@@ -75,7 +102,7 @@ class Parts:
         try:
             with lock:
                 try:
-                    self._begin(job)
+                    self._begin(job, model)
                     yield
                     done = True
                 finally:
@@ -87,25 +114,34 @@ class Parts:
                     (self.folder / "lock").unlink(missing_ok=True)
                     self.folder.rmdir()
 
-    def _begin(self, job: Job) -> None:
+    def _begin(self, job: Job, model: str) -> None:
         record, fingerprint = self.folder / "job.json", job.fingerprint()
-        if self.segments() and not job.restart:
-            self._check(record, fingerprint)
-            self._remove(everything=False)
-        else:
-            self._remove(everything=True)
-            with writing(record, overwrite=True) as partial:
-                partial.write_text(json.dumps({"version": VERSION, "job": fingerprint}, indent=1))
+        resumes = bool(self.segments()) and not job.restart
+        if resumes and (earlier := self._check(record, fingerprint)) != model:
+            log.warning(
+                "%s keeps the frames that %s made: the rest come from the new model, %s",
+                *(self.folder, earlier, model),
+            )
+        self._remove(everything=not resumes)
+        with writing(record, overwrite=True) as partial:
+            partial.write_text(json.dumps(_record(fingerprint, model), indent=1))
 
-    def _check(self, record: Path, now: dict[str, str]) -> None:
+    def _check(self, record: Path, now: dict[str, str]) -> str:
+        """Gives the model that it was begun with."""
         remedy = "or give --restart to discard it"
+        damaged = Refusal(f"{record} is missing or damaged: restore it, {remedy}")
         try:
             stored = json.loads(record.read_bytes())
-            version, then = stored["version"], stored.get("job", {})
-        except (OSError, ValueError, KeyError):
-            raise Refusal(f"{record} is missing or damaged: restore it, {remedy}") from None
-        if version != VERSION:
+            version, then = stored["version"], dict(stored.get("job", {}))
+        except (OSError, ValueError, KeyError, TypeError):
+            raise damaged from None
+        if version not in range(1, VERSION + 1):
             raise Refusal(f"{self.folder} has format {version}: upgrade vs-diffuseslide, {remedy}")
+        model = str(stored.get("model", "version 0.3.0"))
+        if version == 1:
+            then.pop("repairs", None)
+        elif stored != _record(then, model):
+            raise damaged
         for name in sorted(now.keys() | then.keys()):
             if (old := then.get(name, "the default")) != now.get(name, "the default"):
                 how = "was another file" if old.startswith("sha256:") else f"was {old[:60]}"
@@ -113,6 +149,7 @@ class Parts:
                     f"{self.folder} holds an unfinished render whose {name} {how}: "
                     f"run that command again, {remedy}"
                 )
+        return model
 
     def _remove(self, everything: bool) -> None:
         """Only files of our own, in case the user keeps others here."""

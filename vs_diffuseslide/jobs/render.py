@@ -1,6 +1,5 @@
 """Rendering frames into segments."""
 
-import secrets
 import sys
 import time
 from collections import deque
@@ -13,7 +12,6 @@ import av
 import vapoursynth as vs
 from av.container import OutputContainer
 
-from ..durable import keep
 from ..engine.runner import Runner
 from ..media.codecs import CODECS
 from ..media.encoding import last_packets
@@ -35,14 +33,13 @@ def render(work: Work, parts: Parts, frames: range, done: Callable[[], object]) 
     with frames_of(work.clip, frames, work.renderer.runner, done) as made:
         start = frames.start
         while start < frames.stop:
-            last = frames.stop if work.job.options.model == "mivid" else work.chunk_end(start)
-            partial = parts.folder / f"partial-{secrets.token_hex(4)}{suffix}"
+            last = work.chunk_end(start) if work.job.options.pretrained else frames.stop
+            partial = parts.partial(suffix)
             deadline = time.monotonic() + SEGMENT_SECONDS
             with av.open(f"file:{partial.resolve()}", "w") as out:
                 stop, summary = _encode(work, out, made, start, last, deadline)
-            segment = parts.segment(range(start, stop), suffix)
-            segment.summary.write_text(summary.to_json())
-            keep(partial, segment.path)
+            parts.summary(range(start, stop)).write_text(summary.to_json())
+            parts.add(range(start, stop), partial)
             start = stop
 
 

@@ -25,7 +25,7 @@ log = logging.getLogger("vs_diffuseslide")
 def run_job(job: Job, model: Model) -> None:
     try:
         work = Work(job, model)
-        summary = _to_stdout(work) if job.suffix == STDOUT else _to_file(work)
+        summary = _to_stdout(work) if job.suffix == STDOUT else _to_file(work, model.name)
     except av.FFmpegError as error:
         raise Refusal(f"{job.destination} could not be written: {error.strerror}") from None
     except vs.Error as error:
@@ -44,9 +44,9 @@ def _to_stdout(work: Work) -> Summary:
         return stream_out(work, _stepping(bar))
 
 
-def _to_file(work: Work) -> Summary:
+def _to_file(work: Work, model: str) -> Summary:
     job, parts = work.job, Parts.beside(work.job.destination)
-    with parts.claimed(job):
+    with parts.claimed(job, model):
         job.check()  # Another command may have finished it since.
         _tell(work, try_output(work, parts))
         try:
@@ -60,14 +60,15 @@ def _to_file(work: Work) -> Summary:
                     parts.folder,
                 )
             raise
-        return Summary.of(segment.summary for segment in segments)
+        return Summary.of(parts.summary(segment.frames) for segment in segments)
 
 
 def _render_all(work: Work, parts: Parts) -> list[Segment]:
+    for segment in parts.segments():
+        if segment.altered or order_of(segment) is None:
+            log.warning("%s is damaged, so its frames are rendered again", segment.path)
+            segment.path.unlink()
     while True:
-        for segment in parts.segments():
-            if order_of(segment) is None:
-                segment.path.unlink()
         segments, gaps = parts.cover(work.frames)
         if not gaps:
             return segments

@@ -74,7 +74,10 @@ class Captured(Eager):
                 stage, fullgraph=True, dynamic=False, options={"deterministic": True}
             )
             # Its advice on speed is for programmers.
-            with torch._dynamo.config.patch(recompile_limit=256), warnings.catch_warnings(action="ignore"):
+            with (
+                torch._dynamo.config.patch(recompile_limit=256),
+                warnings.catch_warnings(action="ignore"),
+            ):
                 compiled(*inputs)
         except torch.OutOfMemoryError:
             raise

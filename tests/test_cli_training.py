@@ -16,18 +16,18 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from vs_diffuseslide.cli import main
-from vs_diffuseslide.learning import adapt as adapt_command
-from vs_diffuseslide.learning.catalogue import divide
-from vs_diffuseslide.learning.train import Training, _identity
-from vs_diffuseslide.media.footage import Take, find_takes
 from vs_diffuseslide.media.listing import footage_in
 from vs_diffuseslide.models.mivid.weights import BUNDLED, load_weights
 from vs_diffuseslide.training.adaptation import Adapted, Check
+from vs_diffuseslide.training.files import adapt as adapt_command
+from vs_diffuseslide.training.files.catalogue import divide
+from vs_diffuseslide.training.files.footage import Excerpt, find_excerpts
+from vs_diffuseslide.training.files.train import Training, _identity
 from vs_diffuseslide.training.recipe import RECIPES
 
 PAPER = ["--config", "paper", "--perceptual", "0", "--batch", "1", "--device", "cpu"]
 EAGER = (
-    "import sys; from vs_diffuseslide.learning import train; from vs_diffuseslide.cli import main;"
+    "import sys; from vs_diffuseslide.training.files import train; from vs_diffuseslide.cli import main;"
     "train.CHECKPOINT_SECONDS = 0; sys.exit(main())"
 )
 
@@ -62,17 +62,19 @@ def test_footage_is_found_as_data_sets_unpack(folder):
 
 def test_shots_are_split_at_cuts_and_lose_their_repeats():
     clip = drawn(lambda x, y, n: terrain(x + 3 * (n // 2), y, seed=n // 10), 20, (192, 128))
-    assert find_takes(clip) == [[0, 2, 4, 6, 8], [10, 12, 14, 16, 18]]
+    assert find_excerpts(clip) == [[0, 2, 4, 6, 8], [10, 12, 14, 16, 18]]
 
 
 def test_validation_shares_no_recording_with_training(tmp_path):
     paths = [tmp_path / f"v_Dive_g{g:02}_c{c:02}.avi" for g in range(25) for c in range(3)]
     for path in paths:
         path.touch()
-    takes = [Take(path, range(9)) for path in paths]
-    learnt, checked = ({t.source.name[:10] for t in part} for part in divide(takes, tmp_path, ()))
+    excerpts = [Excerpt(path, range(9)) for path in paths]
+    learnt, checked = (
+        {t.source.name[:10] for t in part} for part in divide(excerpts, tmp_path, ())
+    )
     assert (len(learnt), len(checked)) == (23, 2) and not learnt & checked
-    assert divide(takes, tmp_path, ["*g07_c01*"])[1] == [takes[22]]
+    assert divide(excerpts, tmp_path, ["*g07_c01*"])[1] == [excerpts[22]]
 
 
 @pytest.mark.parametrize(
@@ -81,11 +83,13 @@ def test_validation_shares_no_recording_with_training(tmp_path):
      {"b.mp4": 1} | {f"shot{n}/frames/%04d.png": 1 for n in range(30)}],
 )  # fmt: skip
 def test_validation_leaves_most_of_the_footage_to_train_on(tmp_path, counts):
-    takes = [Take(tmp_path / name, [n]) for name, count in counts.items() for n in range(count)]
-    for path in {take.source for take in takes if take.source.suffix == ".mp4"}:
+    excerpts = [
+        Excerpt(tmp_path / name, [n]) for name, count in counts.items() for n in range(count)
+    ]
+    for path in {each.source for each in excerpts if each.source.suffix == ".mp4"}:
         path.touch()
-    learnt, checked = divide(takes, tmp_path, ())
-    assert len(learnt) >= 0.8 * len(takes) and checked and not any(t in learnt for t in checked)
+    learnt, checked = divide(excerpts, tmp_path, ())
+    assert len(learnt) >= 0.8 * len(excerpts) and checked and not any(t in learnt for t in checked)
 
 
 def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(folder, tmp_path, capsys):

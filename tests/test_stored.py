@@ -1,0 +1,143 @@
+"""What users have stored opens in this release. `format1` holds what version 0.3.0 wrote.
+
+If one of these fails, their files no longer do: add a format version and a migration.
+"""
+
+import gzip
+import json
+import shutil
+import zlib
+
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT, decoded, drawn, luma, pan, psnr, terrain
+from PIL import Image
+from safetensors.torch import load_file, save_file
+
+from vs_diffuseslide import Settings, interpolate
+from vs_diffuseslide.cli import main
+from vs_diffuseslide.errors import Refusal
+from vs_diffuseslide.models.mivid import weights
+from vs_diffuseslide.training.loop import Trainer
+
+FORMAT_1 = ROOT / "tests/format1"
+
+
+def ball_over_a_pan():
+    def picture(x, y, n):
+        u = x - 9 * n - n * n
+        return np.where(np.hypot(u - 50, y - 64) < 20, terrain(u, y, 1), terrain(x + 3 * n, y))
+
+    return drawn(picture, 4, (192, 128))
+
+
+def test_weights_of_format_1_make_the_frame_that_they_did():
+    unfinished = Settings(finish=False)
+    out = interpolate(ball_over_a_pan(), 3, weights=weights.BUNDLED_V1, settings=unfinished)
+    assert psnr(luma(out, 4), np.array(Image.open(FORMAT_1 / "frame.png"))) > 60
+
+
+def test_published_weights_of_format_1_run():
+    out = interpolate(pan(0.5, 5), 2, weights=FORMAT_1 / "paper.safetensors")
+    assert 0 < np.abs(luma(out, 3) - luma(pan(0.25, 5), 3)).mean() < 25
+
+
+def test_weights_of_format_2_keep_their_shapes():
+    shapes = [
+        sorted((name, list(x.shape)) for name, x in network().state_dict().items())
+        for network in weights.NETWORKS.values()
+    ]
+    assert zlib.crc32(repr(shapes).encode()) == 3684433974
+
+
+def checkpoint_of_format_1(config, path):
+    """The large ones are kept as their headers alone, and get seeded values here."""
+    if config == "paper":
+        return shutil.copy(FORMAT_1 / "paper-checkpoint.safetensors", path)
+    packed = gzip.decompress((FORMAT_1 / f"{config}-checkpoint.header.gz").read_bytes())
+    header, seeded = json.loads(packed[packed.index(b'{"') :]), torch.Generator().manual_seed(0)
+    metadata, start = header.pop("__metadata__"), load_file(weights.BUNDLED_V1)
+    tensors = {k: torch.rand(x["shape"], generator=seeded) * 1e-4 for k, x in header.items()}
+    for name, x in tensors.items():
+        if name.startswith(("network.", "averaged.")):
+            x += start[f"{config}.{name.partition('.')[2]}"].view_as(x)
+        elif name.endswith(".step"):
+            x.fill_(2)
+    return save_file(tensors | {"steps": torch.tensor(2)}, path, metadata)
+
+
+@pytest.mark.parametrize("config", ["denoiser", "motion", "paper"])
+def test_a_checkpoint_of_format_1_resumes_whole(tmp_path, monkeypatch, config):
+    def watched(trainer, progress):
+        states.append({name: x.clone() for name, x in trainer.state().items()})
+        return step(trainer, progress)
+
+    out, footage = tmp_path / "w.safetensors", tmp_path / "footage"
+    checkpoint = tmp_path / "w.safetensors.training/checkpoint.safetensors"
+    for folder in (footage, checkpoint.parent):
+        folder.mkdir()
+    shutil.copy(ROOT / "examples/sample.mp4", footage)
+    checkpoint_of_format_1(config, checkpoint)
+    stored, states, step = (
+        {k: x.clone() for k, x in load_file(checkpoint).items()},
+        [],
+        Trainer.step,
+    )
+    monkeypatch.setattr(Trainer, "step", watched)
+    flags = f"--config {config} --steps 4 --batch 2 --perceptual 0 --device cpu".split()
+    start = ["--start", str(FORMAT_1 / "paper.safetensors")] * (config == "paper")
+    assert main(["train", str(footage), "--out", str(out), *flags, *start]) == 0
+    assert len(states) == 2 and states[0].keys() == stored.keys()
+    assert all(states[0][name].flatten().equal(x.flatten()) for name, x in stored.items())
+    assert weights.name_of(weights.load_weights(out)) == ("paper" if start else "bundled")
+
+
+def test_a_render_of_format_1_keeps_its_segments(tmp_path, capfd):
+    source = shutil.copy(ROOT / "examples/sample.mp4", tmp_path / "in.mp4")
+    folder = shutil.copytree(FORMAT_1 / "render", tmp_path / "out.mp4.parts")
+    kept = sorted((FORMAT_1 / "render").glob("*.nut"))
+    assert main(["interpolate", str(source), str(tmp_path / "out.mp4"), "--factor=2"]) == 0
+    said = capfd.readouterr().err
+    assert "version 0.3.0 made: the rest come from the new model, mivid-2" in said
+    assert "8/96" in said and "damaged" not in said and not folder.exists()
+    made, old = decoded(tmp_path / "out.mp4"), decoded(kept[0]) + decoded(kept[1])
+    assert len(made) == 96 and min(psnr(luma(made, n), luma(old, n)) for n in range(8)) > 45
+
+
+def test_the_bundled_weights_are_small_and_survive_a_round_trip(tmp_path):
+    assert weights.BUNDLED.stat().st_size <= 8_000_000
+    weights.save_weights(weights.load_weights(), tmp_path / "w.safetensors")
+    before, after = load_file(weights.BUNDLED), load_file(tmp_path / "w.safetensors")
+    assert before.keys() == after.keys()
+    assert all(torch.equal(before[name].float(), after[name]) for name in before)
+
+
+def test_wrong_weights_are_refused_by_name(tmp_path):
+    ours = {"format": "vs-diffuseslide weights", "version": "1", "config": '{"network": "paper"}'}
+    spoilt = weights.load_weights()
+    next(spoilt.parameters()).data[0] = torch.nan
+    weights.save_weights(spoilt, tmp_path / "spoilt")
+    save_file({"w": torch.zeros(1)}, tmp_path / "unknown", ours | {"config": "[]"})
+    save_file({"w": torch.zeros(1)}, tmp_path / "foreign")
+    save_file({"w": torch.zeros(1)}, tmp_path / "misfit", ours)
+    save_file({"w": torch.zeros(1)}, tmp_path / "future", ours | {"version": "99"})
+    (tmp_path / "short").write_bytes(weights.BUNDLED.read_bytes()[:100_000])
+    flipped = bytearray(weights.BUNDLED.read_bytes())
+    flipped[-1000] ^= 1
+    (tmp_path / "flipped").write_bytes(flipped)
+    torch.save({"w": torch.zeros(1)}, tmp_path / "pickle")
+    causes = {
+        "foreign": "another kind of file",
+        "spoilt": "not numbers",
+        "unknown": "do not fit",
+        "misfit": "do not fit",
+        "future": "upgrade",
+        "short": "damaged",
+        "flipped": "checksum",
+        "pickle": "not a safetensors",
+        "absent": "does not exist",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(Refusal, match=f"{name} .*{cause}"):
+            weights.load_weights(tmp_path / name)
