@@ -1,4 +1,4 @@
-"""Seconds and memory that full-size SVD takes on a GPU. Its weights are random: none is downloaded."""
+"""Seconds and memory that full-size SVD takes on a GPU. Its weights are random."""
 
 import argparse
 import time

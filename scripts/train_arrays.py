@@ -58,9 +58,7 @@ def main() -> None:
     parser.add_argument("--bfloat16", action="store_true", help="a GPU uses it unasked")
     args, began = parser.parse_args(), time.monotonic()
     given = {k: v for k, v in vars(args).items() if v is not None and hasattr(RECIPES["whole"], k)}
-    recipe = replace(
-        RECIPES[args.config], **given | {"size": tuple(args.size or RECIPES[args.config].size)}
-    )
+    recipe = replace(RECIPES[args.config], **given)
     with ThreadPoolExecutor() as pool:
         found = pool.map(lambda path: read(path, args.clips), sorted(args.folder.rglob("*.mp4")))
         clips = [clip for each in found for clip in each]

@@ -1,7 +1,7 @@
 """Run a command again and again, killing it at a random moment, and print how it ended each time.
 
 Usage: killer.py KILLS ARGUMENT...
-It forks after loading torch, which is most of a run's time. OpenVINO's threads do not survive a fork.
+It forks after loading torch, which is most of a run's time. OpenVINO does not survive a fork.
 """
 
 import os

@@ -27,8 +27,8 @@ from vs_diffuseslide.training.recipe import RECIPES
 
 PAPER = ["--config", "paper", "--perceptual", "0", "--batch", "1", "--device", "cpu"]
 EAGER = (
-    "import sys; from vs_diffuseslide.training.files import train; from vs_diffuseslide.cli import main;"
-    "train.CHECKPOINT_SECONDS = 0; sys.exit(main())"
+    "import sys; from vs_diffuseslide.training.files import train;"
+    "from vs_diffuseslide.cli import main; train.CHECKPOINT_SECONDS = 0; sys.exit(main())"
 )
 
 

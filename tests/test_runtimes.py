@@ -37,7 +37,7 @@ def sources(count, bits=8, cut=99):
     made = {}
     for n in range(count):
         luma = np.where(
-            (abs(Y - 70) < 5) & (abs(X - 64) < 40) & (X % 6 < 2),
+            (abs(Y - 70) < 5) & (abs(X - 64) < 40) & ((X // 2 + Y // 2) % 3 < 1),
             235,
             terrain(X + 5 * n, Y, n >= cut) * 0.6 + 40,
         )

@@ -23,8 +23,8 @@ def find_overlays(
     """The (2N, 1, H, W) masks of the middle two of six consecutive frames, of which some `exist`.
 
     An overlay has strong edges that stay put for three frames, though the picture's motion says
-    that they should not. The frames may lie to one side, so a subtitle is found as it comes or goes.
-    Only edges `inside` count. `small` is the two frames' luma at the size that `flows` were found at.
+    that they should not. The frames may lie to one side, so a subtitle is found as it comes or
+    goes. Only edges `inside` count. `small` is the two frames' luma at half the working size.
     """
     steady = [(a - b).abs() < _STEADY for a, b in pairwise(lumas)]
     runs = []

@@ -73,7 +73,7 @@ def _samples(frame: object) -> tuple[Tensor, Callable[[Tensor], object]]:
     if isinstance(frame, Tensor):
         return _checked(frame.detach()), lambda x: x
     if isinstance(frame, np.ndarray):
-        return _checked(torch.from_numpy(np.require(frame, requirements="CW"))), Tensor.numpy
+        return _checked(torch.from_numpy(np.require(frame, requirements=["C", "W"]))), Tensor.numpy
     if not isinstance(frame, Image.Image):
         raise Refusal(f"frames must be arrays, PIL images or tensors, not {type(frame).__name__}")
     if frame.mode not in _MODES:  # Such as a GIF's palette.

@@ -34,7 +34,7 @@ class Neighbour(NamedTuple):
 
 type Neighbours = Callable[[Pair], tuple[Neighbour | None, Neighbour | None]]
 
-_stages = lru_cache(16)(Stages)
+_stages: Callable[..., Stages] = lru_cache(16)(Stages)
 """A runtime knows a stage again only if it belongs to the same object."""
 
 

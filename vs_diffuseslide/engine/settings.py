@@ -20,7 +20,7 @@ class Settings:
     """Overrides for a preset. Whatever is left at None keeps the preset's value."""
 
     steps: int | None = None
-    """The paper's tau: denoising steps. 0 gives the draft alone, which for mivid is its one pass."""
+    """The paper's tau: denoising steps. 0 gives the draft alone: for mivid, its one pass."""
     reinjection_steps: int | None = None
     """Delta: on how many of the first steps noise is re-injected."""
     reinjections: int | None = None

@@ -49,7 +49,7 @@ class Layout:
         return 0.0 if self.bits is None else 2 ** (self.bits - 1) / self.peak
 
     def to_planes(self, samples: Sequence[Tensor]) -> Planes:
-        """From batches of samples. Those of 16 bits are viewed as signed, which every runtime has."""
+        """From batches. Samples of 16 bits are viewed as signed, which every runtime has."""
         planes = samples[0].unbind(3) if self.packed else samples
         return [own._to_unit(x[:, None]) for own, x in zip(self._each, planes, strict=False)]
 

@@ -41,7 +41,7 @@ def mapped[Tree](function: Callable[..., Any], tree: Tree, *others: Tree) -> Tre
     """The same nesting, with a function applied to the leaves of one tree or of several."""
     if not isinstance(tree, tuple | list):
         return tree if tree is None else function(tree, *others)
-    parts = [mapped(function, *each) for each in zip(tree, *others, strict=True)]  # type: ignore[call-overload]
+    parts = [mapped(function, *each) for each in zip(tree, *others, strict=True)]
     return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)
 
 

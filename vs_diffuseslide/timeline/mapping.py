@@ -116,7 +116,7 @@ class Timeline:
         return min((b - a for a, b in pairwise((self.starts or [])[:-1])), default=Fraction(0))
 
     def outputs_during(self, key: int, count: int = 1) -> range:
-        """The output frames that show a source frame, or several in a row, and what follows them."""
+        """The output frames that show a source frame, or several in a row, and what follows."""
         return range(self._first_output(key), self._first_output(key + count))
 
     def _first_output(self, key: int) -> int:

@@ -16,7 +16,7 @@ from .rates import Rational, parse_fps
 
 @dataclass(frozen=True)
 class Streamed(Timeline):
-    """A source whose length is known only once it has ended. Until then it has the most there can be."""
+    """A source whose length is known only once it ends. Until then it is as long as can be."""
 
     @classmethod
     def of(cls, factor: Rational) -> Self:

@@ -16,7 +16,7 @@ def _robust(error: Tensor) -> Tensor:
 
 
 def emphasis(flows: Tensor) -> Tensor:
-    """1, and up to 13 where a few cells move unlike those round them, which is what viewers watch."""
+    """1, and up to 13 where a few cells move unlike those round them, as viewers watch those."""
     apart = (flows - blur(flows, 2)).square().sum(1, True)
     return 1 + (apart / (blur(apart, 4) + 0.02)).clamp_max(12)
 

@@ -35,7 +35,8 @@ class Trainer:
         self.steps = 0
         self.averaged = {name: x.detach().clone() for name, x in task.network.named_parameters()}
         """A running average of the network's weights: the ones worth keeping."""
-        self._parameters = parameters = list(task.network.parameters())
+        parameters: list[Tensor] = list(task.network.parameters())
+        self._parameters = parameters
         self._views: list[tuple[Tensor, Tensor]] = []
         self._optimisers: list[torch.optim.Optimizer] = [torch.optim.Adam(parameters)]
         if recipe.config != "paper":

@@ -64,7 +64,8 @@ class MotionTask:
         return self._scenes.draw(rng, self._recipe.masking, step / self._recipe.steps)
 
     def losses(self, draw: Draw) -> dict[str, Tensor]:
-        model, config, fake = self._model, self._recipe.config, 2 * self._scenes.synthetic
+        model: Any = self._model
+        config, fake = self._recipe.config, 2 * self._scenes.synthetic
         with torch.no_grad():
             batch = self._scenes.make(draw)
             pictures, outer, target = map(self._picture, batch[:3])
@@ -120,7 +121,7 @@ class MotionTask:
         targets: Picture | None,
         fake: int,
     ) -> tuple[Any, Flow, Flow | None]:
-        """The neighbours' features, the flows to them, and those from real targets to their pairs."""
+        """The neighbours' features, the flows to them, and from real targets to their pairs."""
         count = len(outer.luma)
         others = self._model.encode(
             mapped(lambda *x: torch.cat(x), outer, targets) if targets else outer

@@ -100,7 +100,7 @@ class Scenes:
         if n < self.synthetic:
             before, after = (2 ** rng.uniform(-2, 1) if rng.random() < 0.15 else 1.0 for _ in "ab")
             t = 0.5 if rng.random() < 0.4 else rng.uniform(0.06, 0.94)
-            return Window(window.frames[:1] * 5, t, (before, after), window.size)
+            return Window([window.frames[0]] * 5, t, (before, after), window.size)
         if not self._faithful and rng.random() < 0.12:
             window = self._masked(rng, masking, progress) or window
         if rng.random() < 0.5:
@@ -172,7 +172,7 @@ class Scenes:
         return torch.rand(*shape, device=self._device)
 
     def _motion(self, speeds: list[Tensor], times: Tensor) -> Tensor:
-        """Seven (examples, layers) typical speeds, as (examples, layers, times, 7) changes of pose."""
+        """From seven (examples, layers) speeds to (examples, layers, times, 7) changes of pose."""
         speed = torch.stack(speeds, -1)[:, :, None]
         drift, swing = torch.randn(2, *speed.shape, device=self._device) * speed
         rate, phase, wild = self._uniform(3, *speed.shape)
@@ -271,7 +271,7 @@ class Scenes:
         x, y, turn, growth, stretch, *shears = body.unbind(3)
         swing = self._motion([limb * 0.55 * own() ** 1.5] * 7, times)[..., 2]
 
-        # Text is fixed to the frame, or it rolls or crawls steadily. Other things may go with the camera.
+        # Text stays put, or it rolls or crawls steadily. Other things may go with the camera.
         rolls, upwards = text & (own() < 0.7), own() < 0.7
         roll = (_between(1, 16, own()) * rolls * (own() - 0.5).sign())[..., None] * (
             times[:, None] - 0.5
@@ -308,7 +308,7 @@ class Scenes:
             (radius * (2 / SIDE) / (1 + 2 * own() ** 4 * ~text))[..., None],
             (shown * torch.where(text & (own() < 0.15), 0.6, 1))[..., None],
         )
-        # Small things fall between cells, so their motion is widened. It goes on beneath still text.
+        # Small things fall between cells, so their motion is widened. It goes on under still text.
         hidden = torch.where(shown & (rolls | ~text), 0, -1e9)
         pixel = (ball | text) * (SIDE / 2) / radius
         return torch.cat([poses, waves], 3), look, [hidden + 4 * pixel, hidden + 1.5 * pixel]

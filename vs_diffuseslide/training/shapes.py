@@ -72,24 +72,27 @@ class _Sketch:
             rough = 0.17 * self._noise(3, 8) + 0.03 * rng.random() * self._noise(24, 25)
             return self._radius + rough < 0.65
         if style < 0.7:
-            corners = [self._point() for _ in range(rng.integers(4, 9))]
+            corners = [self._point() for _ in range(self._whole(4, 9))]
             corners.sort(key=lambda p: np.arctan2(p[1] - SIDE / 2, p[0] - SIDE / 2))
             self._pen.polygon(corners, 255)
         elif style < 0.87:  # A frame of tubes.
-            for _ in range(rng.integers(3, 8)):
-                self._line(self._point(0.4), self._point(0.4), width=rng.integers(4, 32))
-            self._pen.circle(self._point(0.2), rng.integers(26, 66), None, 255, rng.integers(4, 14))
+            for _ in range(self._whole(3, 8)):
+                self._line(self._point(0.4), self._point(0.4), width=self._whole(4, 32))
+            self._pen.circle(self._point(0.2), self._whole(26, 66), None, 255, self._whole(4, 14))
         else:  # A wheel.
-            self._pen.circle(middle, 100, None, 255, rng.integers(8, 40))
-            width = rng.integers(2, 9)
-            for angle in np.linspace(0, 2 * np.pi, rng.integers(4, 14)):
+            self._pen.circle(middle, 100, None, 255, self._whole(8, 40))
+            width = self._whole(2, 9)
+            for angle in np.linspace(0, 2 * np.pi, self._whole(4, 14)):
                 end = SIDE / 2 + 96 * np.cos(angle), SIDE / 2 + 96 * np.sin(angle)
                 self._line(middle, end, width=width)
         return None
 
+    def _whole(self, low: int, high: int) -> int:
+        return int(self._rng.integers(low, high))
+
     def _limb(self, _: float) -> None:
         """It reaches out from the centre, which is its joint."""
-        knee, width = self._point(0.08, 0.72), self._rng.integers(8, 35)
+        knee, width = self._point(0.08, 0.72), self._whole(8, 35)
         self._line((SIDE / 2, SIDE / 2), knee, width=width)
         self._line(knee, (SIDE * 0.92, self._point(0.2)[1]), width=width * 0.7)
 
@@ -98,12 +101,12 @@ class _Sketch:
         if style < 0.45:
             return self._noise(4, 12) + 0.5 * self._noise(16, 48) > rng.uniform(0.4, 1.2)
         if style < 0.7:
-            step, width = rng.integers(10, 52), rng.integers(2, 5)
+            step, width = self._whole(10, 52), self._whole(2, 5)
             return (self._x % step < width) | (self._y % (step * rng.choice([1, 4])) < width)
         return self._y / SIDE + 0.06 * self._noise(3, 20) > 0.6
 
     def _pole(self, _: float) -> None:
-        self._line((SIDE / 2, 0), (self._point(0.1)[0], SIDE), width=self._rng.integers(2, 40))
+        self._line((SIDE / 2, 0), (self._point(0.1)[0], SIDE), width=self._whole(2, 40))
 
     def _ball(self, style: float) -> NDArray[np.bool_]:
         if style < 0.2:
@@ -112,14 +115,14 @@ class _Sketch:
 
     def _text(self, style: float) -> None:
         """A caption, or a column of credits."""
-        rng, size = self._rng, self._rng.integers(14, 30)
+        rng, size = self._rng, self._whole(14, 30)
         letters = list(
             string.ascii_lowercase * 3 + string.ascii_uppercase + string.digits + " " * 14
         )
-        rows = range(rng.integers(1, 4) if style < 0.4 else 16)
+        rows = range(self._whole(1, 4) if style < 0.4 else 16)
         font, pitch = ImageFont.load_default(size), size * rng.uniform(1.2, 1.8)
         for row in rows:
-            text = "".join(rng.choice(letters, rng.integers(4, 480 // size)))
+            text = "".join(rng.choice(letters, self._whole(4, 480 // size)))
             place = SIDE / 2, SIDE / 2 + (row - len(rows) / 2) * pitch
             self._pen.text(place, text, 255, font, "mm", stroke_width=int(style * 100) % 4 // 3)
         if style < 0.12:

@@ -32,7 +32,7 @@ class Conv(nn.Conv2d):
             nn.init.normal_(self.weight, std=self._gain / self.weight[0].numel() ** 0.5)
             nn.init.zeros_(self.get_parameter("bias"))
 
-    def forward(self, *inputs: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, *inputs: Tensor) -> Tensor:
         parts = [x.to(self.precision) for x in inputs]
         if spare := self.in_channels - sum([int(x.shape[1]) for x in parts]):
             parts.append(parts[0].new_zeros(parts[0].shape[0], spare, *parts[0].shape[2:]))
@@ -51,7 +51,7 @@ class Head(Conv):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs, 1, gain=0)
 
-    def forward(self, *inputs: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, *inputs: Tensor) -> Tensor:
         return super().forward(*inputs).float().contiguous()
 
 

@@ -30,7 +30,8 @@ class NetworkV1(nn.Module):
 
     def encode(self, pictures: Picture) -> tuple[Tensor, Tensor, Tensor]:
         half = pictures.at_half()
-        return half, *self.motion.encoder(half)
+        quarter, eighth = self.motion.encoder(half)
+        return half, quarter, eighth
 
     def match(self, features: tuple[Tensor, Tensor, Tensor], rounds: int) -> Flow:
         return self.motion(*features, rounds)

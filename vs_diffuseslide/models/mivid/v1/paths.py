@@ -96,7 +96,7 @@ class Guide(NamedTuple):
     """What the denoiser is told, at 1/4 size."""
 
     flows: Tensor
-    """(2, 3, 2, H, W): to each source frame, the draft's flow and then each frame's own proposal."""
+    """(2, 3, 2, H, W): to each source frame, the draft's flow, then each frame's own proposal."""
     curve: Tensor
     logit: Tensor
     cues: Tensor
