@@ -12,7 +12,7 @@ from huggingface_hub import errors
 from safetensors.torch import load_file, save_file
 
 from vs_diffuseslide import Settings, animate, interpolate
-from vs_diffuseslide.models import checkpoint
+from vs_diffuseslide.models.diffusion import checkpoint
 
 UNET = "unet/diffusion_pytorch_model.safetensors"
 

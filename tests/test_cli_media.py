@@ -222,8 +222,8 @@ def test_y4m_on_stdout(tmp_path, tools_env):
 def test_a_folder(tmp_path, monkeypatch, capfd):
     from vs_diffuseslide.engine import loading
 
-    loads, load = [], loading.load_weights
-    monkeypatch.setattr(loading, "load_weights", lambda path: (loads.append(1), load(path))[1])
+    loads, load = [], loading._tuned
+    monkeypatch.setattr(loading, "_tuned", lambda *given: (loads.append(1), load(*given))[1])
     (source := tmp_path / "in/day 2").mkdir(parents=True)
     for name in ("a.avi", "a.mkv", "day 2/c.MOV", "done.mp4"):
         ffmpeg("-f lavfi -i color=s=64x64:d=0.1", source.parent / name)

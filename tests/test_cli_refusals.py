@@ -4,7 +4,7 @@ import pytest
 from helpers import ffmpeg, ffprobe
 
 from vs_diffuseslide.cli import main
-from vs_diffuseslide.engine.masked import MaskedRefiner
+from vs_diffuseslide.engine.stages import Stages
 
 MOVING = "-f lavfi -i testsrc2=s=128x96:r=24:d=2"
 
@@ -120,7 +120,7 @@ def test_a_failed_render_leaves_the_old_file(tmp_path, good, monkeypatch, capfd)
     def exhausted(*_):
         raise MemoryError
 
-    monkeypatch.setattr(MaskedRefiner, "render", exhausted)
+    monkeypatch.setattr(Stages, "render", exhausted)
     (tmp_path / "out.mkv").write_text("precious")
     assert (
         main(["interpolate", str(good), str(tmp_path / "out.mkv"), "--fps=48", "--overwrite"]) == 1

@@ -202,6 +202,7 @@ def test_twenty_kills_end_with_the_frames_of_an_unbroken_run(tmp_path):
 
 
 @posix
+@pytest.mark.exported
 def test_a_cluster_that_loses_a_worker(tmp_path, tools_env):
     import distributed
 
