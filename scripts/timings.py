@@ -99,8 +99,8 @@ def sizes(clip: vs.VideoNode, methods: Mapping[str, Method]) -> None:
 class _Idle(Eager):
     """A device that takes no time: each stage gives again what it first gave."""
 
-    def prepare(self, stage: Stage, arguments: list[Any]) -> Program:
-        results = super().prepare(stage, arguments)(arguments)
+    def prepare(self, stage: Stage, examples: list[Any]) -> Program:
+        results = stage(*examples)
         return lambda _: results
 
 

@@ -157,8 +157,9 @@ class Renderer:
         motion.chunk, self._detector.assumed = chunk, assumed if hopeful else None
         try:
             with self.runtime.active():
-                positions = {n: shots.resolve(shots.moment(n)) for n in batch}
-                frames = {n: self._described(n, at) for n, at in positions.items()}
+                moments = {n: shots.moment(n) for n in batch}
+                positions = {n: shots.resolve(moment) for n, moment in moments.items()}
+                frames = {n: self._described(n, moments[n].key, positions[n]) for n in batch}
                 if self._ahead:
                     self._prepare_chunk(batch.start)
                 made = self._make(positions)
@@ -178,9 +179,8 @@ class Renderer:
             pairs = (shots.pair_at(key) for key in keys if shots.exists(key))
             self._motion.scenes(filter(shots.moves, pairs), shots.neighbours)
 
-    def _described(self, n: int, position: Position) -> Rendered:
+    def _described(self, n: int, key: int, position: Position) -> Rendered:
         timeline, cut_after = self.timeline, self._shots.cut_after
-        key = self._shots.moment(n).key
         before = timeline.moment(n - 1).key if n else -1
         after = timeline.moment(n + 1).key if n + 1 < timeline.length else key + 1
         source = self._motion[key]
@@ -199,7 +199,8 @@ class Renderer:
         refiner, drafts = self._refiner, self._drafts
         plain = {} if refiner else {n: at for n, at in positions.items() if at.origin == "new"}
         moments = [(at.pair, float(at.t)) for at in plain.values()]
-        made = dict(zip(plain, self._motion.rendered(moments, self._shots.neighbours), strict=True))
+        rendered = self._motion.rendered(moments, self._shots.neighbours) if moments else []
+        made = dict(zip(plain, rendered, strict=True))
         for n, at in positions.items():
             keys: Sequence[int] = at.pair
             if at.origin == "blended":

@@ -52,9 +52,10 @@ class Shots:
         key, t = moment
         pair = self.pair_at(key)
         still = Position(Pair(key, key), Fraction(0), "held" if t else "source")
-        if not self.exists(pair.second) or moment == Moment(pair.first, Fraction(0)):
+        if not self.exists(pair.second) or moment == (pair.first, 0):
             return still
-        t = (self._length(Pair(pair.first, key)) + t * self._span(key)) / self._length(pair)
+        if pair != (key, key + 1):
+            t = (self._length(Pair(pair.first, key)) + t * self._span(key)) / self._length(pair)
         if self.moves(pair):
             return Position(pair, t, "new")
         if not self._held(pair) and self._is_cut(pair):

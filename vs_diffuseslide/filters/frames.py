@@ -69,15 +69,22 @@ def _layout(frame: vs.VideoFrame) -> Layout:
     )
 
 
+def _like(frame: vs.VideoFrame) -> vs.VideoFrame:
+    """With its properties. Writing to a plain copy would first copy all its samples too."""
+    made = vs.core.create_video_frame(frame.format, frame.width, frame.height)
+    props_of(made).update(props_of(frame))
+    return made
+
+
 def to_frame(key: vs.VideoFrame, rendered: Rendered, duration: Fraction | None) -> vs.VideoFrame:
     """`key` is the source frame at or before the new one."""
-    frame = key.copy()
+    frame = _like(key) if rendered.planes else key.copy()
     props = props_of(frame)
     for index, plane in enumerate(x.numpy() for x in rendered.planes):
         if index < frame.format.num_planes:
             np.asarray(frame[index])[:] = plane
         else:
-            alpha = props["_Alpha"].copy()
+            alpha = _like(props["_Alpha"])
             np.asarray(alpha[0])[:] = plane
             props["_Alpha"] = alpha
     props[ORIGIN], props[CONFIDENCE] = rendered.origin, rendered.confidence

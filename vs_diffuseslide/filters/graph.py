@@ -54,25 +54,27 @@ def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:
             )
             for i in range(drafts)
         ]
-    sources = Memo[int, tuple[vs.VideoFrame, Source]](len(keys) + stride)
+    sources, chunks = Memo[int, Source](len(keys) + stride), Memo[range, dict[int, Source]](1)
+
+    def read(hung: vs.VideoFrame, i: int) -> Source:
+        props = props_of(hung)
+        source = to_source(props[f"source{i}"])
+        return (
+            replace(source, protect=to_source(props[f"protect{i}"])) if inputs.protect else source
+        )
+
+    def unhung(hung: vs.VideoFrame, keys: range) -> dict[int, Source]:
+        there = (key for key in keys if timeline.frame(key) is not None)
+        return {key: sources.get(key, partial(read, hung, key - keys.start)) for key in there}
 
     def render(n: int, f: vs.VideoFrame | list[vs.VideoFrame]) -> vs.VideoFrame:
-        chunk, *given = f if isinstance(f, list) else [f]
-
-        def read(i: int) -> tuple[vs.VideoFrame, Source]:
-            props = props_of(chunk)
-            frame, mask = props[f"source{i}"], props.get(f"protect{i}")
-            return frame, replace(to_source(frame), protect=mask and to_source(mask))
-
-        found = {
-            key: sources.get(key, partial(read, i))
-            for i, key in enumerate(renderer.keys(n))
-            if timeline.frame(key) is not None
-        }
-        own = {key: source for key, (_, source) in found.items()}
+        hung, *given = f if isinstance(f, list) else [f]
+        keys = renderer.keys(n)
+        own = chunks.get(keys, partial(unhung, hung, keys))
         theirs = dict(zip(renderer.drafts(n), map(to_source, given), strict=False)) if given else {}
         rendered = renderer.render(n, Chunk(own, theirs))
-        return to_frame(found[rendered.key][0], rendered, _duration(timeline, n, own))
+        key = props_of(hung)[f"source{rendered.key - keys.start}"]
+        return to_frame(key, rendered, _duration(timeline, n, own))
 
     made = _blank(clip, timeline).std.ModifyFrame(taps, render)
     return _patched(clip, made, timeline) if isinstance(timeline, Repaired) else made
@@ -102,7 +104,7 @@ def _duration(timeline: Timeline, n: int, sources: Mapping[int, Source]) -> Frac
     if isinstance(timeline, Repaired):
         return None
     if not timeline.untimed:
-        return timeline.time(n + 1) - timeline.time(n)
+        return 1 / timeline.rate if timeline.rate else timeline.time(n + 1) - timeline.time(n)
     # Each output frame lasts as long as the parts of source frames that it covers.
     (key, t), (next_key, next_t) = timeline.position(n), timeline.position(n + 1)
     start, stop = key + t, min(next_key + next_t, Fraction(timeline.keys))

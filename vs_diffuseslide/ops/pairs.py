@@ -28,13 +28,15 @@ def swapped(x: Tensor) -> Tensor:
     return paired(*sides(x)[::-1])
 
 
-def leaves(tree: object) -> Iterator[Any]:
+def leaves(tree: object) -> list[Any]:
     """What nested tuples and lists hold, apart from None."""
-    if isinstance(tree, tuple | list):
-        for part in tree:
-            yield from leaves(part)
-    elif tree is not None:
-        yield tree
+    found = []
+    for part in tree if isinstance(tree, (tuple, list)) else (tree,):
+        if isinstance(part, (tuple, list)):
+            found += leaves(part)
+        elif part is not None:
+            found.append(part)
+    return found
 
 
 def mapped[Tree](function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:

@@ -15,7 +15,7 @@ from torch import Tensor
 from ..errors import cause_of
 from ..ops.layout import Samples
 from ..ops.pairs import leaves, mapped
-from .eager import Download, Eager, Parts, Program, Stage, signed
+from .eager import Download, Eager, Parts, Program, Stage, joined, signed
 
 log = logging.getLogger("vs_diffuseslide")
 
@@ -37,9 +37,9 @@ class Captured(Eager):
         with super().active(), torch.cuda.stream(self._work):
             yield
 
-    def prepare(self, stage: Stage, arguments: list[Any]) -> Program:
+    def prepare(self, stage: Stage, examples: list[Any]) -> Program:
         with _preparing:
-            inputs = mapped(lambda x: x.joined(self.device).clone(), arguments)
+            inputs = mapped(torch.clone, examples)
             try:
                 graph, outputs = self._capture(self._compiled(stage, inputs), inputs)
             except torch.OutOfMemoryError:
@@ -48,11 +48,11 @@ class Captured(Eager):
                 log.warning(
                     "CUDA graphs failed, so plain torch runs, more slowly: %s", cause_of(error)
                 )
-                return super().prepare(stage, arguments)
-        targets = list(leaves(inputs))
+                return super().prepare(stage, examples)
+        targets = leaves(inputs)
 
-        def program(given: list[Any]) -> Any:
-            for target, parts in zip(targets, leaves(given), strict=True):
+        def program(given: list[Parts]) -> Any:
+            for target, parts in zip(targets, given, strict=True):
                 _fill(target, parts)
             graph.replay()
             return mapped(torch.clone, outputs)
@@ -135,7 +135,7 @@ def _staged(plane: Samples) -> Tensor:
 
 
 def _fill(target: Tensor, parts: Parts) -> None:
-    if torch.is_tensor(parts.pieces[0]):
-        torch.cat(parts.pieces, out=target)
+    if torch.is_tensor(parts[0]):
+        torch.cat(list(parts), out=target)
     else:
-        target.copy_(parts.joined(torch.device("cpu")).pin_memory(), non_blocking=True)
+        target.copy_(joined(parts, torch.device("cpu")).pin_memory(), non_blocking=True)

@@ -20,26 +20,17 @@ type Item = Sequence[Sequence[Any]]
 leaves are tensors, or numbers that stand for (1, 1, 1, 1) tensors."""
 type Job = tuple[Stage, int, Item]
 """The number fixes the item's place in its batch, so that rounding never depends on the others."""
-type Program = Callable[[Any], Any]
-"""A stage for one set of shapes. It takes its arguments with each leaf as `Parts`."""
+type Parts = Sequence[Any]
+"""The pieces of one batched leaf."""
+type Program = Callable[[list[Parts]], Any]
+"""A stage for one set of shapes, as a function of its arguments' leaves."""
 
 
-class Parts:
-    """The pieces of one batched tensor."""
-
-    def __init__(self, *pieces: Tensor | float) -> None:
-        self.pieces: Any = pieces
-
-    @property
-    def signature(self) -> Hashable:
-        first = self.pieces[0]
-        return len(self.pieces), *((first.shape, first.dtype) if torch.is_tensor(first) else ())
-
-    def joined(self, device: torch.device) -> Tensor:
-        if not torch.is_tensor(self.pieces[0]):
-            numbers = torch.tensor(self.pieces, dtype=torch.float32).view(-1, 1, 1, 1)
-            return numbers.to(device, non_blocking=True)
-        return torch.cat(self.pieces) if len(self.pieces) > 1 else self.pieces[0]
+def joined(parts: Parts, device: torch.device) -> Tensor:
+    if not torch.is_tensor(parts[0]):
+        numbers = torch.tensor(parts, dtype=torch.float32).view(-1, 1, 1, 1)
+        return numbers.to(device, non_blocking=True)
+    return torch.cat(list(parts)) if len(parts) > 1 else parts[0]
 
 
 class Download(NamedTuple):
@@ -59,6 +50,14 @@ def signed(samples: Tensor) -> Tensor:
     return samples.view(torch.int16) if samples.dtype == torch.uint16 else samples
 
 
+def _as_tensor(samples: Samples) -> Tensor:
+    return (
+        samples.detach()
+        if torch.is_tensor(samples)
+        else torch.from_dlpack(np.ascontiguousarray(samples))
+    )
+
+
 class Eager:
     batch = 1
     """How many frames or pairs a stage takes at once, and so the pairs in a chunk."""
@@ -76,11 +75,10 @@ class Eager:
             stage = jobs[waiting[0]][0]
             slots = {jobs[k][1] % self.batch: k for k in reversed(waiting) if jobs[k][0] == stage}
             items = [jobs[slots.get(slot, waiting[0])][2] for slot in range(self.batch)]
-            arguments = [
-                mapped(Parts, *[part for parts in argument for part in parts])
-                for argument in zip(*items, strict=True)
-            ]
-            made = self._program(stage, arguments)(arguments)
+            made = self._call(stage, items)
+            if self.batch == 1:
+                results[slots[0]] = made
+                continue
             pieces = [x.chunk(self.batch) for x in leaves(made)]
             for slot, key in slots.items():
                 results[key] = refilled(made, (each[slot] for each in pieces))
@@ -89,14 +87,21 @@ class Eager:
     def one(self, stage: Stage, *arguments: Sequence[Any]) -> Any:
         return self.run({0: (stage, 0, arguments)})[0]
 
-    def _program(self, stage: Stage, arguments: list[Any]) -> Program:
-        shapes = [[x.signature for x in leaves(argument)] for argument in arguments]
-        key = stage, *map(tuple, shapes)
-        return self._programs.get(key, lambda: self.prepare(stage, arguments))
+    def _call(self, stage: Stage, items: list[Item]) -> Any:
+        given: list[Parts] = []
+        for argument in zip(*items, strict=True):
+            given += zip(*[leaves(part) for parts in argument for part in parts], strict=True)
+        shapes = [(len(x), getattr(x[0], "shape", 0), getattr(x[0], "dtype", 0)) for x in given]
 
-    def prepare(self, stage: Stage, arguments: list[Any]) -> Program:
-        device = self.device
-        return lambda given: stage(*mapped(lambda x: x.joined(device), given))
+        def prepare() -> Program:
+            examples = (joined(parts, self.device) for parts in given)
+            return self.prepare(stage, refilled([parts[0] for parts in items[0]], examples))
+
+        return self._programs.get((stage, *shapes), prepare)(given)
+
+    def prepare(self, stage: Stage, examples: list[Any]) -> Program:
+        device, nesting = self.device, mapped(id, examples)
+        return lambda given: stage(*refilled(nesting, (joined(x, device) for x in given)))
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -117,16 +122,13 @@ class Eager:
         return planes
 
     def upload(self, planes: Sequence[Samples]) -> list[Tensor]:
-        """Copies, each as a batch of one."""
-        copies = (
-            x.detach() if torch.is_tensor(x) else torch.from_numpy(np.array(x)) for x in planes
-        )
-        return [signed(x).to(self.device)[None] for x in copies]
+        """Each as a batch of one. On a CPU it may share their memory, and no stage writes to it."""
+        return [signed(_as_tensor(x)).to(self.device)[None] for x in planes]
 
     def download(self, scores: list[Tensor], planes: list[Tensor], to_host: bool) -> Download:
         """The planes stay on the device, unless they are to go `to_host` with the scores."""
-        joined = torch.cat(scores).flatten() if scores else torch.empty(0)
-        return Download(self._fetch(joined), [self._fetch(x) if to_host else x for x in planes])
+        every = torch.cat(scores).flatten() if scores else torch.empty(0)
+        return Download(self._fetch(every), [self._fetch(x) if to_host else x for x in planes])
 
     def _fetch(self, x: Tensor) -> Tensor:
         return x.cpu()

@@ -21,7 +21,7 @@ from ..errors import cause_of
 from ..ops.filters import size_of
 from ..ops.pairs import leaves, mapped, refilled
 from .cache import cache_entry, read_cached, write_cached
-from .eager import Eager, Program, Stage
+from .eager import Eager, Parts, Program, Stage, joined
 
 log = logging.getLogger("vs_diffuseslide")
 
@@ -50,21 +50,25 @@ class Exported(Eager):
         if "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
             self.precision = torch.bfloat16
 
-    def prepare(self, stage: Stage, arguments: list[Any]) -> Program:
-        ov, device, flat = openvino(), self.device, _Flat(stage, mapped(id, arguments))
+    def prepare(self, stage: Stage, examples: list[Any]) -> Program:
+        ov, device, flat = openvino(), self.device, _Flat(stage, mapped(id, examples))
         try:
-            request = self._compiled(flat, [x.joined(device) for x in leaves(arguments)])
+            request = self._compiled(flat, leaves(examples))
         except (RuntimeError, AttributeError, ov.frontend.OpConversionFailure) as error:
             log.warning("OpenVINO failed, so plain torch runs, more slowly: %s", cause_of(error))
-            return super().prepare(stage, arguments)
+            return super().prepare(stage, examples)
         results = flat.results
 
-        def program(given: list[Any]) -> Any:
-            arrays = [x.joined(device).contiguous().numpy() for x in leaves(given)]
+        def program(given: list[Parts]) -> Any:
+            inputs = [joined(parts, device).contiguous() for parts in given]
             made = mapped(lambda x: torch.empty(x.shape, dtype=x.dtype), results)
-            for n, x in enumerate(leaves(made)):
-                request.set_output_tensor(n, ov.Tensor(x.numpy(), shared_memory=True))
-            request.infer(arrays, share_inputs=True, share_outputs=True)
+            for bind, tensors in (
+                (request.set_input_tensor, inputs),
+                (request.set_output_tensor, leaves(made)),
+            ):
+                for n, x in enumerate(tensors):
+                    bind(n, ov.Tensor(x.numpy(), shared_memory=True))
+            request.infer(share_outputs=True)
             return made
 
         return program

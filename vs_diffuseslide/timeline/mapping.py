@@ -90,7 +90,8 @@ class Timeline:
     def position(self, n: int) -> Moment:
         """Where output frame `n` begins, which may be inside the last source frame or after it."""
         if self.factor is not None:
-            return Moment(*divmod(n / self.factor, 1))
+            key, rest = divmod(n * self.factor.denominator, self.factor.numerator)
+            return Moment(key, Fraction(rest, self.factor.numerator))
         return self.locate(self.time(n))
 
     def locate(self, time: Fraction) -> Moment:
