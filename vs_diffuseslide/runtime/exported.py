@@ -58,18 +58,18 @@ class Exported(Eager):
             log.warning("OpenVINO failed, so plain torch runs, more slowly: %s", cause_of(error))
             return super().prepare(stage, examples)
         results = flat.results
+        computed = [x for x in leaves(results) if isinstance(x, _Result)]
 
         def program(given: list[Parts]) -> Any:
             inputs = [joined(parts, device).contiguous() for parts in given]
-            made = mapped(lambda x: torch.empty(x.shape, dtype=x.dtype), results)
-            for bind, tensors in (
-                (request.set_input_tensor, inputs),
-                (request.set_output_tensor, leaves(made)),
-            ):
-                for n, x in enumerate(tensors):
-                    bind(n, ov.Tensor(x.numpy(), shared_memory=True))
+            outputs = [torch.empty(x.shape, dtype=x.dtype) for x in computed]
+            for n, x in enumerate(inputs):
+                request.set_input_tensor(n, ov.Tensor(x.numpy(), shared_memory=True))
+            for n, x in enumerate(outputs):
+                request.set_output_tensor(n, ov.Tensor(x.numpy(), shared_memory=True))
             request.infer(share_outputs=True)
-            return made
+            made = iter(outputs)
+            return mapped(lambda x: inputs[x] if isinstance(x, int) else next(made), results)
 
         return program
 
@@ -124,14 +124,20 @@ class _Flat(nn.Module):
         super().__init__()
         self.stage, self._arguments = stage, arguments
         self.results: Any = None
-        """Their nesting, shapes and types, once it has run."""
+        """Once it has run: a `_Result` for each, or the number of the argument that it passes on.
+
+        OpenVINO gives such an argument and its result one buffer, so they must not both be bound.
+        """
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         made = self.stage(*refilled(self._arguments, iter(tensors)))
         # NumPy has no bfloat16.
         made = mapped(lambda x: x.float() if x.dtype == torch.bfloat16 else x, made)
-        self.results = mapped(lambda x: _Result(list(map(int, x.shape)), x.dtype), made)
-        return tuple(leaves(made))
+        given = {id(x): n for n, x in enumerate(tensors)}
+        self.results = mapped(
+            lambda x: given.get(id(x), _Result(list(map(int, x.shape)), x.dtype)), made
+        )
+        return tuple(x for x in leaves(made) if id(x) not in given)
 
 
 class _SeparableResize(TorchFunctionMode):
