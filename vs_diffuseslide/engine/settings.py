@@ -132,7 +132,7 @@ def _paper(model: str, steps: int, reinjection_steps: int) -> Plan:
 
 
 _PLANS = {
-    ("mivid", "fast"): Plan(steps=1, window=3, stride=1, pixels=(448 * 252, 512 * 288), rounds=2),
+    ("mivid", "fast"): Plan(steps=1, window=3, stride=1, pixels=(384 * 216, 512 * 288), rounds=2),
     ("mivid", "standard"): Plan(steps=1, window=3, stride=1),
     ("mivid", "best"): Plan(steps=1, window=3, stride=1, pixels=(960 * 540,) * 2, rounds=5),
     ("mivid", "paper"): Plan(steps=0, stride=1),
