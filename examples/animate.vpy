@@ -3,13 +3,16 @@
 `model`, `weights` and `preset` may be given in the same way.
 """
 
+import os
+from pathlib import Path
+
 import vapoursynth as vs
 
 from vs_diffuseslide import animate
 
 given = globals()
 clip = animate(
-    given["source"],
+    Path(os.getenv("PWD", ""), given["source"]),  # vspipe runs a script in the script's folder.
     factor=4,
     model=given.get("model", "svd"),
     weights=given.get("weights"),

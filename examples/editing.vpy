@@ -1,13 +1,11 @@
 """One short example of each editing feature. Choose one with `vspipe --arg show=NAME`."""
 
-from pathlib import Path
-
 import vapoursynth as vs
 
 from vs_diffuseslide import find_cuts, interpolate, repair, retime
 
 core = vs.core
-clip = core.bs.VideoSource(str(Path(__file__).with_name("sample.mp4")), cachemode=0)
+clip = core.bs.VideoSource("sample.mp4", cachemode=0)  # vspipe runs it in its own folder.
 start = clip[:8]
 on_twos = core.std.Interleave([clip[::2]] * 2)
 damaged = clip[0] + clip[1:3].std.Invert() + clip[3:]

@@ -3,6 +3,7 @@
 Choose with `vspipe --arg source=FILE --arg model=i2vgen --arg weights=FOLDER --arg preset=fast`.
 """
 
+import os
 from pathlib import Path
 
 import vapoursynth as vs
@@ -10,7 +11,8 @@ import vapoursynth as vs
 from vs_diffuseslide import interpolate
 
 given = globals()
-source = given.get("source", Path(__file__).with_name("sample.mp4"))
+# vspipe runs a script in the script's own folder. PWD is where the shell was.
+source = Path(os.getenv("PWD", ""), given.get("source", Path("sample.mp4").absolute()))
 interpolate(
     vs.core.bs.VideoSource(str(source), cachemode=0),
     factor=2,

@@ -1,12 +1,14 @@
 """For a previewer: each frame is labelled with how it was made, and doubtful ones get a border."""
 
+import os
 from pathlib import Path
 
 import vapoursynth as vs
 
 from vs_diffuseslide import interpolate
 
-source = globals().get("source", Path(__file__).with_name("sample.mp4"))
+# vspipe runs a script in the script's own folder. PWD is where the shell was.
+source = Path(os.getenv("PWD", ""), globals().get("source", Path("sample.mp4").absolute()))
 clip = interpolate(vs.core.bs.VideoSource(str(source), cachemode=0), fps=60)
 labelled = clip.text.FrameProps(["DiffuseSlideOrigin", "DiffuseSlideConfidence"])
 bordered = labelled.std.Crop(8, 8, 8, 8).std.Invert().std.AddBorders(8, 8, 8, 8).std.Invert()

@@ -274,7 +274,8 @@ def test_damage_never_loses_frames_in_silence(tmp_path, capfd, name, how):
 
 def test_every_wild_file_keeps_its_frames_tracks_and_tags(footage, tmp_path):
     """Frames are only repeated here, to spend the time on the files and not on the model."""
-    for path in sorted(file for file in (footage / "wild").iterdir() if file.suffix != ".tsv"):
+    kinds = ".mp4", ".mov", ".mkv", ".webm", ".gif"
+    for path in sorted(file for file in (footage / "wild").iterdir() if file.suffix in kinds):
         out = tmp_path / (path.stem + {".gif": ".mkv"}.get(path.suffix, path.suffix))
         count = decoded(path).num_frames * (2 if "interlaced" in path.name else 1)
         flags = ["--factor", "1", "--cuts", "off"]

@@ -13,6 +13,25 @@ EXAMPLES = ROOT / "examples"
 SAMPLE = EXAMPLES / "sample.mp4"
 
 
+@pytest.fixture(autouse=True)
+def in_the_examples_folder(monkeypatch):
+    """Where vspipe runs them."""
+    monkeypatch.chdir(EXAMPLES)
+
+
+def test_real_footage_by_a_relative_name_on_the_tuned_runtime(footage, tmp_path, tools_env):
+    true = decoded(footage / "train" / "live_skateboarder_a.mp4")[:9]
+    with (tmp_path / "in.y4m").open("wb") as file:
+        true[::2].std.AssumeFPS(fpsnum=30).output(file, y4m=True)
+    (tmp_path / "examples").symlink_to(EXAMPLES)
+    line = "vspipe -c y4m --arg source=in.y4m examples/to_60fps.vpy out.y4m"
+    env = tools_env | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
+    run = subprocess.run(line, shell=True, cwd=tmp_path, env=env, capture_output=True, check=True)
+    assert len(run.stderr) < 1000 and b"plain torch" not in run.stderr
+    made, blend = decoded(tmp_path / "out.y4m"), (luma(true, 2) + luma(true, 4)) / 2
+    assert psnr(luma(made, 3), luma(true, 3)) > psnr(blend, luma(true, 3)) + 3
+
+
 def test_the_pipe_to_ffmpeg(tmp_path, tools_env):
     need_ffmpeg()
     out = tmp_path / "out.mkv"

@@ -61,6 +61,26 @@ def test_alpha_moves_with_the_picture():
     assert psnr(luma(alpha, 1)[:, 8:-8], 255 - luma(true, 1)[:, 8:-8]) > 38
 
 
+def test_alpha_of_another_depth_keeps_its_levels():
+    opaque = pan(3, 3).std.BlankClip(format=vs.GRAY16, color=65535)
+    alpha = interpolate(pan(3, 3).std.ClipToProp(opaque), 2).get_frame(1).props["_Alpha"]
+    assert (np.asarray(alpha[0]) == 65535).all()
+
+
+@pytest.mark.parametrize("value", [1e4, -1e20, 3e38])
+@pytest.mark.exported
+def test_one_hot_pixel_spoils_nothing_else(value):
+    true = colourful(5, 2)
+
+    def spoiled(n):
+        frame = planes(true, 2 * n)
+        frame[0][50, 60] = value if n == 1 else frame[0][50, 60]
+        return frame
+
+    made = planes(interpolate(clip_of(true[::2], spoiled), 2), 1)[0]
+    assert (~(abs(made - planes(true, 1)[0]) < 0.1))[:, 8:-8].sum() < 100
+
+
 def test_a_flat_colour_is_exact_at_3x():
     flat = vs.core.std.BlankClip(None, 128, 96, vs.YUV420P8, 24, color=[100, 110, 150])
     out = interpolate(flat, 3)

@@ -52,7 +52,7 @@ class Shots:
         key, t = moment
         pair = self.pair_at(key)
         still = Position(Pair(key, key), Fraction(0), "held" if t else "source")
-        if not self.exists(pair.second) or moment == (pair.first, 0):
+        if not self.exists(pair.second) or (key == pair.first and not t):
             return still
         if pair != (key, key + 1):
             t = (self._length(Pair(pair.first, key)) + t * self._span(key)) / self._length(pair)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 from ..memo import Memo
 from ..ops.layout import Samples
@@ -52,9 +53,7 @@ def signed(samples: Tensor) -> Tensor:
 
 def _as_tensor(samples: Samples) -> Tensor:
     return (
-        samples.detach()
-        if torch.is_tensor(samples)
-        else torch.from_dlpack(np.ascontiguousarray(samples))
+        samples.detach() if torch.is_tensor(samples) else from_dlpack(np.ascontiguousarray(samples))
     )
 
 

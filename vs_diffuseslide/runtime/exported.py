@@ -32,6 +32,8 @@ def openvino() -> Any:
     converter = "openvino.tools.ovc"
     modules: dict[str, Any] = sys.modules
     modules.setdefault(converter, None)
+    # vspipe prints every level, and OpenVINO logs each whole graph for debugging.
+    logging.getLogger("openvino").setLevel(logging.WARNING)
     try:
         import_module("openvino.frontend.pytorch.ts_decoder")
         return import_module("openvino")

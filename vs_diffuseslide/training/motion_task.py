@@ -84,9 +84,8 @@ class MotionTask:
             weight = torch.cat([flow_losses.emphasis(batch.pair_flows), weight])
             rounds = [flow.vectors for flow in flows], [flow.confidence for flow in flows]
             losses["flow"] = 0.35 * self._flow_loss(*rounds, volume, label, weight)
-        if config == "motion":
-            return losses
 
+        # Flow alone is never the loss: the denoiser also reads the features and the hidden state.
         paths = model.pair(pictures, features, flows[-1], Neighbours(beyond, outward, batch.gaps))
         noisy, rough = None, []
         if isinstance(model, Network):

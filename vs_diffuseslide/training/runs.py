@@ -55,7 +55,7 @@ class Run:
         half = recipe.bfloat16 or (cuda and torch.cuda.is_bf16_supported(False))
         precision = torch.bfloat16 if half else torch.float32
         perceptual = None
-        if recipe.perceptual and recipe.config != "motion":
+        if recipe.perceptual:
             perceptual = Perceptual(trunk).to(device)
             perceptual.metric.net.to(precision)
         pool = Pool(clips, seed, device, times)
