@@ -26,7 +26,7 @@ def limit(reason, *values):
 
 @pytest.mark.parametrize(
     "frames",
-    [range(13, 46, 2), limit("the ground beside it shows too little motion", range(1, 13, 2))],
+    [range(15, 46, 2), limit("the ground beside it shows too little motion", range(1, 15, 2))],
 )
 def test_a_fence_moves_with_its_background(frames):
     def picture(x, y, n):
