@@ -10,4 +10,5 @@ from vs_diffuseslide import interpolate
 # vspipe runs a script in the script's own folder. PWD is where the shell was.
 source = Path(os.getenv("PWD", ""), globals().get("source", Path("sample.mp4").absolute()))
 clip = vs.core.bs.VideoSource(str(source), cachemode=0)
-interpolate(clip, fps=60).set_output()
+# The durations put a variable rate right. Leave them out to start sooner on a constant one.
+interpolate(clip, fps=60, timestamps="durations").set_output()

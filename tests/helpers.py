@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import vapoursynth as vs
@@ -89,3 +90,50 @@ def ffprobe(path, *more):
 
 def decoded(path):
     return vs.core.bs.VideoSource(str(path), cachemode=0)
+
+
+def convert(source, name, *flags, command="interpolate"):
+    """With no flags, frames are only copied, to spend the time on the file and not on the model."""
+    from vs_diffuseslide.cli import main
+
+    out, paced = source.parent / name, {"--fps", "--factor", "--speed", "--frames"} & set(flags)
+    rest = [*flags, *["--factor", 1] * (not paced), "--cuts", "off"]
+    assert main([command, *map(str, [source, out, *rest])]) == 0
+    return out
+
+
+def refusal(capfd, source, name, *flags):
+    """The last line of a command that must fail before it renders."""
+    from vs_diffuseslide.cli import main
+
+    assert (
+        main(["interpolate", *map(str, [source, source.parent / name, "--factor=1", *flags])]) == 1
+    )
+    said = capfd.readouterr().err
+    assert "frame/s" not in said
+    return said.splitlines()[-1]
+
+
+def pictures(path, format="gray"):
+    """Each frame's time, and the frames."""
+    with av.open(path) as container:
+        frames = [(f.time, f.to_ndarray(format=format)) for f in container.decode(video=0)]
+    return np.array([time for time, _ in frames]), np.array([frame for _, frame in frames])
+
+
+def heard(path, track=0):
+    """Each sample's time and value, as played straight on from the first, which editors do."""
+    with av.open(path) as container:
+        frames = list(container.decode(audio=track))
+    mono = av.AudioResampler("flt", "mono")
+    sound = np.concatenate([x.to_ndarray()[0] for frame in frames for x in mono.resample(frame)])
+    return frames[0].time + np.arange(len(sound)) / frames[0].sample_rate, sound
+
+
+def clicks(path, track=0):
+    """When each loud stretch of sound begins, counted from the first frame of the picture."""
+    times, sound = heard(path, track)
+    loud = times[np.abs(sound) > 0.3 * np.abs(sound).max()]
+    with av.open(path) as container:
+        start = next(container.decode(video=0)).time
+    return loud[np.diff(loud, prepend=-9) > 0.008] - start

@@ -121,7 +121,7 @@ def test_tracks_tags_and_chapters_survive(tmp_path, name):
     )
     path = ffmpeg(
         f"{MOVING} {SOUND} -i {subtitles} -i {chapters} -map 0 -map 1 -map 1 -map 2 "
-        "-map_metadata 3 -vf setsar=64/45 -c:v ffv1 -c:a ac3 -c:s srt -metadata:s:a:1 language=fra "
+        "-map_metadata 3 -vf setsar=64/45 -c:v ffv1 -c:a aac -c:s srt -metadata:s:a:1 language=fra "
         "-metadata:s:s:0 language=jpn",
         tmp_path / "in.mkv",
     )

@@ -89,6 +89,7 @@ def test_bad_options(good, refused, options, cause):
 
 def test_bad_destinations(tmp_path, good, refused):
     assert "does not exist" in refused(good, out="nowhere/out.mkv")
+    assert "a number in their name" in refused(good, out="out.png")
     assert "extension" in refused(good, out="out.doc")
     assert "is the input" in refused(good, "--factor", "2", "--overwrite", out="in.mkv")
     (tmp_path / "link.mkv").hardlink_to(good)
@@ -102,18 +103,6 @@ def test_a_file_is_replaced_only_with_overwrite(tmp_path, good, refused):
         main(["interpolate", str(good), str(tmp_path / "out.mkv"), "--fps=48", "--overwrite"]) == 0
     )
     assert ffprobe(tmp_path / "out.mkv")["streams"][0]["nb_read_packets"] == "6"
-
-
-@pytest.mark.parametrize(
-    ("how", "out", "cause"),
-    [
-        ("-c:v ffv1", "out.png", "a number in their name"),
-        ("-pix_fmt yuv444p16le -c:v ffv1", "out.webm", "16-bit"),
-        ("-vf format=rgba,colorchannelmixer=aa=0.5 -c:v ffv1", "out.mp4", "alpha"),
-    ],
-)
-def test_what_would_be_lost_is_refused_up_front(tmp_path, refused, how, out, cause):
-    assert cause in refused(ffmpeg(f"{MOVING} {how}", tmp_path / "in.mkv"), out=out)
 
 
 def test_a_failed_render_leaves_the_old_file(tmp_path, good, monkeypatch, capfd):

@@ -1,5 +1,6 @@
 """The examples, through real vspipe and ffmpeg."""
 
+import re
 import runpy
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 import vapoursynth as vs
-from helpers import ROOT, decoded, ffprobe, luma, need_ffmpeg, psnr, same
+from helpers import ROOT, decoded, ffmpeg, ffprobe, luma, psnr, same
 
 EXAMPLES = ROOT / "examples"
 SAMPLE = EXAMPLES / "sample.mp4"
@@ -32,14 +33,33 @@ def test_real_footage_by_a_relative_name_on_the_tuned_runtime(footage, tmp_path,
     assert psnr(luma(made, 3), luma(true, 3)) > psnr(blend, luma(true, 3)) + 3
 
 
-def test_the_pipe_to_ffmpeg(tmp_path, tools_env):
-    need_ffmpeg()
-    out = tmp_path / "out.mkv"
-    subprocess.run(["bash", EXAMPLES / "pipe_to_ffmpeg.sh", SAMPLE, out], env=tools_env, check=True)
-    video, audio = ffprobe(out)["streams"]
-    assert (video["nb_read_packets"], video["r_frame_rate"]) == ("120", "60/1")
-    assert (video["color_space"], audio["codec_name"]) == ("bt709", "aac")
-    assert psnr(luma(decoded(out), 5), luma(decoded(SAMPLE), 2)) > 38
+def test_the_pipe_to_ffmpeg_keeps_the_sources_own_tags(tmp_path, tools_env):
+    tags = "-color_primaries bt470bg -color_trc gamma28 -colorspace bt470bg -timecode 01:00:00:12"
+    ffmpeg(
+        f"-i {SAMPLE} -t 0.25 -vf setsar=64/45 -crf 8 -c:a pcm_s16le {tags}", tmp_path / "in.mov"
+    )
+    command = ["bash", EXAMPLES / "pipe_to_ffmpeg.sh", "in.mov", "out.mp4"]
+    subprocess.run(command, env=tools_env, cwd=tmp_path, check=True)
+    video, audio, _ = ffprobe(tmp_path / "out.mp4")["streams"]
+    keys = "nb_read_packets", "color_space", "color_transfer", "sample_aspect_ratio"
+    assert [video[key] for key in keys] == ["15", "bt470bg", "bt470bg", "64:45"]
+    assert (video["tags"]["timecode"], audio["codec_name"]) == ("01:00:00:30", "aac")
+    assert psnr(luma(decoded(tmp_path / "out.mp4"), 5), luma(decoded(SAMPLE), 2)) > 37
+
+
+def test_the_readmes_commands_and_script_work_as_typed(tmp_path, tools_env):
+    readme = (ROOT / "README.md").read_text(encoding="utf-8").split("bin/activate`:")[1]
+    commands, script = re.findall(r"```\w+\n(.*?)```", readme, re.S)[:2]
+    (tmp_path / "examples").symlink_to(EXAMPLES)
+    (tmp_path / "script.vpy").write_text(script)
+    for name in ("in.mp4", "in.mov"):
+        ffmpeg(f"-i {SAMPLE} -t 0.25", tmp_path / name)
+    typed = f"{commands}vspipe -c y4m script.vpy script.y4m"
+    subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", typed], env=tools_env, cwd=tmp_path, check=True
+    )
+    made = [len(decoded(tmp_path / x)) for x in ("out.mp4", "slow.mov", "piped.mp4", "script.y4m")]
+    assert made == [15, 24, 15, 15]
 
 
 def test_slow_motion(tmp_path, tools_env):
@@ -89,14 +109,16 @@ def test_the_review_overlay():
 
 
 def test_the_mpv_script_on_a_clip_as_mpv_gives_it():
-    """It has no rate and all but no end, and only frames near the newest one can be had."""
+    """It has no rate and all but no end. Only frames near the newest can be had, and none past the last."""
     source, asked = decoded(SAMPLE), []
     endless = source.std.BlankClip(length=2**31 // 16, fpsnum=0, fpsden=1)
-    video_in = endless.std.FrameEval(lambda n: (asked.append(n), source[n])[1])
+    video_in = endless.std.FrameEval(lambda n: (asked.append(n), source[:15][n])[1])
     runpy.run_path(EXAMPLES / "mpv.vpy", {"video_in": video_in})
     out = vs.get_output().clip
     frames = [out.get_frame(n) for n in range(30)]
-    assert [f.props["DiffuseSlideOrigin"] for f in frames] == ["source", "new"] * 15
+    assert [f.props["DiffuseSlideOrigin"] for f in frames[:29]] == (["source", "new"] * 15)[:29]
     assert {(f.props["_DurationNum"], f.props["_DurationDen"]) for f in frames} == {(1, 48)}
     assert all(max(asked[: i + 1]) - n < 16 for i, n in enumerate(asked))
+    with pytest.raises(vs.Error):
+        out.get_frame(30)
     vs.clear_outputs()

@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import vapoursynth as vs
-from helpers import drawn, luma, offset_of, pan, same, texture
+from helpers import decoded, drawn, ffmpeg, luma, offset_of, pan, same, texture
 
 from vs_diffuseslide import Settings, interpolate
 
@@ -116,3 +116,13 @@ def test_the_linear_draft_alone_is_a_blend():
     source = pan(4, 2)
     out = interpolate(source, 4, draft="linear", settings=Settings(steps=0, finish=False))
     assert np.abs(luma(out, 1) - (0.75 * luma(source, 0) + 0.25 * luma(source, 1))).max() < 0.6
+
+
+def test_a_declared_rate_that_the_durations_contradict(tmp_path):
+    uneven = "testsrc2=s=64x64:r=30:d=2,select='gte(n,30)+not(mod(n,2))'"
+    clip = decoded(ffmpeg(f'-f lavfi -i "{uneven}" -fps_mode vfr', tmp_path / "in.mkv"))
+    clip = clip.std.AssumeFPS(fpsnum=45, fpsden=2).std.CopyFrameProps(clip)
+    with pytest.raises(vs.Error, match='timestamps="durations"'):
+        interpolate(clip, fps=60).get_frame(1)
+    made = interpolate(clip, fps=60, timestamps="durations")
+    assert len(made) == 120 and same(made, 60, clip, 15)

@@ -134,7 +134,7 @@ def test_a_failure_in_joining_keeps_every_frame(source, rendered, monkeypatch, c
 def test_two_commands_do_not_share_an_output(source, capfd):
     out = source.with_name("out.mkv")
     with Parts.beside(out).claimed(
-        Job(command="interpolate", source=source, destination=out), "any"
+        Job(command="interpolate", source=source, destination=out), "any", {}
     ):
         assert main(command(source)) == 1
         assert (Parts.beside(out).folder / "job.json").exists()

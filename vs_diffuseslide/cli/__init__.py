@@ -12,7 +12,7 @@ from typing import Any
 from ..engine.settings import DRAFTS, Options, Settings
 from ..errors import Refusal
 from ..jobs.job import Job
-from ..media.codecs import Request
+from ..media.codecs import Carrying, Request
 from ..media.destination import check_destination
 from ..media.reading import Reading
 from ..media.sequences import files_of
@@ -62,6 +62,7 @@ def _job(args: Namespace) -> Job:
     if "factor" in given:
         parse_positive("factor", args.factor)
     given |= {"options": made(Options), "reading": made(Reading), "request": made(Request)}
+    given["carrying"] = made(Carrying)
     given.setdefault("destination", Path())
     job: Job = made(Job)
     if job.command == "cuts":

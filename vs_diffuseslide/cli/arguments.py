@@ -7,8 +7,9 @@ from typing import NoReturn
 
 from ..engine.settings import CUTS, DUPLICATES, MODELS, PRESETS
 from ..errors import Refusal
-from ..media.codecs import NAMES
+from ..media.codecs import NAMES, SOUNDS
 from ..media.reading import SCANS
+from ..media.sound_codecs import AUDIO_CODECS
 from ..models.diffusion.catalogue import BACKBONES
 from . import values
 from .training import DEVICE, add_commands
@@ -35,10 +36,12 @@ def make_parser() -> argparse.ArgumentParser:
     _add_rate(command, required=True)
     _add_video_job(command)
 
-    command = add("retime", "make slow motion or a speed ramp, with sound at the same pitch")
+    command = add("retime", "make slow motion or a speed ramp, with its sound")
     about = "such as 0.25, or source seconds and speeds such as 0:1,2:0.25,4:1"
     command.add_argument("--speed", required=True, type=values.speed, help=about)
     command.add_argument("--fps", help="default: the source's rate")
+    about = "stretch (default) keeps the pitch; with varispeed it follows the speed, as on tape"
+    command.add_argument("--sound", choices=SOUNDS, help=about)
     _add_video_job(command)
 
     command = add("repair", "rebuild damaged frames from their neighbours")
@@ -88,6 +91,10 @@ def _add_video_job(command: argparse.ArgumentParser) -> None:
     command.add_argument("--start", type=values.time, help="convert from this time, such as 1:30")
     command.add_argument("--end", type=values.time, help="and up to this one")
     command.add_argument("--no-sound", action="store_true", help="leave the sound out")
+    about = "leave out the track with this index; may be repeated"
+    command.add_argument("--drop-track", type=int, action="append", metavar="N", help=about)
+    about = "default: the source's own, if it suits OUT"
+    command.add_argument("--audio-codec", choices=AUDIO_CODECS, help=about)
     _add_model(command, MODELS)
     command.add_argument("--cuts", choices=CUTS, help="default: hold the last frame of a shot")
     command.add_argument("--cut-list", type=values.frames, help=f"where shots start: {_LIST}")
@@ -103,6 +110,8 @@ def _add_output(command: argparse.ArgumentParser) -> None:
     command.add_argument("destination", metavar="OUT", type=Path, help=about)
     about = f"{', '.join(NAMES)}; default: one that suits IN and OUT"
     command.add_argument("--codec", choices=NAMES, metavar="NAME", help=about)
+    about = "FFmpeg's name, such as yuv422p10le; default: one that suits IN and OUT"
+    command.add_argument("--pix-fmt", metavar="NAME", help=about)
     command.add_argument("--quality", type=float, help="the codec's CRF, or NVENC's CQ")
     about = "FFmpeg's, such as 'preset=slow tune=film'"
     command.add_argument("--encoder-options", type=values.encoder_options, help=about)

@@ -45,8 +45,10 @@ def _cuts(job: Job, model: Model) -> None:
         ) as frames,
     ):
         cuts = [n for n, frame in frames if n and frame.props["_SceneChangePrev"]]
-        lines = [f"{n}  # {timecode(video.timestamps[n])}\n" for n in cuts]
-        partial.write_text("".join(["# The first frame of each new shot, from 0.\n", *lines]))
+        lines = [f"{video.first_number + n}  # {timecode(video.timestamps[n])}\n" for n in cuts]
+        partial.write_text(
+            "".join([f"# The first frame of each new shot, from {video.first_number}.\n", *lines])
+        )
     print(f"Wrote {job.destination}: {len(cuts)} cut{'s' * (len(cuts) != 1)}", file=sys.stderr)
 
 

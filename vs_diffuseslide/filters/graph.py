@@ -9,6 +9,7 @@ import vapoursynth as vs
 
 from ..engine.renderer import Renderer
 from ..engine.sources import Chunk, Source
+from ..errors import Refusal
 from ..memo import Memo
 from ..timeline import Repaired, Timeline
 from .frames import CONFIDENCE, ORIGIN, props_of, to_frame, to_source
@@ -21,6 +22,8 @@ class Inputs:
     """At the output's rate."""
     protect: vs.VideoNode | None = None
     """A grey mask for each source frame. Its last lasts to the end."""
+    declared: Fraction | None = None
+    """The clip's rate, if the timeline goes by that."""
 
 
 def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:
@@ -65,7 +68,10 @@ def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:
 
     def unhung(hung: vs.VideoFrame, keys: range) -> dict[int, Source]:
         there = (key for key in keys if timeline.frame(key) is not None)
-        return {key: sources.get(key, partial(read, hung, key - keys.start)) for key in there}
+        own = {key: sources.get(key, partial(read, hung, key - keys.start)) for key in there}
+        if inputs.declared:
+            _check_rate(inputs.declared, own)
+        return own
 
     def render(n: int, f: vs.VideoFrame | list[vs.VideoFrame]) -> vs.VideoFrame:
         hung, *given = f if isinstance(f, list) else [f]
@@ -78,6 +84,17 @@ def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:
 
     made = _blank(clip, timeline).std.ModifyFrame(taps, render)
     return _patched(clip, made, timeline) if isinstance(timeline, Repaired) else made
+
+
+def _check_rate(rate: Fraction, sources: Mapping[int, Source]) -> None:
+    """Source filters declare a variable rate's average. Rounding and jitter cancel over a few frames."""
+    durations = [float(source.duration) for source in sources.values() if source.duration]
+    if abs(sum(durations) - len(durations) / float(rate)) > max(0.3 / float(rate), 0.012):
+        raise Refusal(
+            f"the clip declares {float(rate):.5g} fps, but its frames near {min(sources)} run at "
+            f'{len(durations) / sum(durations):.5g}: give timestamps="durations" to place each by '
+            "its own, or use std.AssumeFPS to space them evenly"
+        )
 
 
 def _blank(like: vs.VideoNode, timeline: Timeline) -> vs.VideoNode:

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypedDict
+from fractions import Fraction
+from typing import Any, Literal, TypedDict
 
 import vapoursynth as vs
 
 from ..engine.settings import DRAFTS, Options, Settings
 from ..errors import Refusal, check_frame_size, require_choice
-from ..timeline import Frames, Rational, Timeline
+from ..timeline import Frames, Rational, Repaired, Timeline
 from .graph import Inputs
 
 
@@ -24,7 +25,7 @@ class Keywords(TypedDict, total=False):
     cut_list: Frames | None
     leave: Frames | None
     duplicates: str
-    timestamps: Sequence[Rational] | None
+    timestamps: Sequence[Rational] | Literal["durations"] | None
     protect: vs.VideoNode | None
     prompt: str
     device: str | None
@@ -77,7 +78,11 @@ def inputs_of(clip: vs.VideoNode, timeline: Timeline, keywords: Keywords) -> Inp
         if protect.format.color_family != vs.YUV:
             protect = protect.std.SetFrameProps(_Range=1)
         protect = protect.std.ShufflePlanes(0, vs.GRAY).std.RemoveFrameProps(["_Alpha"])
-    return Inputs(clip, draft if isinstance(draft, vs.VideoNode) else None, protect)
+    trusted = (
+        clip.fps_num and keywords.get("timestamps") is None and not isinstance(timeline, Repaired)
+    )
+    rate = Fraction(clip.fps_num, clip.fps_den) if trusted else None
+    return Inputs(clip, draft if isinstance(draft, vs.VideoNode) else None, protect, rate)
 
 
 def check_clip(clip: object, name: str = "clip") -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from fractions import Fraction
 from itertools import accumulate, pairwise
+from math import lcm
+from typing import Literal
 
 import torch
 import vapoursynth as vs
@@ -11,10 +13,21 @@ from ..analysis import duplicates
 from ..errors import Refusal
 from ..ops.canvas import Canvas, Picture, motion_size
 from ..runtime.eager import Eager
-from ..timeline import Frames, FrameSet, Looped, Ramp, Rational, Repaired, Retimed, Speed, Timeline
+from ..timeline import (
+    Frames,
+    FrameSet,
+    Looped,
+    Ramp,
+    Rational,
+    Repaired,
+    Retimed,
+    Speed,
+    Timeline,
+    undo_rounding,
+)
 from .frames import duration_of, to_source
 
-type Timestamps = Sequence[Rational] | None
+type Timestamps = Sequence[Rational] | Literal["durations"] | None
 
 
 def for_rate(
@@ -22,8 +35,7 @@ def for_rate(
 ) -> Timeline:
     if not isinstance(loop, bool):
         raise Refusal(f"loop must be True or False, not {loop!r}")
-    if fps is not None and factor is None:
-        times = _timed(clip, times)
+    times = _timed(clip, times, needed=fps is not None and factor is None)
     timeline = Timeline.plan(clip.num_frames, _rate(clip), factor=factor, fps=fps, timestamps=times)
     if loop and _ends_as_it_starts(clip):
         keys = clip.num_frames - 1
@@ -40,10 +52,13 @@ def for_speed(
 
 
 def for_repair(clip: vs.VideoNode, frames: Frames, times: Timestamps) -> Timeline:
-    return Repaired.of(_unchanged(clip, times), FrameSet("frames", frames, clip.num_frames))
+    return Repaired.of(
+        _unchanged(clip, _timed(clip, times, needed=False)),
+        FrameSet("frames", frames, clip.num_frames),
+    )
 
 
-def _unchanged(clip: vs.VideoNode, times: Timestamps) -> Timeline:
+def _unchanged(clip: vs.VideoNode, times: Sequence[Rational] | None) -> Timeline:
     return Timeline.plan(clip.num_frames, _rate(clip), factor=1, timestamps=times)
 
 
@@ -51,17 +66,25 @@ def _rate(clip: vs.VideoNode) -> Fraction | None:
     return Fraction(clip.fps_num, clip.fps_den) if clip.fps_num else None
 
 
-def _timed(clip: vs.VideoNode, times: Timestamps) -> Timestamps:
-    """With no rate and no times, sum the durations. Sources leave it off a file's last frame."""
-    if times is not None or clip.fps_num:
-        return times
+def _timed(clip: vs.VideoNode, times: Timestamps, needed: bool = True) -> Sequence[Rational] | None:
+    """Sum the durations if asked to, or if times are `needed` and there is no rate."""
+    asked = isinstance(times, str) and times == "durations"
+    if not asked and (times is not None or clip.fps_num or not needed):
+        return times  # type: ignore[return-value]
     durations: list[Fraction] = []
     for frame in clip.frames(close=True):
+        # Sources leave it off a file's last frame.
         duration = duration_of(frame) or (durations[-1] if durations else None)
         if duration is None:
             raise Refusal("the clip has no rate and no durations: give timestamps or use AssumeFPS")
         durations.append(duration)
-    return list(accumulate(durations, initial=Fraction(0)))
+    starts = list(accumulate(durations, initial=Fraction(0)))
+    tick = Fraction(1, lcm(*{duration.denominator for duration in durations}))
+    if not asked or len(set(durations)) == 1 or len(durations) < 3:
+        return starts
+    return undo_rounding(
+        [int(time / tick) for time in starts[:-1]], tick, _rate(clip) or Fraction(0)
+    )
 
 
 def _ends_as_it_starts(clip: vs.VideoNode) -> bool:

@@ -2,31 +2,21 @@
 
 from collections.abc import Iterator
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import av
 
-from ..media.codecs import IMAGES
 from ..media.destination import writing
 from ..media.encoding import last_packets
-from ..media.probe import open_input
+from ..media.files import open_input
+from ..media.pictures import labelled
 from ..media.sequences import Pattern
+from ..media.verify import verify
 from ..media.writer import open_writer
 from .parts import Parts, Segment
+from .render import segment_suffix
 from .work import Work
-
-
-def try_output(work: Work, parts: Parts) -> list[str]:
-    """Start the output and throw it away, so that it cannot be refused after hours of rendering."""
-    if work.job.suffix in IMAGES:
-        return []
-    trial = parts.partial(work.job.suffix)
-    with open_writer(
-        trial, work.video, work.encoding, work.frames, not work.job.no_sound
-    ) as writer:
-        notices = writer.notices
-    trial.unlink()
-    return notices
 
 
 def order_of(segment: Segment) -> list[int] | None:
@@ -41,22 +31,36 @@ def order_of(segment: Segment) -> list[int] | None:
 
 def assemble(work: Work, parts: Parts, segments: list[Segment]) -> None:
     job = work.job
+    work.check_inputs()
     if pattern := Pattern.of(job.destination):
-        # Each packet of a picture codec is a whole file.
-        for n, packet in enumerate(p for segment in segments for p in _packets(segment)):
-            with writing(pattern.file(n), True, parts.folder) as partial:
-                partial.write_bytes(bytes(packet))
-        # Or the tail of a longer render would pass for the end of this one.
-        for n in pattern.numbers() if job.overwrite else ():
-            if n >= len(work.frames):
-                pattern.file(n).unlink()
+        _place_pictures(work, parts, segments, pattern)
         return
-    with (
-        writing(job.destination, job.overwrite, parts.folder) as partial,
-        open_writer(partial, work.video, work.encoding, work.frames, not job.no_sound) as writer,
-    ):
-        header = writer.stream.codec_context.extradata
-        segments = [_matching(work, parts, segment, header) for segment in segments]
+    with writing(job.destination, job.overwrite, parts.folder) as partial:
+        _join(work, parts, segments, partial)
+        work.check_inputs()
+        verify(partial, work.plan)
+
+
+def _place_pictures(work: Work, parts: Parts, segments: list[Segment], pattern: Pattern) -> None:
+    """Each packet of a picture codec is a whole file. Pictures from pictures keep their numbers."""
+    job, video = work.job, work.video
+    first = video.first_number + (0 if video.probe else work.frames.start)
+    numbers = range(first, first + len(work.frames))
+    job.check()
+    job.placing.touch()
+    packets = (packet for segment in segments for packet in _packets(segment))
+    for n, packet in zip(numbers, packets, strict=True):
+        with writing(pattern.file(n), True, parts.folder) as partial:
+            partial.write_bytes(labelled(bytes(packet), work.plan))
+    # Or the rest of a longer render would pass for part of this one.
+    for n in pattern.numbers() if job.overwrite else ():
+        if n not in numbers:
+            pattern.file(n).unlink()
+
+
+def _join(work: Work, parts: Parts, segments: list[Segment], path: Path) -> None:
+    with open_writer(path, work.plan) as writer:
+        segments = [_matching(work, parts, x, writer.stream.codec_context) for x in segments]
         # Frames are stored out of order, and each must be decoded before it is due.
         delay = max(
             n - shown
@@ -75,12 +79,14 @@ def _packets(segment: Segment) -> Iterator[Any]:
         yield from (packet for packet in container.demux(video=0) if packet.size)
 
 
-def _matching(work: Work, parts: Parts, segment: Segment, header: bytes | None) -> Segment:
-    """A file has one header for its codec. Another version of the encoder may have used another."""
+def _matching(work: Work, parts: Parts, segment: Segment, encoder: Any) -> Segment:
+    """A file has one codec and one header. Another release may have chosen others."""
     with open_input(segment.path) as old:
-        if not header or old.streams.video[0].codec_context.extradata in (header, None):
+        own = old.streams.video[0].codec_context
+        header = not encoder.extradata or own.extradata in (encoder.extradata, None)
+        if header and own.codec.id == encoder.codec.id:
             return segment
-        again, time = parts.partial(segment.path.suffix), work.timeline.time
+        again, time = parts.partial(segment_suffix(work)), work.timeline.time
         with av.open(f"file:{again.resolve()}", "w") as out:
             stream = work.encoding.add_stream(out)
             for n, frame in zip(segment.frames, old.decode(video=0), strict=True):

@@ -1,5 +1,6 @@
 """The same job for every video in a folder."""
 
+import logging
 import sys
 from collections import Counter
 from dataclasses import replace
@@ -8,23 +9,33 @@ from pathlib import Path
 from ..engine.loading import Model
 from ..errors import Refusal
 from ..media.codecs import CONTAINERS, IMAGES
-from ..media.listing import videos_in
+from ..media.destination import identity
+from ..media.listing import files_in, is_video
 from .job import Job
+from .receipts import Receipts
 from .run import run_job
+
+log = logging.getLogger("vs_diffuseslide")
+
+_MOST_NAMED = 5
 
 
 def run_folder(job: Job, model: Model) -> None:
     """Failures are told as they happen, and counted in the refusal that ends such a run."""
-    jobs, failed, skipped = _jobs(job), [], 0
+    receipts, failed, skipped = Receipts(job.destination), [], 0
+    paths, originals = _survey(job, receipts)
+    jobs = _jobs(job, paths)
     for each in jobs:
-        if each.destination.exists() and not job.overwrite:
+        if not job.overwrite and receipts.done(each):
             skipped += 1
             continue
         print(f"Converting {each.source}", file=sys.stderr)
         try:
+            _check(each, originals)
             each.destination.parent.mkdir(parents=True, exist_ok=True)
             each.check()
             run_job(each, model)
+            receipts.write(each)
         except Exception as error:  # Whatever it was, the other files can still be done overnight.
             failed.append(str(each.source))
             print("vs-diffuseslide:", *str(error).splitlines(), file=sys.stderr)
@@ -35,16 +46,54 @@ def run_folder(job: Job, model: Model) -> None:
     print(tally, file=sys.stderr)
 
 
-def _jobs(job: Job) -> list[Job]:
+def _survey(job: Job, receipts: Receipts) -> tuple[list[Path], set[object]]:
+    """The videos to convert, and every file that must not be replaced. The rest are named."""
     source, out = job.source.resolve(), job.destination.resolve()
     if source.is_relative_to(out) or out.is_file():
         raise Refusal(f"{job.destination} must be a folder, and not {job.source} or one above it")
-
-    paths = [path for path in videos_in(job.source) if not path.resolve().is_relative_to(out)]
-    if not paths:
+    videos, others, originals = [], [], set()
+    for path in files_in(job.source):
+        place = path.parent.resolve() / path.name
+        inside = place.is_relative_to(out)
+        if inside and receipts.made(job.destination / place.relative_to(out)):
+            continue
+        originals.add(identity(path))
+        if not is_video(path):
+            others.append(str(path))
+        elif inside:
+            log.warning("%s is left alone, as it is in the output folder", path)
+        else:
+            videos.append(path)
+    if not videos:
         raise Refusal(
             f"{job.source} has no videos. Name numbered pictures like {job.source / '%04d.png'}"
         )
+    by_kind: dict[str, list[str]] = {}
+    for name in others:
+        by_kind.setdefault(Path(name).suffix.lower(), []).append(name)
+    for names in by_kind.values():
+        more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+        log.warning(
+            "Left alone, as FFmpeg finds no video there: %s%s", ", ".join(names[:_MOST_NAMED]), more
+        )
+    return videos, originals
+
+
+def _check(job: Job, originals: set[object]) -> None:
+    if not job.destination.exists():
+        return
+    if identity(job.destination) in originals:
+        raise Refusal(
+            f"{job.destination} is one of the input folder's own files: write to another folder"
+        )
+    if not job.overwrite:
+        raise Refusal(
+            f"{job.destination} exists, and was not made from this source with these settings: "
+            "give --overwrite to replace it"
+        )
+
+
+def _jobs(job: Job, paths: list[Path]) -> list[Job]:
     names = [_name(path.relative_to(job.source), job.request.codec) for path in paths]
     uses = Counter(str(name).lower() for name in names)
     jobs = []
@@ -63,6 +112,6 @@ def _name(relative: Path, codec: str | None) -> Path:
         ".mov" if codec and codec.startswith(("prores", "dnx")) else ".mkv",
     ):
         held = CONTAINERS.get(suffix.lower(), ())
-        if held and suffix not in IMAGES and (codec is None or codec in held):
+        if held and suffix.lower() not in IMAGES and (codec is None or codec in held):
             return relative.with_suffix(suffix)
     raise Refusal(f"a folder cannot be converted to {codec}")

@@ -8,13 +8,14 @@ from typing import Any
 
 from ..engine.settings import Options
 from ..errors import Refusal
-from ..media.codecs import IMAGES, STDOUT, Request, check_request
+from ..media.codecs import IMAGES, STDOUT, Carrying, Request, check_request
 from ..media.destination import check_destination
+from ..media.files import digest_of
 from ..media.reading import Reading
 from ..media.sequences import Pattern, files_of
 from ..timeline import Speed
 
-_NO_EFFECT_ON_FRAMES = {"destination", "device", "no_sound", "overwrite", "restart", "scheduler"}
+_NO_EFFECT_ON_FRAMES = {"destination", "device", "carrying", "overwrite", "restart", "scheduler"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,7 @@ class Job:
     options: Options = field(default_factory=Options)
     reading: Reading = field(default_factory=Reading)
     request: Request = field(default_factory=Request)
+    carrying: Carrying = field(default_factory=Carrying)
     factor: str | None = None
     fps: str | None = None
     loop: bool = False
@@ -36,7 +38,6 @@ class Job:
     protect: Path | None = None
     start: Fraction | None = None
     end: Fraction | None = None
-    no_sound: bool = False
     overwrite: bool = False
     restart: bool = False
     scheduler: str | None = None
@@ -49,12 +50,18 @@ class Job:
     def inputs(self) -> list[Path]:
         return [path for path in (self.source, self.draft_video, self.protect) if path]
 
+    @property
+    def placing(self) -> Path:
+        """While this file exists, numbered pictures at the destination are this render's own."""
+        return self.destination.with_name(f"{self.destination.name}.parts") / "job.placing"
+
     def check(self) -> None:
         """Every check of its files that needs no decoding."""
         if self.suffix == STDOUT and self.scheduler:
             raise Refusal("--scheduler needs a file to write")
         if self.suffix != STDOUT:
-            check_destination(self.destination, self.inputs, self.overwrite)
+            own = self.suffix in IMAGES and not self.restart and self.placing.exists()
+            check_destination(self.destination, self.inputs, self.overwrite or own)
         check_request(self.suffix, self.request.codec)
         if self.suffix in IMAGES and not Pattern.of(self.destination):
             raise Refusal(f"pictures need a number in their name, such as %05d{self.suffix}")
@@ -77,16 +84,14 @@ def _changed(part: Any) -> dict[str, str]:
     found: dict[str, str] = {}
     for entry in fields(part):
         value = getattr(part, entry.name)
+        if entry.name in _NO_EFFECT_ON_FRAMES:
+            continue
         if is_dataclass(value):
             found |= _changed(value)
-        elif value != entry.default and entry.name not in _NO_EFFECT_ON_FRAMES:
+        elif value != entry.default:
             found[entry.name] = str(value)
     return found
 
 
 def _digest(files: list[Path]) -> str:
-    total = hashlib.sha256()
-    for path in files:
-        with path.open("rb") as file:
-            total.update(hashlib.file_digest(file, "sha256").digest())
-    return f"sha256:{total.hexdigest()}"
+    return f"sha256:{hashlib.sha256(b''.join(map(digest_of, files))).hexdigest()}"

@@ -1,6 +1,7 @@
 """The folder beside an output that holds its finished segments until it is whole.
 
-Format 2: `job.json` has the version, the job's fingerprint, the model, and a checksum of those two.
+Format 2: `job.json` has the version, the job's fingerprint, the model, any `reading` of the source
+that its segments depend on, and a checksum of those three.
 Frames A up to B are in `A-B-C.nut`, `.mov` or `.webm`, as the output's own packets, where C is the
 start of the file's SHA-256. `A-B.json` has their summary. Format 1 has no model and no checksums.
 """
@@ -14,6 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -34,9 +36,10 @@ def _checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-def _record(fingerprint: dict[str, str], model: str) -> dict[str, object]:
-    checksum = hashlib.sha256(json.dumps([fingerprint, model], sort_keys=True).encode())
-    return {"version": VERSION, "job": fingerprint, "model": model, "sha256": checksum.hexdigest()}
+def _record(fingerprint: dict[str, str], model: str, reading: dict[str, Any]) -> dict[str, object]:
+    stored = {"job": fingerprint, "model": model, "reading": reading}
+    checksum = hashlib.sha256(json.dumps(stored, sort_keys=True).encode())
+    return {"version": VERSION, **stored, "sha256": checksum.hexdigest()}
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,13 @@ class Parts:
     @staticmethod
     def beside(destination: Path) -> "Parts":
         return Parts(destination.with_name(f"{destination.name}.parts"))
+
+    def stored(self) -> dict[str, Any]:
+        """The record as it stands, unchecked. It is empty if there is none to read."""
+        try:
+            return dict(json.loads((self.folder / "job.json").read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
 
     def summary(self, frames: range) -> Path:
         return self.folder / f"{frames.start:09}-{frames.stop:09}.json"
@@ -89,7 +99,7 @@ class Parts:
         return used, [gap for gap in (*gaps, range(reached, frames.stop)) if gap]
 
     @contextmanager
-    def claimed(self, job: Job, model: str) -> Iterator[None]:
+    def claimed(self, job: Job, model: str, reading: dict[str, Any]) -> Iterator[None]:
         """Hold the folder for one job. It is removed if the block succeeds, or rendered nothing."""
         try:
             self.folder.mkdir(exist_ok=True)
@@ -102,7 +112,7 @@ class Parts:
         try:
             with lock:
                 try:
-                    self._begin(job, model)
+                    self._begin(job, model, reading)
                     yield
                     done = True
                 finally:
@@ -114,7 +124,7 @@ class Parts:
                     (self.folder / "lock").unlink(missing_ok=True)
                     self.folder.rmdir()
 
-    def _begin(self, job: Job, model: str) -> None:
+    def _begin(self, job: Job, model: str, reading: dict[str, Any]) -> None:
         record, fingerprint = self.folder / "job.json", job.fingerprint()
         resumes = bool(self.segments()) and not job.restart
         if resumes and (earlier := self._check(record, fingerprint)) != model:
@@ -124,27 +134,27 @@ class Parts:
             )
         self._remove(everything=not resumes)
         with writing(record, overwrite=True) as partial:
-            partial.write_text(json.dumps(_record(fingerprint, model), indent=1))
+            partial.write_text(json.dumps(_record(fingerprint, model, reading), indent=1))
 
     def _check(self, record: Path, now: dict[str, str]) -> str:
         """Gives the model that it was begun with."""
         remedy = "or give --restart to discard it"
         damaged = Refusal(f"{record} is missing or damaged: restore it, {remedy}")
         try:
-            stored = json.loads(record.read_bytes())
+            stored = self.stored()
             version, then = stored["version"], dict(stored.get("job", {}))
-        except (OSError, ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError):
             raise damaged from None
         if version not in range(1, VERSION + 1):
             raise Refusal(f"{self.folder} has format {version}: upgrade vs-diffuseslide, {remedy}")
         model = str(stored.get("model", "version 0.3.0"))
         if version == 1:
             then.pop("repairs", None)
-        elif stored != _record(then, model):
+        elif stored != _record(then, model, stored.get("reading", {})):
             raise damaged
         for name in sorted(now.keys() | then.keys()):
             if (old := then.get(name, "the default")) != now.get(name, "the default"):
-                how = "was another file" if old.startswith("sha256:") else f"was {old[:60]}"
+                how = "was another file" if str(old).startswith("sha256:") else f"was {old!s:.60}"
                 raise Refusal(
                     f"{self.folder} holds an unfinished render whose {name} {how}: "
                     f"run that command again, {remedy}"

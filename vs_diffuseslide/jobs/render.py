@@ -21,23 +21,34 @@ from .work import AHEAD, Work
 
 SEGMENT_SECONDS = 10.0
 """Of work. Each segment starts on a keyframe, so shorter ones would make files larger."""
-_SUFFIXES = {"libvpx-vp9": ".webm", "prores_ks": ".mov", "dnxhd": ".mov", "tiff": ".mov"}
+_SUFFIXES = {
+    "libvpx-vp9": ".webm",
+    "prores_ks": ".mov",
+    "dnxhd": ".mov",
+    "tiff": ".mov",
+    "dpx": ".mov",
+    "exr": ".mov",
+}
 """NUT keeps packets just as the encoder made them, but it cannot hold these, or VP9's alpha."""
 
 type Frames = Iterator[tuple[int, vs.VideoFrame]]
 
 
+def segment_suffix(work: Work) -> str:
+    return _SUFFIXES.get(CODECS[work.encoding.codec].encoder, ".nut")
+
+
 def render(work: Work, parts: Parts, frames: range, done: Callable[[], object]) -> None:
     """`done` is called after each frame."""
-    suffix = _SUFFIXES.get(CODECS[work.encoding.codec].encoder, ".nut")
     with frames_of(work.clip, frames, work.renderer.runner, done) as made:
         start = frames.start
         while start < frames.stop:
             last = work.chunk_end(start) if work.job.options.pretrained else frames.stop
-            partial = parts.partial(suffix)
+            partial = parts.partial(segment_suffix(work))
             deadline = time.monotonic() + SEGMENT_SECONDS
             with av.open(f"file:{partial.resolve()}", "w") as out:
                 stop, summary = _encode(work, out, made, start, last, deadline)
+            work.check_inputs()
             parts.summary(range(start, stop)).write_text(summary.to_json())
             parts.add(range(start, stop), partial)
             start = stop

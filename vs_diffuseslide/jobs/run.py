@@ -3,6 +3,8 @@
 import logging
 import sys
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 import av
 import vapoursynth as vs
@@ -11,11 +13,13 @@ from tqdm import tqdm
 from ..engine.loading import Model
 from ..errors import Refusal, cause_of
 from ..media.codecs import IMAGES, STDOUT
-from .assemble import assemble, order_of, try_output
+from ..media.trial import try_plan
+from .assemble import assemble, order_of
 from .cluster import render_on_cluster
 from .job import Job
 from .parts import Parts, Segment
 from .render import render, stream_out
+from .resuming import as_begun
 from .summary import Summary
 from .work import Work
 
@@ -24,8 +28,11 @@ log = logging.getLogger("vs_diffuseslide")
 
 def run_job(job: Job, model: Model) -> None:
     try:
-        work = Work(job, model)
-        summary = _to_stdout(work) if job.suffix == STDOUT else _to_file(work, model.name)
+        if job.suffix == STDOUT:
+            summary = _to_stdout(work := Work(job, model))
+        else:
+            work, reading = as_begun(job, model)
+            summary = _to_file(job, work, model.name, reading)
     except av.FFmpegError as error:
         raise Refusal(f"{job.destination} could not be written: {error.strerror}") from None
     except vs.Error as error:
@@ -37,18 +44,18 @@ def run_job(job: Job, model: Model) -> None:
 
 
 def _to_stdout(work: Work) -> Summary:
-    _tell(work, [])
+    _tell(work, None)
     runner = work.renderer.runner
     with _bar(work, 0) as bar:
         runner.report = bar.set_postfix_str
         return stream_out(work, _stepping(bar))
 
 
-def _to_file(work: Work, model: str) -> Summary:
-    job, parts = work.job, Parts.beside(work.job.destination)
-    with parts.claimed(job, model):
+def _to_file(job: Job, work: Work, model: str, reading: dict[str, Any]) -> Summary:
+    parts = Parts.beside(job.destination)
+    with parts.claimed(job, model, reading):
         job.check()  # Another command may have finished it since.
-        _tell(work, try_output(work, parts))
+        _tell(work, None if job.suffix in IMAGES else parts.partial(job.suffix))
         try:
             segments = _render_all(work, parts)
             assemble(work, parts, segments)
@@ -86,12 +93,10 @@ def _render_all(work: Work, parts: Parts) -> list[Segment]:
             raise Refusal(f"{work.encoding.codec} did not return every frame: try another --codec")
 
 
-def _tell(work: Work, more: list[str]) -> None:
-    job = work.job
-    if job.suffix in (STDOUT, *IMAGES) and work.video.path:
-        more = ["only its picture is written, with no sound, tags or rotation"]
-    for notice in (*work.video.notices, *work.encoding.notices, *more):
-        log.warning("%s: %s", job.source, notice)
+def _tell(work: Work, scratch: Path | None) -> None:
+    try_plan(work.plan, scratch)
+    for notice in work.plan.notices:
+        log.warning("%s: %s", work.job.source, notice)
 
 
 def _bar(work: Work, before: int) -> tqdm:

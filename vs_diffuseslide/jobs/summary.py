@@ -34,11 +34,11 @@ class Summary:
         """From those of consecutive segments. A lost one is no reason to fail a finished render."""
         total = Summary()
         for file in files:
-            with suppress(OSError, ValueError):
+            with suppress(OSError, ValueError, LookupError, TypeError):
                 stored = json.loads(file.read_bytes())
-                total.cuts += stored["cuts"]
+                total.cuts += int(stored["cuts"])
                 for stretch in stored["doubtful"]:
-                    total._join(_Stretch(*stretch))
+                    total._join(_Stretch(*map(float, stretch)))
         return total
 
     def to_json(self) -> str:

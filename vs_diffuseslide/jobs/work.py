@@ -1,8 +1,10 @@
 """A job with its files open and its timeline planned."""
 
 from bisect import bisect_left, bisect_right
+from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
+from typing import Any
 
 import vapoursynth as vs
 
@@ -15,10 +17,13 @@ from ..filters.graph import build
 from ..filters.keywords import check_clip, inputs_of
 from ..media.codecs import STDOUT
 from ..media.encoding import Encoding
+from ..media.looks import BT709, FULL, LIMITED, RGB, Look
+from ..media.plan import Plan
+from ..media.planes import pixels_of
 from ..media.reading import Reading
 from ..media.source import open_video
 from ..media.video import Video
-from ..timeline import Retimed, Timeline
+from ..timeline import Frames, Retimed, Timeline
 from ..timeline.chunks import ChunkGrid, sampling_factor
 from .job import Job
 
@@ -31,42 +36,55 @@ class Work:
         self.job, self._model, self._animation = job, model, None
         if job.command == "animate":
             still = fit_picture(job.source, job.options)
-            # Few players open H.264 with full-size chroma.
-            for_players = job.suffix in (".mp4", ".m4v", ".webm", STDOUT)
-            if for_players or job.request.codec in ("h264", "hevc"):
-                still = still.resize.Bicubic(format=vs.YUV420P8, matrix=1, range=0)
-            self.video = Video(clip=still, width=still.width, height=still.height, timestamps=[])
+            if job.suffix == STDOUT or job.request.codec in ("h264", "hevc"):
+                still = still.resize.Bicubic(format=vs.YUV420P8, matrix=BT709, range=0)
+            pixels = pixels_of(still, alpha=False)
+            colour = (FULL, RGB) if pixels.family == "rgb" else (LIMITED, BT709)
+            look = Look(still.width, still.height, pixels.name, Fraction(0), *colour)
+            self.video = Video(clip=still, look=look, pixels=pixels, timestamps=[])
             planned = plan_animation(still, job.factor, job.fps, job.loop, job.options, model)
             self._inputs, self.timeline, self._animation = planned
+            self._files = []
         else:
-            self.video = open_video(job.source, job.reading)
-            check_clip(self.video.clip)
+            self.video = open_video(job.source, job.reading, (job.start, job.end))
+            check_clip(clip := self.video.clip)
+            job = _counted_from_zero(job, self.video)
             self.timeline = _timeline(job, self.video)
-            draft, protect = (
-                path and open_video(path, Reading(source_fps="1")).clip
+            others = [
+                path and open_video(path, Reading(scan="progressive", source_fps="1"))
                 for path in (job.draft_video, job.protect)
-            )
-            if protect and (protect.width, protect.height) == (self.video.width, self.video.height):
-                margins = (
-                    self.video.clip.width - protect.width,
-                    self.video.clip.height - protect.height,
+            ]
+            self._files = [file for video in (self.video, *others) if video for file in video.files]
+            draft, protect = (video and video.clip for video in others)
+            look = self.video.look
+            if protect and (protect.width, protect.height) == (look.width, look.height):
+                protect = protect.std.AddBorders(
+                    0, clip.width - look.width, 0, clip.height - look.height
                 )
-                protect = protect.std.AddBorders(right=margins[0], bottom=margins[1])
             self._inputs = inputs_of(
-                self.video.clip, self.timeline, {"draft": draft, "protect": protect}
+                clip,
+                self.timeline,
+                {"draft": draft, "protect": protect, "timestamps": self.video.timestamps},
             )
+        self._options = job.options
         self.frames = _wanted(job, self.timeline)
         self.encoding = Encoding(self.video, self.timeline, job.suffix, job.request)
+        self.plan = Plan(self.video, self.encoding, self.frames, job.carrying)
         self._chunk = ChunkGrid.plan(sampling_factor(self.timeline), 0)
 
     @cached_property
     def renderer(self) -> Renderer:
         """This is what loads the model."""
-        return Renderer(self.timeline, self.job.options, AHEAD, self._model, self._animation)
+        return Renderer(self.timeline, self._options, AHEAD, self._model, self._animation)
 
     @cached_property
     def clip(self) -> vs.VideoNode:
-        return self.encoding.convert(build(self._inputs, self.renderer))
+        return self.encoding.conversion.clip(build(self._inputs, self.renderer))
+
+    def check_inputs(self) -> None:
+        """Refuse to go on if a file that frames or tracks come from is no longer the same."""
+        for file in self._files:
+            file.check()
 
     def chunk_end(self, n: int) -> int:
         """The first frame after those that a pretrained model samples together with frame `n`."""
@@ -75,6 +93,22 @@ class Work:
             return self._chunk.index(self.timeline.moment(frame).key)
 
         return bisect_right(range(self.timeline.length), chunk(n), key=chunk)
+
+
+def _counted_from_zero(job: Job, video: Video) -> Job:
+    """Lists of frames name numbered pictures by their own numbers."""
+    first, last = video.first_number, video.first_number + video.clip.num_frames - 1
+
+    def counted(frames: Frames | None) -> Any:
+        if frames is None or not first:
+            return frames
+        ranges = [(n, n) if isinstance(n, int) else n for n in frames]
+        for n in (n for both in ranges for n in both if not first <= n <= last):
+            raise Refusal(f"frame {n} is outside {job.source}, which runs from {first} to {last}")
+        return [(start - first, end - first) for start, end in ranges]
+
+    lists = {name: counted(getattr(job.options, name)) for name in ("cut_list", "leave")}
+    return replace(job, frames=counted(job.frames), options=replace(job.options, **lists))
 
 
 def _timeline(job: Job, video: Video) -> Timeline:

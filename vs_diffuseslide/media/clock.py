@@ -5,6 +5,8 @@ from fractions import Fraction
 
 from ..timeline import Ramp
 
+_FINE = Fraction(720_000)
+
 
 @dataclass(frozen=True)
 class Clock:
@@ -13,21 +15,25 @@ class Clock:
     ramp: Ramp
     origin: Fraction
     """The time along the ramp that becomes zero."""
-    end: Fraction | None
-    """The time along it at which the output is cut short, if it is."""
-    cut_start: bool
+    length: Fraction | None
+    """The output's time at which it is cut short, if it is."""
 
     @property
     def retimes(self) -> bool:
         return set(self.ramp.speeds) != {1}
 
-    def moved(self, ticks: int, tick: Fraction) -> int:
-        start = round(self.start / tick)
-        if self.retimes:
-            ticks = start + self.ramp.ticks_until((ticks - start) * tick, 1 / tick)
-        return ticks - round((self.start + self.origin) / tick)
+    def __call__(self, time: Fraction | float) -> Fraction:
+        elapsed = Fraction(time) - self.start
+        along = self.ramp.ticks_until(elapsed, _FINE) / _FINE if self.retimes else elapsed
+        return along - self.origin
 
-    def keeps(self, start: Fraction, stop: Fraction) -> bool:
-        """Whether any of this stretch of the output's time is in the range that was asked for."""
-        too_late = self.end is not None and start >= self.end - self.origin
-        return not too_late and not (self.cut_start and stop <= 0)
+    def source_time(self, time: Fraction) -> Fraction:
+        return self.start + self.ramp.source_time(time + self.origin)
+
+    def span(
+        self, start: Fraction | float, end: Fraction | float
+    ) -> tuple[Fraction, Fraction] | None:
+        """What the output has of a stretch of the source, if anything."""
+        first, last = max(self(start), Fraction(0)), self(end)
+        last = last if self.length is None else min(last, self.length)
+        return (first, last) if first < last or first == self(start) == self(end) == last else None

@@ -1,4 +1,4 @@
-"""Which encoder and pixel format a video gets: one that holds everything the source has."""
+"""Which encoder and pixel format a video gets: one that suits the container's users."""
 
 from dataclasses import dataclass, field
 
@@ -34,6 +34,7 @@ def _images(encoder: str, end: str) -> Codec:
 
 _422, _444, _ALPHA = "yuv422p10le", "yuv444p10le", "yuva444p10le"
 _YUV = [f"yuv{s}p{depth}" for s in (420, 422, 444) for depth in ("", "10le", "12le", "16le")]
+_DPX = _images("dpx", "be").packing
 CODECS = {
     "h264": Codec("libx264", {"crf": "14", "preset": "superfast"}, "crf", odd=False),
     "hevc": Codec(
@@ -58,6 +59,7 @@ CODECS = {
     "prores-422": Codec("prores_ks", {"profile": "standard"}, formats=(_422,)),
     "prores-hq": Codec("prores_ks", {"profile": "hq"}, formats=(_422,)),
     "prores-4444": Codec("prores_ks", {"profile": "4444"}, formats=(_444, _ALPHA)),
+    "prores-4444xq": Codec("prores_ks", {"profile": "4444xq"}, formats=(_444, _ALPHA)),
     "dnxhr-lb": Codec("dnxhd", {"profile": "dnxhr_lb"}, formats=("yuv422p",)),
     "dnxhr-sq": Codec("dnxhd", {"profile": "dnxhr_sq"}, formats=("yuv422p",)),
     "dnxhr-hq": Codec("dnxhd", {"profile": "dnxhr_hq"}, formats=("yuv422p",)),
@@ -65,6 +67,8 @@ CODECS = {
     "dnxhr-444": Codec("dnxhd", {"profile": "dnxhr_444"}, formats=(_444,)),
     "png": _images("png", "be"),
     "tiff": _images("tiff", "le"),
+    "dpx": Codec("dpx", formats=(*_DPX, "gbrp10le", "gbrp12le"), packing=_DPX),
+    "exr": Codec("exr", {"compression": "zip16", "format": "half"}),
     "y4m": Codec("rawvideo", formats=(*_YUV, "gray")),
 }
 _FAMILIES = {
@@ -81,17 +85,21 @@ MASTERING = tuple(name for name in NAMES if name.startswith(tuple(_FAMILIES)))
 STDOUT = "-"
 CONTAINERS = {
     ".mp4": (*_MPEG, *_AV1, "vp9", "ffv1"),
-    ".m4v": ("h264",),
+    ".m4v": ("h264", "hevc"),
     ".mov": (*_MPEG, *MASTERING, "png"),
     ".mkv": (*_MPEG, *_AV1, "vp9", "ffv1", *(n for n in MASTERING if "prores" in n)),
     ".webm": ("vp9", *_AV1),
     ".png": ("png",),
     ".tif": ("tiff",),
     ".tiff": ("tiff",),
+    ".dpx": ("dpx",),
+    ".exr": ("exr",),
     STDOUT: ("y4m",),
 }
-_LAST_RESORTS = {".webm": ("vp9", "av1"), ".mkv": ("ffv1",), ".mov": ("png",)}
-IMAGES = (".png", ".tif", ".tiff")
+IMAGES = (".png", ".tif", ".tiff", ".dpx", ".exr")
+_DELIVERY = (".mp4", ".m4v", ".webm")
+_PROFILES = {"standard": "422", "xq": "4444xq"}
+SOUNDS = ("stretch", "varispeed")
 
 
 @dataclass(frozen=True)
@@ -99,8 +107,19 @@ class Request:
     """What the user asks of the encoder."""
 
     codec: str | None = None
+    pix_fmt: str | None = None
     quality: float | None = None
     encoder_options: dict[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Carrying:
+    """What the user asks of the other tracks."""
+
+    no_sound: bool = False
+    drop_track: tuple[int, ...] | list[int] = ()
+    audio_codec: str | None = None
+    sound: str = "stretch"
 
 
 @dataclass(frozen=True)
@@ -110,6 +129,8 @@ class Traits:
     pixels: Pixels
     codec: str = ""
     """FFmpeg's name for the source's own."""
+    profile: str = ""
+    hdr: bool = False
     anamorphic: bool = False
     odd: bool = False
 
@@ -125,52 +146,73 @@ def keeps_pixel_shape(suffix: str, codec: str) -> bool:
     return suffix not in (".mkv", ".webm") or codec in _MPEG
 
 
-def choose(suffix: str, asked: str | None, source: Traits) -> tuple[str, Pixels]:
-    """The codec's name, and the least roomy of its formats that loses nothing of the source.
+def choose(suffix: str, request: Request, source: Traits) -> tuple[str, Pixels]:
+    """The first codec that holds what is wanted, or else the one that loses least, and its format."""
+    wishes = [request.codec] if request.codec else _wishes(suffix, source)
+    names = [name for wish in wishes for name in _FAMILIES.get(wish, [wish])]
+    if asked := request.pix_fmt or (request.encoder_options or {}).get("pix_fmt"):
+        return _holding(
+            asked,
+            names if request.codec else names + [n for n in CONTAINERS[suffix] if n in CODECS],
+        )
+    wanted, delivery = source.pixels, suffix in _DELIVERY and request.codec != "ffv1"
+    if delivery:
+        deep = source.hdr or (wanted.bits > 8 and not (request.codec or "h264").startswith("h264"))
+        wanted = Pixels("yuv", 10 if deep else 8, (1, 1), wanted.alpha and suffix == ".webm")
 
-    Only ProRes or DNxHR that is asked for by name may hold less.
-    """
-    pixels = source.pixels
-    for wish in [asked] if asked else _wishes(suffix, source):
-        for name in _FAMILIES.get(wish, [wish]):
-            held, exact_rgb = _formats(name), name in ("ffv1", "png", "tiff")
-            for roomier in pixels.roomier(exact_rgb):
-                too_odd = source.odd and any(roomier.subsampling) and not CODECS[name].odd
-                if roomier.name in held and not too_odd:
-                    return name, roomier
-    if asked in MASTERING:
-        asked = _FAMILIES.get(asked, [asked])[-1]
-        for name in CODECS[asked].formats:
-            if ("yuva" in name) == pixels.alpha:
-                across = int("422" in name)
-                return asked, Pixels("yuv", 10 if "10" in name else 8, (across, 0), pixels.alpha)
-    what = f"{pixels.bits}-bit {pixels.family}{' with alpha' * pixels.alpha} ({pixels.name})"
-    what += " with non-square pixels" * source.anamorphic + " of an odd size" * source.odd
-    remedy = "a .mov file" if source.anamorphic else "a .mkv file with --codec ffv1"
-    raise Refusal(f"{asked or suffix} cannot hold {what}: write {remedy}")
+    def nearest(name: str) -> tuple[str, Pixels]:
+        formats = _formats(name)
+        if source.odd and not (delivery or CODECS[name].odd):
+            formats = [form for form in formats if not any(form.subsampling)] or formats
+        # Few programs read RGB in a codec that was made for YUV.
+        return name, wanted.nearest([x for x in formats if x.family != "rgb" or name != "hevc"])
+
+    return min(map(nearest, names), key=lambda choice: wanted.loss_in(choice[1]))
+
+
+def _holding(asked: str, names: list[str]) -> tuple[str, Pixels]:
+    try:
+        pixels = Pixels.of(asked)
+    except ValueError:
+        raise Refusal(
+            f"--pix-fmt must be one of FFmpeg's, such as yuv422p10le, not {asked!r}"
+        ) from None
+    for name in names:
+        if pixels in _formats(name):
+            return name, pixels
+    held = ", ".join(form.name for form in _formats(names[0]))
+    raise Refusal(f"{names[0]} cannot hold --pix-fmt {asked}: it holds {held}")
 
 
 def _wishes(suffix: str, source: Traits) -> list[str]:
-    """Masters stay masters, and deep colour goes where players expect it."""
-    pixels = source.pixels
-    wishes = []
-    if suffix != ".mp4":
-        wishes += [{"dnxhd": "dnxhr"}.get(source.codec, source.codec)] * (
-            source.codec in ("prores", "dnxhd", "ffv1")
-        )
-        if pixels.alpha or pixels.family == "rgb" or pixels.bits > 12:
-            wishes.append("prores" if suffix == ".mov" else "ffv1")
-    wishes += ["hevc"] * (pixels.bits > 8) + ["h264", "hevc"]
-    wishes += _LAST_RESORTS.get(suffix, CONTAINERS[suffix][:1])
-    kept = (name for name in wishes if not source.anamorphic or keeps_pixel_shape(suffix, name))
-    return [name for name in kept if name in CONTAINERS[suffix]]
+    """.mp4 is for players, .mov for editing programs, and .mkv for keeping everything."""
+    pixels, kept = source.pixels, CONTAINERS[suffix]
+    if suffix in _DELIVERY:
+        return ["vp9", "av1"] if suffix == ".webm" else ["hevc" if source.hdr else "h264"]
+    if suffix not in (".mov", ".mkv"):
+        return list(kept)
+    profile = source.profile.lower().removeprefix("dnxhr ")
+    family = {"dnxhd": "dnxhr", "qtrle": "png"}.get(source.codec, source.codec)
+    if suffix == ".mov" and family in ("prores", "dnxhr", "png"):
+        own = f"{family}-{_PROFILES.get(profile, profile)}"
+        return [own if own in kept else family]
+    players = ["hevc"] * (pixels.bits > 8) + ["h264", "hevc"]
+    if suffix == ".mov":
+        plain = pixels in [Pixels("yuv", bits, (1, 1)) for bits in (8, 10)] and not source.odd
+        return players if plain and family != "cfhd" else ["prores"]
+    exact = family == "ffv1" or pixels.alpha or pixels.family == "rgb" or pixels.bits > 12
+    wishes = ["prores"] * (family == "prores") + ["ffv1"] * exact + [*players, "ffv1"]
+    if source.anamorphic:
+        wishes.sort(key=lambda name: not keeps_pixel_shape(suffix, name))
+    return wishes
 
 
-def _formats(name: str) -> set[str]:
+def _formats(name: str) -> list[Pixels]:
     import av
 
     codec = CODECS[name]
-    listed = {form.name for form in av.Codec(codec.encoder, "w").video_formats or ()}
+    listed = [form.name for form in av.Codec(codec.encoder, "w").video_formats or ()]
     # x264 and x265 list formats with alpha that few programs could read back.
-    usable = {form for form in listed if name == "ffv1" or not form.startswith("yuva")}
-    return set(codec.formats) or usable | set(codec.packing)
+    usable = [form for form in listed if name == "ffv1" or not form.startswith("yuva")]
+    names = codec.formats or [*usable, *codec.packing]
+    return [pixels for form in names if (pixels := Pixels.of(form)).name == form]

@@ -1,105 +1,106 @@
-"""Clips that PyAV decodes, for what BestSource cannot give: odd sizes, WebM alpha, and fields."""
+"""A picture track's frames by number, exactly as the probe saw them."""
 
-import threading
-from collections import OrderedDict
-from collections.abc import Callable, Generator, Sequence
-from pathlib import Path
+from bisect import bisect_right
+from collections import Counter, OrderedDict
+from collections.abc import Generator
+from fractions import Fraction
 from typing import Any
 
 import av
-import vapoursynth as vs
-from av.filter import Graph
-from numpy.typing import NDArray
 
 from ..errors import Refusal
-from ..filters.arrays import clip_of
-from .pixels import Pixels
-from .planes import format_of, from_av
-from .probe import open_input
+from .files import Signature, exact, open_input
+from .frame_log import FrameLog, mark_of
 
-type Filters = Sequence[tuple[str, str]]
-"""FFmpeg's filters and their arguments."""
-
-_KEPT = 16
 _WITH_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+"""Only these decoders see WebM's transparency."""
+_NEAR = 24
+"""To skip fewer frames than this, decoding them is quicker than seeking."""
 
 
-def decode(path: Path, track: int, filters: Filters, alpha: bool) -> Generator[av.VideoFrame]:
-    with open_input(path) as container:
-        stream: Any = container.streams[track]
-        decoder = stream.codec_context
-        if alpha and decoder.name in _WITH_ALPHA:
-            decoder = av.CodecContext.create(_WITH_ALPHA[decoder.name], "r")
-        decoder.thread_type = "AUTO"
-        frames = (frame for packet in container.demux(stream) for frame in decoder.decode(packet))
-        if not filters:
-            yield from frames
-            return
-        graph = Graph()
-        # The filters want a steady clock, and the real times are known already.
-        form = f"video_size={decoder.width}x{decoder.height}:pix_fmt={decoder.pix_fmt}"
-        source = "buffer", f"{form}:time_base=1/30:frame_rate=30"
-        nodes = [graph.add(*step) for step in (source, *filters)]
-        graph.link_nodes(*nodes, graph.add("buffersink")).configure()
-        for n, frame in enumerate(frames):
-            frame.pts = n
-            yield from _filtered(graph, frame)
-        yield from _filtered(graph, None)
+class VideoDecoder:
+    """It goes on after a packet that does not decode, and counts those."""
+
+    def __init__(self, stream: Any) -> None:
+        self._context, self.errors = stream.codec_context, 0
+        self._coded, self._stated = map(
+            exact, (self._context.sample_aspect_ratio, stream.sample_aspect_ratio)
+        )
+        tags = {name.lower(): value for name, value in stream.metadata.items()}
+        if tags.get("alpha_mode") == "1" and self._context.name in _WITH_ALPHA:
+            self._context = av.CodecContext.create(_WITH_ALPHA[self._context.name], "r")
+        self._context.thread_type = "AUTO"
+
+    def decode(self, packet: Any) -> list[av.VideoFrame]:
+        try:
+            return self._context.decode(packet)
+        except EOFError:
+            return []
+        except av.FFmpegError:
+            self.errors += 1
+            # The last frames may be queued behind the one that failed.
+            return self.decode(None) if not (packet and packet.size) and self.errors % 64 else []
+
+    @property
+    def shape(self) -> Fraction:
+        """Of the pixels last decoded. A container that overrules its stream does so throughout."""
+        own = exact(self._context.sample_aspect_ratio)
+        return own if own and self._stated == self._coded else self._stated
 
 
-def _filtered(graph: Graph, frame: av.VideoFrame | None) -> Generator[av.VideoFrame]:
-    graph.vpush(frame)
-    try:
-        while True:
-            yield graph.vpull()
-    except (BlockingIOError, EOFError):
-        return
+class Frames:
+    """Seeks are trusted only while they give the frames that were noted. Not for several threads."""
 
-
-class Seekable:
-    """Frames by number from a decoder that only goes forwards. Going far back starts it again."""
-
-    def __init__(self, start: Callable[[], Generator[av.VideoFrame]], length: int) -> None:
-        self._start, self._length = start, length
-        self._frames, self._next = start(), 0
+    def __init__(self, file: Signature, track: int, log: FrameLog, kept: int) -> None:
+        self._file, self._track, self._log, self._most = file, track, log, kept
+        uses = Counter(log.marks[n] for n in log.keyframes)
+        self._entries = [
+            n for n in log.keyframes if log.stamps[n] is not None and uses[log.marks[n]] == 1
+        ]
+        self._frames: Generator[av.VideoFrame] | None = None
+        self._next = 0
         self._kept: OrderedDict[int, av.VideoFrame] = OrderedDict()
-        self._lock = threading.Lock()
 
     def __call__(self, n: int) -> av.VideoFrame:
-        with self._lock:
-            if n < self._next and n not in self._kept:
-                self._frames.close()
-                self._frames, self._next = self._start(), 0
-                self._kept.clear()
-            while self._next <= n:
-                frame = next(self._frames, None)
-                # Removing pulldown may drop one frame more than was reckoned.
-                if frame is None and (self._next < self._length - 1 or not self._kept):
-                    raise Refusal(f"it is damaged: frame {self._next} cannot be decoded")
-                self._kept[self._next] = frame or self._kept[self._next - 1]
-                self._kept.pop(self._next - _KEPT, None)
-                self._next += 1
+        if n in self._kept:
             return self._kept[n]
+        before = bisect_right(self._entries, n)
+        entry = self._entries[before - 1] if before else 0
+        if self._frames is None or n < self._next or entry > self._next + _NEAR:
+            self._frames, self._next = self._from(entry), entry
+        while self._next <= n:
+            if (frame := next(self._frames, None)) is None:
+                self._frames = None
+                if self._entries:
+                    self._entries = []
+                    return self(n)
+                self._file.check()
+                raise Refusal(f"it is damaged: frame {self._next} cannot be decoded")
+            self._kept[self._next], self._next = frame, self._next + 1
+            if len(self._kept) > self._most:
+                self._kept.popitem(last=False)
+        return frame  # type: ignore[return-value]
 
-
-def clip_from(
-    frame: Callable[[int], av.VideoFrame], length: int, pixels: Pixels, like: vs.VideoNode | None
-) -> vs.VideoNode:
-    """Frames take their properties from the first of `like`."""
-
-    def planes(n: int) -> list[NDArray[Any]]:
-        return from_av(frame(n), pixels)
-
-    height, width = planes(0)[0].shape
-    blank = vs.core.std.BlankClip(None, width, height, format_of(pixels), length, keep=True)
-    if like is not None:
-        blank = blank.std.CopyFrameProps(like[0] * length).std.SetFieldBased(0)
-    clip = clip_of(
-        blank.std.RemoveFrameProps(["_Alpha"]),
-        lambda n: planes(n)[: 3 - 2 * (pixels.family == "grey")],
-    )
-    if not pixels.alpha:
-        return clip
-    return clip.std.ClipToProp(
-        clip_of(blank.std.ShufflePlanes(0, vs.GRAY), lambda n: planes(n)[-1:])
-    )
+    def _from(self, entry: int) -> Generator[av.VideoFrame]:
+        """It ends early if a seek went wrong."""
+        self._file.check()
+        marks, n = self._log.marks, entry
+        with open_input(self._file.path) as container:
+            stream = container.streams[self._track]
+            decoder = VideoDecoder(stream)
+            try:
+                if entry:  # Some formats land late, so it aims at the keyframe before.
+                    earlier = self._entries[max(bisect_right(self._entries, entry) - 2, 0)]
+                    exactly = container.format.name.startswith(("mov", "matroska"))
+                    container.seek(
+                        self._log.stamps[entry if exactly else earlier] or 0, stream=stream
+                    )
+                for packet in container.demux(stream):
+                    for frame in decoder.decode(packet):
+                        if not entry or (n < len(marks) and mark_of(frame) == marks[n]):
+                            n += 1
+                            yield frame
+                        elif n > entry or (frame.pts or 0) > (self._log.stamps[entry] or 0):
+                            return
+            except av.FFmpegError:
+                return

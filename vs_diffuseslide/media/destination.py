@@ -16,15 +16,15 @@ def check_destination(path: Path, sources: Iterable[Path], overwrite: bool) -> N
         raise Refusal(f"{path} is a folder: name the file to write")
     if not path.parent.is_dir():
         raise Refusal(f"the folder {path.parent} does not exist")
-    read = {_identity(file) for source in sources for file in files_of(source) if file.exists()}
+    read = {identity(file) for source in sources for file in files_of(source) if file.exists()}
     for file in files_of(path):
-        if file.exists() and _identity(file) in read:
+        if file.exists() and identity(file) in read:
             raise Refusal(f"{file} is the input: write to another name")
         if not overwrite:
             raise Refusal(f"{file} exists: give --overwrite to replace it")
 
 
-def _identity(file: Path) -> object:
+def identity(file: Path) -> object:
     """Some network drives number every file 0."""
     found = file.stat()
     return (found.st_dev, found.st_ino) if found.st_ino else file.resolve()

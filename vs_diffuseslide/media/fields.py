@@ -1,57 +1,224 @@
-"""Telling interlaced video and telecined film from progressive frames, and undoing them."""
+"""Telling, section by section, how the fields of a video's frames belong together.
 
+Flags lie, so it is judged from the picture. FFmpeg's `idet` measures the same differences, but gives
+only a verdict, which cannot tell interlaced video from whole pictures that straddle two frames.
+"""
+
+from collections.abc import Sequence
 from fractions import Fraction
 from itertools import pairwise
-from statistics import median
+from statistics import median_low
+from typing import NamedTuple
 
 import numpy as np
-import vapoursynth as vs
+from numpy.typing import NDArray
 
-from .decoder import Filters
 
+class Evidence(NamedTuple):
+    """Mean squares, in 8-bit levels. The first three are the combing of two fields woven together."""
+
+    own: float = 0
+    top_with_last_bottom: float = 0
+    bottom_with_last_top: float = 0
+    top_change: float = 0
+    bottom_change: float = 0
+
+
+class Picture(NamedTuple):
+    frame: int
+    how: str
+    """whole; woven, from its first field and the frame before's second; first, or second, field."""
+    bottom_first: bool = False
+
+
+class _State(NamedTuple):
+    scan: str
+    phase: int
+    bottom_first: bool
+
+
+_CADENCES = {
+    "progressive": "P", "interlaced": "I", "shifted": "S", "telecine": "PPDSR", "2:3:3:2": "PPDRP",
+}  # fmt: skip
+"""A frame is Progressive, Interlaced, or Shifted by a field. Pulldown adds a shifted frame whose first
+field is a Duplicate, and a whole frame whose second field is a Repeat."""
+_FILM_SHIFTS = (Fraction(0), Fraction(1, 4), Fraction(0), Fraction(-1, 2), Fraction(-1, 4))
+"""From each frame's time to its picture's, in frames."""
+_STATES = [
+    _State(scan, phase, order)
+    for scan, cadence in _CADENCES.items()
+    for order in (False, True)[: 1 + (scan != "progressive")]
+    for phase in range(len(cadence))
+]
+_SWITCH = 3.0
+"""The cost of a new section. The most that one frame can cost is 1.5."""
+_NOISE = 0.05
 _FIELD = Fraction(1001, 60000)
-_ENOUGH, _MOST = 60, 1500
-"""How many moving frames decide whether there is pulldown, and how far to look for them."""
+_NOTICES = {
+    "interlaced": "interlaced, so each field is made a frame first",
+    "telecine": "telecined film, so its own frames are recovered first",
+    "shifted": "progressive with its fields shifted, so they are matched first",
+}
 
 
-def scan_of(clip: vs.VideoNode, times: list[Fraction]) -> str:
-    """Pulldown is found in the picture, because files flag it either way."""
-    if abs(clip.num_frames / times[-1] - 30) < 0.1 and _repeats_fields(clip):
-        return "telecine"
-    flagged = any(clip.get_frame(n).props.get("_FieldBased") for n in (0, clip.num_frames // 2))
-    return "interlaced" if flagged else "progressive"
+def evidence(before: NDArray[np.float32], now: NDArray[np.float32]) -> Evidence:
+    def combing(top: NDArray[np.float32], bottom: NDArray[np.float32]) -> float:
+        """How far lines lie outside the range of their two neighbours."""
+        down, up = top - bottom, top[1:] - bottom[:-1]
+        return float(np.maximum(down[:-1] * up, 0).mean() + np.maximum(down[1:] * up, 0).mean()) / 2
+
+    top, bottom, last_top, last_bottom = now[::2], now[1::2], before[::2], before[1::2]
+    return Evidence(
+        combing(top, bottom),
+        combing(top, last_bottom),
+        combing(last_top, bottom),
+        float(np.square(top - last_top).mean()),
+        float(np.square(bottom - last_bottom).mean()),
+    )
 
 
-def undo(scan: str, times: list[Fraction], bottom_first: bool) -> tuple[Filters, list[Fraction]]:
-    """The filters that make such frames progressive, and the times of those that come out."""
-    order = "bff" if bottom_first else "tff"
-    if scan == "interlaced":
-        fields = [time for a, b in pairwise(times) for time in (a, (a + b) / 2)]
-        return [("bwdif", f"mode=send_field:parity={order}:deint=all")], [*fields, times[-1]]
-    frames = len(times) - 1
-    step = times[-1] / frames * 5 / 4
-    filters = [("fieldmatch", f"order={order}:mode=pcn"), ("decimate", "cycle=5")]
-    return filters, [n * step for n in range(frames - frames // 5 + 1)]
+class Scan:
+    """A video's progressive pictures, and when each starts and the last one ends."""
+
+    def __init__(
+        self,
+        measures: Sequence[float],
+        flagged: Sequence[int],
+        fields: Sequence[int],
+        times: Sequence[Fraction],
+        bottom_first: bool,
+        forced: str | None,
+    ) -> None:
+        """`bottom_first` is what the stream says. `fields` counts those that each frame lasts."""
+        self._logs = np.log(np.reshape(measures, (-1, 5)) + _NOISE)
+        rate = 1 / median_low(b - a for a, b in pairwise(times))
+        scans = [forced] if forced else _possible(float(rate), any(flagged))
+        states = [state for state in _STATES if state.scan in scans]
+        costs = np.stack([self._costs(state, flagged, bottom_first) for state in states], 1)
+        path = _cheapest(states, costs, fields)
+        self.notices = _notices(path, flagged, forced)
+        self.pictures: list[Picture] = []
+        self.times: list[Fraction] = []
+        times = _without_flagged_pulldown(times)
+        for n, state in enumerate(path):
+            length = times[n + 1] - times[n]
+            for picture, start, lasts in self._pictures(n, state, fields[n]):
+                if not self.times or times[n] + start * length > self.times[-1]:
+                    self.pictures.append(picture)
+                    self.times.append(times[n] + start * length)
+                    end = self.times[-1] + lasts * length
+        if not self.pictures:
+            self.pictures, self.times, end = [Picture(0, "whole")], [times[0]], times[-1]
+        self.times.append(end)
+
+    def _costs(
+        self, state: _State, flagged: Sequence[int], bottom_first: bool
+    ) -> NDArray[np.float64]:
+        """How far each frame breaks the state's rule that fields further apart in time comb more."""
+        own, near, far, first, second = self._logs.T[[0, 2, 1, 4, 3] if state.bottom_first else ...]
+        equal, repeat = np.abs(first - second), first - second
+        straddles = np.maximum((far + near) / 2 - own, 0) + np.maximum(near - far, 0)
+        adjacent = np.abs(own - near) + np.maximum(near - far, 0)
+        terms = {
+            "P": (np.abs(near - far), equal),
+            "I": (adjacent, equal),
+            "S": (straddles, equal),
+            "D": (straddles, repeat),
+            "R": (adjacent, -repeat),
+        }[_CADENCES[state.scan][state.phase]]
+        excess = sum(np.maximum(term - _NOISE, 0) for term in terms)
+        broken = excess / (1 + excess / 1.5)
+        # Flags decide what the picture leaves open. A progressive flag is the more often right.
+        as_flagged = state.scan == "interlaced" and state.bottom_first == bottom_first
+        return broken + np.where(
+            flagged, 0.002 * (not as_flagged), 0.1 * (state.scan != "progressive")
+        )
+
+    def _pictures(
+        self, n: int, state: _State, fields: int
+    ) -> list[tuple[Picture, Fraction, Fraction]]:
+        """Each with its start and its length, as shares of the frame's."""
+        kind, order = _CADENCES[state.scan][state.phase], state.bottom_first
+        if kind == "I":
+            field = Fraction(1, fields)
+            first, second = Picture(n, "first", order), Picture(n, "second", order)
+            return [(first, Fraction(0), field), (second, field, 1 - field)]
+        if kind == "D":
+            return []
+        film = len(_CADENCES[state.scan]) > 1
+        how = "woven" if kind == "S" else "whole"
+        if (kind == "S" and not n) or (
+            state.scan != "progressive" and self._orphan(n, kind, order)
+        ):
+            how = "first"
+        start = _FILM_SHIFTS[state.phase] if film else Fraction(-(kind == "S"), 2)
+        return [(Picture(n, how, order), start, Fraction(5, 4) if film else Fraction(1))]
+
+    def _orphan(self, n: int, kind: str, bottom_first: bool) -> bool:
+        """An edit can leave a field without its partner. The match then combs as none nearby does."""
+        nearby = self._logs[max(n - 3, 1) : n + 4, :3].min(1)
+        combing = self._logs[n, 1 + bottom_first if kind == "S" else 0]
+        return len(nearby) > 2 and bool(combing > np.sort(nearby)[-2] + 1)
 
 
-def even_out_flagged_pulldown(times: list[Fraction]) -> list[Fraction]:
+def _possible(rate: float, flagged: bool) -> list[str]:
+    if not (flagged or 24.9 < rate < 30.1):
+        return ["progressive"]
+    return list(_CADENCES)[: 5 if abs(rate - 30) < 0.1 else 3]
+
+
+def _cheapest(
+    states: list[_State], costs: NDArray[np.float64], fields: Sequence[int]
+) -> list[_State]:
+    """Viterbi. Within a section, a cadence advances by one phase for each frame."""
+    if len(states) == 1:
+        return states * len(costs)
+    before = [s._replace(phase=(s.phase - 1) % len(_CADENCES[s.scan])) for s in states]
+    # A frame of three fields swaps the order of those that follow.
+    swapped = [s._replace(bottom_first=s.bottom_first != (s.scan == "interlaced")) for s in before]
+    links = [np.array([states.index(s) for s in each]) for each in (before, swapped)]
+    total, came = np.zeros(len(states)), np.zeros(costs.shape, np.int8)
+    for n, cost in enumerate(costs):
+        link, best = links[n and fields[n - 1] % 2], total.argmin()
+        stays = total[link] <= total[best] + _SWITCH
+        came[n] = np.where(stays, link, best)
+        total = np.where(stays, total[link], total[best] + _SWITCH) + cost
+    path = [int(total.argmin())]
+    for row in came[:0:-1]:
+        path.append(int(row[path[-1]]))
+    return [states[i] for i in reversed(path)]
+
+
+def _notices(path: list[_State], flagged: Sequence[int], forced: str | None) -> list[str]:
+    scans = [state.scan.replace("2:3:3:2", "telecine") for state in path]
+    notices = []
+    for scan, text in _NOTICES.items():
+        if share := scans.count(scan) / len(scans):
+            which = "it" if share == 1 else f"{max(share, 0.01):.0%} of it"
+            notices.append(
+                f"{which} is {text}" + ". If it is not, give --scan progressive" * (not forced)
+            )
+    if not forced and any(
+        flag and scan == "progressive" for flag, scan in zip(flagged, scans, strict=True)
+    ):
+        notices.append(
+            "frames that are flagged as interlaced but are whole pictures are kept whole"
+        )
+    return notices
+
+
+def _without_flagged_pulldown(times: Sequence[Fraction]) -> list[Fraction]:
     """On a DVD, film's frames are whole, but are timed to last two fields and three in turn."""
-    fields = [round((b - a) / _FIELD) for a, b in pairwise(times[:-1])]
-    if len(fields) > 8 and all({a, b} == {2, 3} for a, b in pairwise(fields)):
-        return [n * _FIELD * 5 / 2 for n in range(len(times))]
-    return times
-
-
-def _repeats_fields(clip: vs.VideoNode) -> bool:
-    """In 3:2 pulldown, one frame in five repeats its top field alone, and another its bottom."""
-    phases: list[list[float]] = [[] for _ in range(5)]
-    lumas = (np.asarray(frame[0])[:, ::4].astype(np.float32) for frame in clip[:_MOST].frames(1, 1))
-    for n, (before, luma) in enumerate(pairwise(lumas)):
-        change = np.abs(luma - before)
-        top, bottom = change[::2].mean(), change[1::2].mean()
-        if top + bottom > 0.004 * luma.max():
-            phases[n % 5].append(float(top / (top + bottom)))
-        if sum(map(len, phases)) >= _ENOUGH:
-            break
-    shares = [median(phase) for phase in phases if len(phase) >= 2]
-    return len(shares) == 5 and min(shares) < 0.3 and max(shares) > 0.7
+    lengths = (float((b - a) / _FIELD) for a, b in pairwise(times))
+    fields = [round(n) if abs(n - round(n)) < 0.1 else 0 for n in lengths]
+    even, start = list(times), 0
+    for stop in range(1, len(times)):
+        if stop == len(fields) or {fields[stop - 1], fields[stop]} != {2, 3}:
+            if stop - start > 8:
+                # Containers often misstate the very last frame's length.
+                last = len(fields) if stop >= len(fields) - 1 else stop - 1
+                even[start : last + 1] = [
+                    times[start] + n * _FIELD * 5 / 2 for n in range(last + 1 - start)
+                ]
+            start = stop
+    return even

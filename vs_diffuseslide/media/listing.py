@@ -1,29 +1,52 @@
 """What a folder holds: videos, and runs of numbered pictures."""
 
 import re
+from itertools import islice
 from pathlib import Path
 
 from .sequences import PICTURES
 
 _VIDEOS = (
-    ".3gp", ".avi", ".dv", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg",
-    ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".y4m",
+    ".3gp", ".asf", ".avi", ".dv", ".f4v", ".flv", ".gif", ".h264", ".hevc", ".m2t", ".m2ts", ".m2v",
+    ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm",
+    ".wmv", ".y4m",
 )  # fmt: skip
 _NUMBERED = re.compile(r"(.*?)([0-9]+)([^0-9]*)")
 
 
-def _files(folder: Path) -> list[Path]:
-    """At any depth, but none that is hidden or part of an unfinished render."""
-    found = []
-    for parent, folders, names in folder.walk():
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        folders[:] = [name for name in folders if not name.endswith((".parts", ".training"))]
+def files_in(folder: Path) -> list[Path]:
+    """At any depth and through links, but none that is hidden or part of unfinished work."""
+    found, seen = [], {folder.resolve()}
+    for parent, folders, names in folder.walk(follow_symlinks=True):
+        wanted = [
+            x for x in folders if not x.startswith(".") and not x.endswith((".parts", ".training"))
+        ]
+        folders.clear()
+        for name in sorted(wanted):
+            link, real = (parent / name).is_symlink(), (parent / name).resolve()
+            if not link or not any(real.is_relative_to(x) or x.is_relative_to(real) for x in seen):
+                folders.append(name)
+                seen |= {real} if link else set()
         found += [parent / name for name in names if not name.startswith(".")]
     return sorted(filter(Path.is_file, found))
 
 
-def videos_in(folder: Path) -> list[Path]:
-    return _videos(_files(folder))
+def is_video(path: Path) -> bool:
+    """By its name, or else by whether FFmpeg finds more than one frame in it."""
+    import av
+
+    from .files import open_input
+    from .probe import picture_tracks
+
+    if path.suffix.lower() in _VIDEOS:
+        return True
+    try:
+        with open_input(path) as container:
+            tracks = picture_tracks(container)
+            packets = (x for x in container.demux(tracks[0]) if x.size) if tracks else iter(())
+            return len(list(islice(packets, 2))) == 2
+    except av.FFmpegError:
+        return False
 
 
 def _videos(files: list[Path]) -> list[Path]:
@@ -36,7 +59,7 @@ def footage_in(folder: Path) -> list[Path]:
     DAVIS keeps each clip's object masks as pictures too, under Annotations. They are left out.
     """
     digits: dict[tuple[Path, str, str], list[int]] = {}
-    files = _files(folder)
+    files = files_in(folder)
     for path in files:
         masks = any(name.startswith("Annotations") for name in path.relative_to(folder).parts[:-1])
         numbered = _NUMBERED.fullmatch(path.name)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 _SUBSAMPLING = {(1, 1): 420, (1, 0): 422, (0, 1): 440, (0, 0): 444, (2, 0): 411, (2, 2): 410}
+_DEPTHS = (8, 9, 10, 12, 14, 16)
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,25 @@ class Pixels:
     """Base-2 logarithms, across and down."""
     alpha: bool = False
 
+    @staticmethod
+    def of(name: str) -> "Pixels":
+        """The planar format that holds one of FFmpeg's. Raises ValueError if there is none."""
+        import av
+
+        form = av.VideoFormat(name, 64, 64)
+        most = max((part.bits for part in form.components), default=8)
+        floating = "f16" in name or "f32" in name
+        bits = 32 if floating else next((n for n in _DEPTHS if n >= most), 16)
+        alpha = form.has_palette or any(part.is_alpha for part in form.components)
+        if form.is_rgb or form.has_palette or name.startswith(("ya", "xyz")):
+            return Pixels("rgb", 16 if form.is_bayer else bits, alpha=alpha)
+        if len(form.components) < 3:
+            return Pixels("grey", bits)
+        across, down = (
+            (64 // n).bit_length() - 1 for n in (form.chroma_width(), form.chroma_height())
+        )
+        return Pixels("yuv", bits, (across, down), alpha)
+
     @property
     def name(self) -> str:
         """FFmpeg's."""
@@ -24,12 +44,27 @@ class Pixels:
             return f"yuv{alpha}{_SUBSAMPLING.get(self.subsampling)}p{depth}"
         return f"gbr{alpha}p{depth}" if self.family == "rgb" else f"gray{alpha}{depth}"
 
-    def roomier(self, exact_rgb: bool) -> list["Pixels"]:
-        """Every format that can hold this one, nearest first. `exact_rgb` admits RGB ones."""
-        depths = [bits for bits in (8, 9, 10, 12, 14, 16, 32) if bits >= self.bits]
-        across, down = self.subsampling
-        finer = [(x, y) for x, y in ((1, 1), (1, 0), (0, 0)) if x <= across and y <= down]
-        formats = [Pixels(self.family, bits, self.subsampling, self.alpha) for bits in depths]
-        formats += [Pixels("yuv", bits, sub, self.alpha) for bits in depths for sub in finer]
-        formats += [Pixels("rgb", bits, (0, 0), self.alpha) for bits in depths]
-        return [form for form in formats if exact_rgb or form.family != "rgb"]
+    def __str__(self) -> str:
+        depth = "floating-point" if self.bits == 32 else f"{self.bits}-bit"
+        chroma = ":".join(str(_SUBSAMPLING.get(self.subsampling)))
+        kind = {"yuv": chroma, "rgb": "RGB"}.get(self.family, "grey")
+        return f"{depth} {kind}{' with alpha' * self.alpha}"
+
+    def loss_in(self, other: "Pixels") -> tuple[int, int, int, int]:
+        """What another format would lose, gravest first: colour, alpha, bits and chroma."""
+        steps = zip(self.subsampling, other.subsampling, strict=True)
+        return (
+            other.family == "grey" != self.family,
+            self.alpha and not other.alpha,
+            max(self.bits - other.bits, 0),
+            0 if self.family == "grey" else sum(max(new - old, 0) for old, new in steps),
+        )
+
+    def nearest(self, formats: list["Pixels"]) -> "Pixels":
+        """The one that loses least, and then changes and wastes least."""
+        return min(
+            formats,
+            key=lambda x: (
+                self.loss_in(x), x.family != self.family, x.alpha, x.bits, -sum(x.subsampling),
+            ),
+        )  # fmt: skip

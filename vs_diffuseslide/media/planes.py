@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from ..filters.frames import FAMILIES, props_of
 from .pixels import Pixels
 
+type Planes = list[NDArray[Any]]
+"""In VapourSynth's order, and then alpha."""
+
 _GBR = [1, 2, 0]
 
 
@@ -25,45 +28,57 @@ def format_of(pixels: Pixels) -> int:
     return vs.core.query_video_format(family, kind, pixels.bits, *pixels.subsampling).id
 
 
-def see_through(clip: vs.VideoNode) -> bool:
-    """Many GIFs and PNGs have an alpha plane that is opaque throughout, and need not be kept."""
-    if "_Alpha" not in clip.get_frame(0).props:
-        return False
-    opaque = 1.0 if clip.format.sample_type == vs.FLOAT else 2**clip.format.bits_per_sample - 1
-    alphas = (np.asarray(props_of(frame)["_Alpha"][0]) for frame in clip.frames(1, 1))
-    return any(alpha.min() < opaque for alpha in alphas)
+def rows_of(frame: av.VideoFrame, index: int) -> NDArray[Any]:
+    """A view of one plane's samples. A packed plane has those of each pixel side by side."""
+    plane: Any = frame.planes[index]
+    form, bits = frame.format, frame.format.components[0].bits
+    kind = (
+        "f4" if "f32" in form.name else "f2" if "f16" in form.name else "u2" if bits > 8 else "u1"
+    )
+    sample = np.dtype((">" if form.is_big_endian else "<") + kind)
+    packed = form.padded_bits_per_pixel * frame.width // (8 * sample.itemsize)
+    rows = np.frombuffer(plane, sample).reshape(plane.height, -1)
+    return rows[:: 1 if plane.line_size > 0 else -1, : plane.width if form.is_planar else packed]
 
 
-def _views(frame: av.VideoFrame, bits: int) -> list[NDArray[Any]]:
-    kind = {8: np.uint8, 32: np.float32}.get(bits, np.uint16)
-    planes: Any = frame.planes
-    return [np.frombuffer(p, kind).reshape(p.height, -1)[:, : p.width] for p in planes]
-
-
-def from_av(frame: av.VideoFrame, pixels: Pixels) -> list[NDArray[Any]]:
-    """Planes in VapourSynth's order, then alpha. Luma is padded to whole chroma samples."""
-    if frame.format.name.replace("yuvj", "yuv") != pixels.name:
+def from_av(frame: av.VideoFrame, pixels: Pixels) -> Planes:
+    """Luma is padded to whole chroma samples."""
+    name = frame.format.name
+    if name.startswith("yaf"):
+        grey, alpha = np.moveaxis(rows_of(frame, 0).reshape(frame.height, -1, 2), 2, 0)
+        return [grey, grey, grey, alpha]
+    # swscale would clip floating-point highlights.
+    if name.replace("yuvj", "yuv").replace("f16", "f32") != pixels.name:
         frame = frame.reformat(format=pixels.name)
-    planes = _views(frame, pixels.bits)
+    planes = [rows_of(frame, i) for i in range(len(frame.planes))]
     if pixels.family == "rgb":
         planes[:3] = [planes[_GBR.index(i)] for i in range(3)]
     across, down = (1 << shift for shift in pixels.subsampling)
-    margins = (0, -frame.height % down), (0, -frame.width % across)
-    return [np.pad(p, margins, "edge") if i in (0, 3) else p for i, p in enumerate(planes)]
+    if frame.height % down or frame.width % across:
+        margins = (0, -frame.height % down), (0, -frame.width % across)
+        planes[::3] = [np.pad(plane, margins, "edge") for plane in planes[::3]]
+    return planes
 
 
-def to_av(frame: vs.VideoFrame, pixels: Pixels, width: int, height: int) -> av.VideoFrame:
-    """The frame has this format already, except that its alpha may be of another depth."""
-    planes = [np.asarray(frame[p]) for p in range(frame.format.num_planes)]
+def from_vs(frame: vs.VideoFrame) -> Planes:
+    return [np.asarray(frame[p]) for p in range(frame.format.num_planes)]
+
+
+def opacity_of(frame: vs.VideoFrame) -> NDArray[Any]:
+    """From 0 to 1."""
+    mask = props_of(frame)["_Alpha"]
+    bits = mask.format.bits_per_sample
+    return np.asarray(mask[0], np.float32) / (1 if bits == 32 else 2**bits - 1)
+
+
+def to_av(planes: Planes, pixels: Pixels, width: int, height: int) -> av.VideoFrame:
+    """Planes are cropped or padded to the size."""
     if pixels.family == "rgb":
-        planes = [planes[i] for i in _GBR]
-    if pixels.alpha:
-        mask = props_of(frame)["_Alpha"]
-        alpha, bits = np.asarray(mask[0]), mask.format.bits_per_sample
-        if bits != pixels.bits:
-            alpha = np.rint(alpha * ((2**pixels.bits - 1) / (1 if bits == 32 else 2**bits - 1)))
-        planes.append(alpha)
+        planes = [*(planes[i] for i in _GBR), *planes[3:]]
     made = av.VideoFrame(width, height, pixels.name)
-    for target, plane in zip(_views(made, pixels.bits), planes, strict=True):
+    for index, plane in enumerate(planes):
+        target = rows_of(made, index)
+        short = [(0, max(new - old, 0)) for new, old in zip(target.shape, plane.shape, strict=True)]
+        plane = np.pad(plane, short, "edge") if np.any(short) else plane
         target[:] = plane[: target.shape[0], : target.shape[1]]
     return made

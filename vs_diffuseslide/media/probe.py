@@ -1,53 +1,74 @@
-"""Reading a file's structure, without decoding it, and refusing one that is not whole."""
+"""The one pass over a file before rendering: every track is decoded, and noted as plain data."""
 
-from dataclasses import dataclass
-from fractions import Fraction
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
 from av.stream import Disposition
 
 from ..errors import Refusal, check_frame_size
+from . import damage
+from .decoder import VideoDecoder
+from .files import Signature, exact, ffmpeg_errors, read_through
+from .frame_log import FrameLog
+from .sound_log import SoundLog
+from .subtitles import CueLog
+from .times import Times, frame_times
 
 _TEXT_AS_VIDEO = {"tty", "bin", "xbin", "adf", "idf"}
 """FFmpeg will play a text file as an animation of a terminal."""
 _LISTS = {"concat", "hls", "dash", "imf", "sdp"}
 """Files that only name other files, or addresses."""
-_ONLY_FILES = {"protocol_whitelist": "file"}
+_BOTTOM_FIRST = (3, 5)
+"""Of FFmpeg's field orders."""
+
+
+@dataclass(kw_only=True)
+class Track:
+    index: int
+    kind: str
+    codec: str
+    tags: dict[str, str]
+    disposition: Disposition
+    packets: int = 0
+    sound: SoundLog | None = None
+    cues: CueLog | None = None
+    orderly: bool = True
+    """Whether its packets' decoding times rise, as muxers demand."""
+    _reached: int | None = None
+
+    def __str__(self) -> str:
+        about = self.tags.get("handler_name", "").strip() if self.kind == "data" else ""
+        return f"track {self.index} ({self.kind}, {about or self.codec})"
+
+    def add(self, packet: Any) -> None:
+        self.packets += 1
+        if log := self.sound or self.cues:
+            log.add(packet)
+        if packet.dts is not None:
+            self.orderly &= self._reached is None or packet.dts > self._reached
+            self._reached = packet.dts
 
 
 @dataclass(frozen=True, kw_only=True)
 class Probe:
-    track: int
-    codec: str
-    width: int
-    height: int
-    shape: Fraction
-    hidden_alpha: bool
-    """Whether it has WebM's transparency, which only one decoder sees."""
-    last_duration: Fraction
-    """What the container says of the last frame, which may be nothing (0) or nonsense."""
-    stamps: list[int | None]
-    """Each packet's time."""
-    notices: list[str]
-
-    def losses(self, path: Path, decoded: list[int], fields: bool) -> list[str]:
-        """Refuse a file whose frames do not all decode. Some causes are harmless, and are told."""
-        lost = len(self.stamps) - len(decoded)
-        # Interlaced H.264 may have a packet for each field.
-        if lost <= 0 or (fields and lost >= len(decoded) // 2):
-            return []
-        # A recording may start in the middle of a group of pictures, and AVI pads with empty ones.
-        leading = sum(stamp is None or stamp < decoded[0] for stamp in self.stamps)
-        if lost > leading:
-            raise _damaged(path, f"{lost} of its {len(self.stamps)} frames cannot be decoded")
-        return [f"{lost} of its {len(self.stamps)} frames cannot be decoded, and are missing"]
-
-
-def open_input(path: Path) -> InputContainer:
-    """The `file:` prefix keeps a name such as `rtmp:take1.mov` a name."""
-    return av.open(f"file:{path.resolve()}", options=_ONLY_FILES)
+    signature: Signature
+    tracks: list[Track]
+    video: Track
+    profile: str
+    frames: FrameLog
+    times: Times
+    bottom_first: bool
+    side_data: dict[str, bytes]
+    """The picture's, from the container and then from its frames."""
+    tags: dict[str, str]
+    chapters: list[Any]
+    notices: list[str] = field(default_factory=list)
 
 
 def probe(path: Path, track: int | None = None) -> Probe:
@@ -57,97 +78,106 @@ def probe(path: Path, track: int | None = None) -> Probe:
         raise Refusal(f"{path} is not a file")
     if path.stat().st_size == 0:
         raise Refusal(f"{path} is empty")
-    # Demuxers report a file that stops short, or a part that they skip, only in their log.
-    level = av.logging.get_level()
-    av.logging.set_level(av.logging.ERROR)
-    av.logging.set_skip_repeated(False)
-    with av.logging.Capture(local=False) as logs:
+    return _probe(path, Signature.of(path), track)
+
+
+@lru_cache(64)
+def _probe(path: Path, signature: Signature, track: int | None) -> Probe:
+    with ffmpeg_errors() as logs:
         try:
-            with open_input(path) as container:
-                found, demuxer = _scan(path, container, track), container.format.name
-        except av.FFmpegError as error:
-            if isinstance(error, PermissionError):
-                raise Refusal(f"{path} cannot be read: {error.strerror}") from None
-            if any("moov atom not found" in message for _, _, message in logs):
+            with read_through(path) as container:
+                return _read(path, signature, container, track, logs)
+        except av.FFmpegError:
+            if any("moov atom not found" in text for _, _, text in logs):
                 raise Refusal(f"{path} is truncated or is not a video: it has no index") from None
             raise Refusal(f"{path} is not a video, or is truncated or damaged") from None
-        finally:
-            av.logging.set_level(level)
-    if any("ended prematurely" in text or "partial file" in text for _, _, text in logs):
-        raise _truncated(path)
-    for _, name, text in logs:
-        if name == demuxer == "matroska,webm":
-            raise _damaged(path, text.strip().splitlines()[0])
-    return found
 
 
-def _scan(path: Path, container: InputContainer, track: int | None) -> Probe:
+def picture_tracks(container: InputContainer) -> list[Any]:
+    real = container.format.name not in _TEXT_AS_VIDEO
+    return [
+        s for s in container.streams.video if real and not s.disposition & Disposition.attached_pic
+    ]
+
+
+def _chosen(path: Path, container: InputContainer, track: int | None) -> Any:
     if container.format.name in _LISTS:
         raise Refusal(f"{path} is a playlist: give the video itself")
-    videos = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
-    if not videos or container.format.name in _TEXT_AS_VIDEO:
+    videos = {stream.index: stream for stream in picture_tracks(container)}
+    if not videos:
         raise Refusal(f"{path} has no video track")
-    indices = [stream.index for stream in videos]
-    if track is not None and track not in indices:
-        raise Refusal(f"{path} has no video at track {track}: it has {indices}")
-    video, size = videos[0 if track is None else indices.index(track)], path.stat().st_size
-    if (context := video.codec_context) is None:
+    if track is not None and track not in videos:
+        raise Refusal(f"{path} has no video at track {track}: it has {list(videos)}")
+    # A broadcast lists programmes that it does not carry.
+    sized = (n for n, s in videos.items() if s.codec_context and s.codec_context.width)
+    video = videos[next(sized, min(videos)) if track is None else track]
+    if video.codec_context is None:
         raise Refusal(f"{path} has video in an unknown codec, or is damaged")
-    check_frame_size(context.width, context.height)
-    if any(entry.pos + entry.size > size for entry in video.index_entries):
-        raise _truncated(path)
-    last, duration, seen, stamps, broken = None, 0, 0, [], {}
-    for packet in container.demux():
-        if not packet.size:
-            continue
-        broken[packet.stream_index] = packet.is_corrupt
-        seen += packet.stream_index == video.index
-        if packet.stream_index == video.index and not packet.is_discard:
-            stamps.append(packet.pts)
-            if packet.pts is not None and (last is None or packet.pts > last):
-                last, duration = packet.pts, packet.duration or 0
-    if not stamps:
-        raise Refusal(f"{path} has no frames: it may be truncated")
-    if _stops_short(path, container.format.name, size) or any(broken.values()):
-        raise _truncated(path)
-    if seen < sum(entry.size > 0 for entry in video.index_entries):
-        raise _damaged(path, f"its index lists more frames than the {seen} that it has")
+    check_frame_size(video.codec_context.width, video.codec_context.height)
+    return video
 
-    notices = []
-    if track is None and len(videos) > 1:
-        notices.append(f"of its video tracks {indices}, {video.index} is converted: see --track")
-    if "frame_cropping" in context.coded_side_data:
-        notices.append("its container hides a border of the picture, which the output will show")
-    tags = {name.lower(): value for name, value in video.metadata.items()}
+
+def _track(stream: Any) -> Track:
+    context = stream.codec_context
+    text = context and stream.type == "subtitle" and context.codec.text_sub
+    return Track(
+        index=stream.index,
+        kind=stream.type,
+        codec=context.codec.canonical_name if context else stream.name or "unknown",
+        tags=dict(stream.metadata),
+        disposition=stream.disposition,
+        sound=SoundLog() if context and stream.type == "audio" else None,
+        cues=CueLog(context) if text else None,
+    )
+
+
+def _read(
+    path: Path,
+    signature: Signature,
+    container: InputContainer,
+    track: int | None,
+    logs: damage.Logs,
+) -> Probe:
+    stream = _chosen(path, container, track)
+    context, signs = stream.codec_context, damage.Signs(path, container, stream, logs)
+    tracks, frames, decoder = list(map(_track, container.streams)), FrameLog(), VideoDecoder(stream)
+    side_data, bottom_first = dict(context.coded_side_data), context.field_order in _BOTTOM_FIRST
+    packet: Any
+    for packet in container.demux():
+        index = packet.stream.index
+        if packet.size:
+            signs.add(packet)
+            tracks[index].add(packet)
+        if index == stream.index:
+            for frame in decoder.decode(packet):
+                frames.add(frame, decoder.shape)
+    signs.refuse_truncated(len(frames))
+    tick, broadcast = exact(stream.time_base), container.format.name in damage.BROADCAST
+    rate, last = exact(stream.guessed_rate), frames.last_duration * tick
+    try:
+        times = frame_times(frames.stamps, frames.fields, tick, rate, last, broadcast)
+    except Refusal as refusal:
+        raise Refusal(f"{path}: {refusal}") from None
+    notices = [*signs.losses(frames, times, decoder.errors), *_late_tracks(container)]
+    if track is None and len(videos := [s.index for s in picture_tracks(container)]) > 1:
+        notices.append(f"of its video tracks {videos}, {stream.index} is converted: see --track")
     return Probe(
-        track=video.index,
-        codec=context.name,
-        width=context.width,
-        height=context.height,
-        shape=exact(video.sample_aspect_ratio),
-        hidden_alpha=context.name in ("vp8", "vp9") and tags.get("alpha_mode") == "1",
-        last_duration=duration * exact(video.time_base),
-        stamps=stamps,
+        signature=signature,
+        tracks=tracks,
+        video=tracks[stream.index],
+        profile=context.profile or "",
+        frames=frames,
+        times=times,
+        bottom_first=bottom_first,
+        side_data=frames.side_data | side_data,
+        tags=dict(container.metadata),
+        chapters=container.chapters(),
         notices=notices,
     )
 
 
-def _stops_short(path: Path, kind: str, size: int) -> bool:
-    """Two demuxers notice nothing. An AVI's header states its length, and a GIF ends in `;`."""
-    with path.open("rb") as file:
-        if kind == "avi":
-            return int.from_bytes(file.read(8)[4:], "little") + 8 > size
-        return kind == "gif" and not file.read().rstrip(b"\0\r\n ").endswith(b";")
-
-
-def _truncated(path: Path) -> Refusal:
-    return Refusal(f"{path} is truncated: it ends before its last frame")
-
-
-def _damaged(path: Path, how: str) -> Refusal:
-    return Refusal(f"{path} is damaged ({how}): transcode what is left of it first")
-
-
-def exact(ratio: object) -> Fraction:
-    """One of PyAV's rationals, or None, as a Fraction."""
-    return Fraction(getattr(ratio, "numerator", 0), getattr(ratio, "denominator", 1) or 1)
+def _late_tracks(container: InputContainer) -> Iterator[str]:
+    """PyAV reaches only the tracks that FFmpeg finds in a file's first seconds."""
+    for index, kind in re.findall(r"^ *Stream #0:(\d+)\S*: (\w+)", container.dumps_format(), re.M):
+        if int(index) >= len(container.streams):
+            yield f"its track {index} ({kind.lower()}) is left out: it is announced only part way"

@@ -11,3 +11,5 @@ class Reading:
     """The video track's index among all tracks. The default is the first."""
     scan: str | None = None
     source_fps: str | None = None
+    first_number: int | None = None
+    """What the first frame is called. The default is 0, or the first picture's own number."""

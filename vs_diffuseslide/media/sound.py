@@ -1,7 +1,7 @@
-"""A sound track that is encoded again: to follow a speed ramp, or for the container's sake."""
+"""A sound track in the output: copied if its samples can stay in their places, else encoded again."""
 
-import logging
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
@@ -10,98 +10,123 @@ import numpy as np
 from av.container import OutputContainer
 
 from .clock import Clock
-from .probe import exact
-from .stretch import Sound, Stretcher
+from .sound_codecs import SoundFormat
+from .sound_log import SLACK, Placement
+from .stretch import Retimer, Sound, Stretcher, Varispeed
 
-log = logging.getLogger("vs_diffuseslide")
+_PREROLL = 0.08
+"""Seconds that a lossy decoder needs before the first sample that is to be heard."""
+_RESAMPLING = {"async": "50", "min_comp": "0.004", "min_hard_comp": str(SLACK)}
+"""Slow drift is resampled away. Gaps are filled with silence, and overlaps are dropped."""
 
-_BITS_PER_CHANNEL = 128_000
-_GAP = Fraction(1, 25)
-"""A longer jump in a track's times is a silence, and not the container's rounding."""
+
+class CopiedSound:
+    """Packets are stamped by counting samples, which takes out the container's rounding."""
+
+    def __init__(self, source: Any, out: OutputContainer, place: Placement, clock: Clock) -> None:
+        context = source.codec_context
+        self._tick, self._count = Fraction(1, context.sample_rate), 0
+        starts = np.append(place.starts[: place.heard.stop], place.end)
+        starts[: len(place.lead)] = place.lead
+        zero = float(clock.source_time(Fraction(0)))
+        self._stamps = np.rint((starts - zero) * context.sample_rate)
+        audible = max(round((place.start - zero) * context.sample_rate), 0)
+        early = audible - _PREROLL * context.sample_rate * context.codec.lossy
+        self._kept = (self._stamps[1:] > early) & (self._stamps[1:] > self._stamps[:-1])
+        if clock.length is not None:
+            self._kept &= self._stamps[:-1] < float(clock.length / self._tick)
+        self.stream = out.add_stream_from_template(source, opaque=True)
+        self.stream.time_base = self._tick
+        # Matroska has no edit list. It hides the start of a track by this, its CodecDelay.
+        hidden = audible - self._stamps[self._kept.argmax()]
+        self.stream.codec_context.initial_padding = int(hidden) if hidden > 0 else 0
+
+    def convert(self, packet: Any) -> Iterator[Any]:
+        n, self._count = self._count, self._count + bool(packet.size)
+        if packet.size and n < len(self._kept) and self._kept[n]:
+            packet.stream, packet.time_base = self.stream, self._tick
+            packet.pts = packet.dts = int(self._stamps[n])
+            packet.duration = int(self._stamps[n + 1]) - packet.pts
+            yield packet
 
 
-class EncodedTrack:
-    def __init__(self, source: Any, out: OutputContainer, suffix: str, clock: Clock) -> None:
-        self._clock = clock
-        name, layout = _encoder(source.codec_context, suffix), source.codec_context.layout
-        self._rate = 48_000 if name == "libopus" else source.codec_context.sample_rate
-        self._channels = layout.nb_channels
-        # Opus takes only the usual layouts, and no encoder takes a bare count of channels.
-        usual = name == "libopus" or "channels" in layout.name
-        self._layout = f"{self._channels}c" if usual else layout.name
-        stream: Any = out.add_stream(name, self._rate, layout=self._layout)
-        if name in ("aac", "libopus"):
-            stream.codec_context.bit_rate = _BITS_PER_CHANNEL * self._channels
-        if name == "flac":
-            stream.codec_context.format = "s32"
-        self.stream = stream
-        self._form: tuple[str, str, int] | None = None
-        self._resampler: Any = None
-        self._stretcher: Stretcher | None = None
-        self._heard = Fraction(0)
-        """The source's time that the sound so far reaches."""
-        self._pts = 0
-
-    def convert(self, packet: Any) -> Iterator[av.Packet[Any]]:
-        """An empty packet ends the track."""
-        for frame in self._decode(packet):
-            time = self._heard if frame.pts is None else frame.pts * exact(frame.time_base)
-            if self._stretcher is None:
-                self._stretcher, self._heard = self._begin(time), time
-            while time - self._heard > _GAP:
-                count = round(min(time - self._heard, 1) * self._rate)
-                self._heard += Fraction(count, self._rate)
-                silence = np.zeros((self._channels, count), np.float32)
-                yield from self._encode(self._stretcher.push(silence))
-            self._heard += Fraction(frame.samples, frame.sample_rate)
-            # Broadcasts change between stereo and surround.
-            if self._form != (form := (frame.format.name, frame.layout.name, frame.sample_rate)):
-                self._form, self._resampler = (
-                    form,
-                    av.AudioResampler("fltp", self._layout, self._rate),
-                )
-            for part in self._resampler.resample(frame):
-                sound = np.asarray(part.to_ndarray(), np.float32)
-                yield from self._encode(self._stretcher.push(sound))
-        if not packet.size and self._stretcher:
-            yield from self._encode(self._stretcher.finish())
-            yield from self.stream.encode(None)
-
-    def _decode(self, packet: Any) -> list[Any]:
-        try:
-            return packet.decode()
-        except av.FFmpegError:
-            seconds = (packet.pts or 0) * exact(packet.time_base)
-            log.warning(
-                "sound track %d is damaged at %.2f s, and is silent there",
-                packet.stream_index,
-                seconds,
+class EncodedSound:
+    def __init__(
+        self, out: OutputContainer, form: SoundFormat, place: Placement, clock: Clock, pitch: bool
+    ) -> None:
+        """`pitch` is whether that follows the speed."""
+        self._form, self._place, rate = form, place, form.rate
+        self.stream: Any = out.add_stream(form.encoder, rate, layout=form.layout)
+        form.configure(self.stream.codec_context)
+        self._channels = av.AudioLayout(form.layout).nb_channels
+        self._count = self._placed = 0
+        """Packets that were read, and samples that have been given their places."""
+        self._resampler: tuple[object, Any] = None, None
+        self._pts = first = round(clock(place.start) * rate)
+        self._stop = None if clock.length is None else round(clock.length * rate)
+        origin = clock.source_time(Fraction(first, rate))
+        self._retimer: Retimer | None = None
+        if clock.retimes:
+            self._retimer = (Varispeed if pitch else Stretcher)(
+                rate,
+                self._channels,
+                lambda n: float((clock.source_time(Fraction(first + n, rate)) - origin) * rate),
             )
-            return []
 
-    def _begin(self, time: Fraction) -> Stretcher:
-        rate, ramp, lead = self._rate, self._clock.ramp, time - self._clock.start
-        first = ramp.ticks_until(lead, Fraction(rate))
-        self._pts = first - round(self._clock.origin * rate)
+    def convert(self, packet: Any) -> Iterator[Any]:
+        """An empty packet ends the track."""
+        if packet.size:
+            if self._stop is None or self._pts < self._stop:
+                yield from self._encoded(self._retimed(self._in_place(packet)))
+            return
+        yield from self._encoded(self._retimed(self._resampled(None)))
+        yield from self._encoded(self._retimer.finish() if self._retimer else ())
+        yield from self.stream.encode(None)
 
-        def source_of(n: int) -> int:
-            return int((ramp.source_time(Fraction(first + n, rate)) - lead) * rate)
+    def _in_place(self, packet: Any) -> Iterator[Sound]:
+        rate, frames = self._form.rate, []
+        time, self._count = self._place.starts[self._count] - self._place.start, self._count + 1
+        with suppress(av.FFmpegError):  # The plan has told of it.
+            frames = packet.decode()
+        for frame in frames:
+            form = frame.format.name, frame.layout.name, frame.sample_rate
+            if form != self._resampler[0] or time * rate > self._placed + rate:
+                yield from self._resampled(None)
+                # A long gap is filled here, in pieces, where the resampler would hold it all.
+                while (gap := round(time * rate) - self._placed) > SLACK * rate:
+                    self._placed += min(gap, rate)
+                    yield np.zeros((self._channels, min(gap, rate)), np.float32)
+                placing = _RESAMPLING | {"first_pts": str(self._placed * frame.sample_rate // rate)}
+                options = placing if self._place.flaw else {}
+                self._resampler = (
+                    form,
+                    av.AudioResampler("fltp", self._form.layout, rate, 256, options),
+                )
+            frame.time_base = Fraction(1, frame.sample_rate)
+            frame.pts = round(time * frame.sample_rate)
+            time += frame.samples / frame.sample_rate
+            yield from self._resampled(frame)
 
-        return Stretcher(rate, self._channels, source_of)
+    def _resampled(self, frame: Any) -> Iterator[Sound]:
+        resampler = self._resampler[1]
+        if parts := [part.to_ndarray() for part in resampler.resample(frame)] if resampler else []:
+            self._placed += sum(part.shape[1] for part in parts)
+            yield np.concatenate(parts, 1)
 
-    def _encode(self, grains: Iterable[Sound]) -> Iterator[av.Packet[Any]]:
-        tick = Fraction(1, self._rate)
-        for grain in grains:
-            start, self._pts = self._pts, self._pts + grain.shape[1]
-            if self._pts > 0 and self._clock.keeps(start * tick, self._pts * tick):
-                heard = np.ascontiguousarray(grain[:, max(-start, 0) :])
-                frame = av.AudioFrame.from_ndarray(heard, "fltp", self._layout)
-                frame.sample_rate, frame.time_base, frame.pts = self._rate, tick, max(start, 0)
+    def _retimed(self, sounds: Iterable[Sound]) -> Iterator[Sound]:
+        for sound in sounds:
+            yield from self._retimer.push(sound) if self._retimer else [sound]
+
+    def _encoded(self, sounds: Iterable[Sound]) -> Iterator[Any]:
+        for sound in sounds:
+            start, self._pts = self._pts, self._pts + sound.shape[1]
+            heard = sound[
+                :, max(-start, 0) : None if self._stop is None else max(self._stop - start, 0)
+            ]
+            if heard.size:
+                frame = av.AudioFrame.from_ndarray(
+                    np.ascontiguousarray(heard), "fltp", self._form.layout
+                )
+                frame.sample_rate, frame.time_base = self._form.rate, Fraction(1, self._form.rate)
+                frame.pts = max(start, 0)
                 yield from self.stream.encode(frame)
-
-
-def _encoder(source: Any, suffix: str) -> str:
-    """Lossless sound stays lossless, where the file can hold that."""
-    if suffix in (".webm", ".mov", ".m4v"):
-        return {".webm": "libopus", ".mov": "pcm_s24le", ".m4v": "aac"}[suffix]
-    return "aac" if source.codec.lossy else "flac"

@@ -1,157 +1,158 @@
 """A video file or numbered pictures as a progressive clip, with the true time of every frame."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
-from functools import lru_cache, partial
-from hashlib import blake2b
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import av
 import vapoursynth as vs
 
-from ..errors import Refusal, cause_of
+from ..errors import Refusal
+from ..filters.arrays import clip_of
 from ..timeline.rates import parse_fps
-from . import fields
-from .decoder import Filters, Seekable, clip_from, decode
+from .decoder import Frames
+from .fields import Scan
+from .files import Signature, read_through
+from .frame_log import FrameLog
+from .looks import FULL, LINEAR, RGB, UNSPECIFIED, Look, main_look
 from .pixels import Pixels
-from .planes import pixels_of
+from .planes import Planes, format_of, from_av
 from .probe import Probe, probe
+from .progressive import Progressive
 from .reading import Reading
 from .sequences import Pattern
-from .times import frame_times
 from .video import Video
 
 log = logging.getLogger("vs_diffuseslide")
 
-_NOTICES = {
-    "interlaced": "it is interlaced, so each field is made a frame first",
-    "telecine": "it is telecined film, so its own frames are recovered first",
-}
+type Part = tuple[Fraction | None, Fraction | None]
+"""The times from and to which a source is wanted."""
+
+_IPT = 15
+"""The matrix of Dolby Vision's own colour space."""
 
 
-def open_video(path: Path, reading: Reading | None = None, index: Path | None = None) -> Video:
-    """`index` is a folder in which to keep what is found, for a file that is opened often."""
+def open_video(path: Path, reading: Reading | None = None, part: Part = (None, None)) -> Video:
     reading = reading or Reading()
     if pattern := Pattern.of(path):
-        return _open_pictures(pattern.files(), reading)
-    if not index and path.is_file() and path.stat().st_size > 200e6:
+        return _open_pictures(pattern, reading)
+    if path.is_file() and path.stat().st_size > 200e6:
         log.warning("%s: reading all of it first, to find every frame", path)
-    found = (_probe_once if index else probe)(path, reading.track)
+    found = probe(path, reading.track)
     try:
-        return _open_file(path, found, reading, index)
-    except (vs.Error, av.FFmpegError) as error:
-        raise Refusal(f"{path} cannot be decoded: {cause_of(error)}") from None
-
-
-_probe_once = lru_cache(4096)(probe)
-
-
-def _open_file(path: Path, found: Probe, reading: Reading, index: Path | None) -> Video:
-    name = blake2b(
-        b"%d %b" % (path.stat().st_mtime_ns, bytes(path.resolve())), digest_size=12
-    ).hexdigest()
-    with _quiet_core():
-        opened: Any = vs.core.bs.VideoSource(
-            str(path.resolve()),
-            track=found.track,
-            cachemode=4 if index else 0,
-            cachepath=str(index / name) if index else None,
-            apply_rotation=False,
-            exporttimestamps=True,
-            cachesize=40,
-            maxdecoders=1,
-        )
-    clip = opened["clip"]
-    if not clip.width or clip.format.color_family == vs.UNDEFINED:
-        raise Refusal(f"{path} changes size or format part way: convert it to one first")
-    ticks = opened["timestamps"] if clip.num_frames > 1 else [opened["timestamps"]]
-    tick = Fraction(opened["timebasenum"], opened["timebaseden"])
-    rate = Fraction(clip.fps_num, clip.fps_den)
-    try:
-        start, times = frame_times(ticks, tick, rate, found.last_duration)
+        return _open_file(found, reading, part)
     except Refusal as refusal:
         raise Refusal(f"{path}: {refusal}") from None
-    props = clip.get_frame(0).props
-    notices = found.notices + found.losses(path, ticks, fields=bool(props.get("_FieldBased")))
+
+
+def _open_file(found: Probe, reading: Reading, part: Part) -> Video:
+    frames, times, notices = found.frames, found.times.starts, list(found.notices)
+    vision = found.side_data.get("dovi_conf", b"")
+    if vision[7:8] == b"\0" or frames.looks[0].matrix == _IPT:
+        raise Refusal(
+            "it is Dolby Vision profile 5, which is green and purple without data that new frames "
+            "cannot have: convert it to HDR10 first"
+        )
     if reading.source_fps is not None:
         times = [n / parse_fps(reading.source_fps) for n in range(len(times))]
         notices.append("--source-fps changes the picture's times alone, and not the other tracks'")
-    if "DolbyVisionRPU" in props or "HDR10Plus" in props:
-        notices.append("its Dolby Vision or HDR10+ data describes single frames, and is left out")
-
-    filters: Filters = []
-    scan = reading.scan or fields.scan_of(clip, times)
-    if scan == "progressive":
-        times, clip = fields.even_out_flagged_pulldown(times), clip.std.SetFieldBased(0)
-    else:
-        filters, times = fields.undo(scan, times, bottom_first=props.get("_FieldBased") == 1)
-        notices.append(f"{_NOTICES[scan]}. If it is not, give --scan progressive")
-    width, height = clip.width, clip.height
-    # BestSource crops subsampled pictures to whole chroma samples.
-    if 0 <= found.width - width < 4 and 0 <= found.height - height < 4:
-        width, height = found.width, found.height
-    if filters or found.hidden_alpha or (width, height) != (clip.width, clip.height):
-        pixels = pixels_of(clip, found.hidden_alpha or "_Alpha" in props)
-        frames = Seekable(partial(decode, path, found.track, filters, pixels.alpha), len(times) - 1)
-        clip = clip_from(frames, len(times) - 1, pixels, clip)
+    scan = Scan(
+        frames.evidence, frames.flagged, frames.fields, times, found.bottom_first, reading.scan
+    )
+    starts = [time - scan.times[0] for time in scan.times]
+    first = min(bisect_left(starts, part[0] or 0), len(starts) - 2)
+    wanted = slice(first, max(bisect_left(starts, part[1] or starts[-1]), first + 1))
+    look, changes = main_look(
+        [frames.looks[x.frame] for x in scan.pictures[wanted]], starts[wanted]
+    )
+    decoded = Frames(found.signature, found.video.index, frames, max(12, vs.core.num_threads))
+    progressive = Progressive(decoded, frames.looks, look)
+    pixels = replace(look.pixels, alpha=look.pixels.alpha and frames.see_through)
     return Video(
-        clip=clip,
-        width=width,
-        height=height,
-        timestamps=times,
-        path=path,
-        track=found.track,
-        start=start,
-        codec=found.codec,
-        shape=found.shape,
-        notices=notices,
+        clip=_clip(lambda n: progressive(scan.pictures[n]), len(scan.pictures), look, pixels),
+        look=look,
+        pixels=pixels,
+        timestamps=starts,
+        start=found.times.start + scan.times[0],
+        probe=found,
+        files=[found.signature],
+        side_data=found.side_data,
+        notices=notices + scan.notices + changes,
     )
 
 
-def _open_pictures(files: list[Path], reading: Reading) -> Video:
+def _picture(file: Path) -> av.VideoFrame:
+    try:
+        with read_through(file) as container:
+            return next(container.decode(video=0))
+    except (av.FFmpegError, StopIteration, IndexError):
+        raise Refusal(f"{file} is damaged, or is not a picture") from None
+
+
+@lru_cache(64)
+def _logged(files: tuple[Signature, ...]) -> FrameLog:
+    found = FrameLog()
+    for file in files:
+        found.add(frame := _picture(file.path), Fraction(0))
+        if (frame.width, frame.height) != (found.looks[0].width, found.looks[0].height):
+            raise Refusal(f"{file.path} is not the same size as {files[0].path.name}")
+    return found
+
+
+def _open_pictures(pattern: Pattern, reading: Reading) -> Video:
+    files = tuple(map(Signature.of, pattern.files()))
     if reading.source_fps is None:
         raise Refusal("numbered pictures have no frame rate: give --source-fps")
+    found = _logged(files)
+    kinds = {look.pixels for look in found.looks}
+    family = (
+        "grey" if {kind.family for kind in kinds} == {"grey"} and not found.see_through else "rgb"
+    )
+    pixels = Pixels(family, max(kind.bits for kind in kinds), alpha=found.see_through)
+    look = replace(found.looks[0], range=FULL, matrix=RGB if family == "rgb" else UNSPECIFIED)
+    if look.transfer == LINEAR and pixels.bits < 32:  # FFmpeg marks every DPX that it writes so.
+        look = replace(look, transfer=UNSPECIFIED)
 
     @lru_cache(4)
-    def read(n: int) -> av.VideoFrame:
-        try:
-            with av.open(
-                f"file:{files[n].resolve()}", format="image2", options={"pattern_type": "none"}
-            ) as file:
-                return next(file.decode(video=0))
-        except (av.FFmpegError, StopIteration):
-            raise Refusal(f"{files[n]} is damaged, or is not a picture") from None
+    def planes(n: int) -> Planes:
+        # A floating-point picture keeps its opaque alpha, as dropping it would go through swscale.
+        alpha = pixels.alpha or (pixels.bits == 32 and found.looks[n].pixels.alpha)
+        return from_av(_picture(files[n].path), replace(pixels, alpha=alpha))
 
-    def frame(n: int) -> av.VideoFrame:
-        if (read(n).width, read(n).height) != (first.width, first.height):
-            raise Refusal(f"{files[n]} is not the same size as {files[0].name}")
-        return read(n)
-
-    first = read(0)
-    form, bits = first.format, first.format.components[0].bits
-    alpha = form.has_palette or any(part.is_alpha for part in form.components)
-    pixels = Pixels("rgb", 32 if "f" in form.name[3:] else 8 if bits <= 8 else 16, alpha=alpha)
-    if form.name.startswith("gray"):
-        pixels = replace(pixels, family="grey")
-    clip = clip_from(frame, len(files), pixels, None).std.SetFrameProps(_Range=1)
-    times = [n / parse_fps(reading.source_fps) for n in range(len(files) + 1)]
-    return Video(clip=clip, width=first.width, height=first.height, timestamps=times)
+    return Video(
+        clip=_clip(planes, len(files), look, pixels),
+        look=look,
+        pixels=pixels,
+        timestamps=[n / parse_fps(reading.source_fps) for n in range(len(files) + 1)],
+        first_number=pattern.numbers()[0] if reading.first_number is None else reading.first_number,
+        files=list(files),
+        side_data=found.side_data,
+    )
 
 
-@contextmanager
-def _quiet_core() -> Iterator[None]:
-    """Exporting timestamps works, but logs a warning about undeclared return values."""
-    logger = logging.getLogger("vapoursynth")
+def _clip(read: Callable[[int], Planes], length: int, look: Look, pixels: Pixels) -> vs.VideoNode:
+    lock = threading.Lock()
 
-    def relevant(record: logging.LogRecord) -> bool:
-        return "no return value(s) named" not in record.getMessage()
+    def planes(n: int) -> Planes:
+        with lock:
+            return read(n)
 
-    logger.addFilter(relevant)
-    try:
-        yield
-    finally:
-        logger.removeFilter(relevant)
+    across, down = (1 << shift for shift in pixels.subsampling)
+    width, height = look.width + -look.width % across, look.height + -look.height % down
+    blank = vs.core.std.BlankClip(None, width, height, format_of(pixels), length, keep=True)
+    props = {"_Matrix": look.matrix, "_Primaries": look.primaries, "_Transfer": look.transfer}
+    stated = {"_Range": look.range - 1, "_ChromaLocation": look.chroma_location - 1}
+    blank = blank.std.RemoveFrameProps().std.SetFrameProps(
+        **props, **{name: value for name, value in stated.items() if value >= 0}
+    )
+    clip = clip_of(blank, lambda n: planes(n)[: blank.format.num_planes])
+    if not pixels.alpha:
+        return clip
+    return clip.std.ClipToProp(
+        clip_of(blank.std.ShufflePlanes(0, vs.GRAY), lambda n: planes(n)[-1:])
+    )

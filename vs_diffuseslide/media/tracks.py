@@ -1,183 +1,142 @@
-"""Everything in a file but its picture: sound, subtitles, attachments, chapters and tags."""
+"""Writing a source's other tracks as planned, in step with the picture so that they interleave."""
 
+import heapq
 from collections.abc import Iterator
 from fractions import Fraction
+from itertools import islice
 from typing import Any
 
 import av
 from av.container import InputContainer, OutputContainer
-from av.stream import Disposition, Stream
+from av.stream import Disposition
 
-from ..errors import Refusal
+from . import subtitles
 from .clock import Clock
-from .probe import exact
-from .sound import EncodedTrack
-
-_OF_THE_OLD_ENCODING = (
-    "encoder",
-    "duration",
-    "bps",
-    "number_of_",
-    "_statistics_",
-    "vendor_id",
-    "alpha_mode",
-)
-_OF_THE_OLD_CONTAINER = ("major_brand", "minor_version", "compatible_brands", "encoder")
-_TEXT_SUBTITLES = {"srt", "subrip", "mov_text", "webvtt", "text", "ass", "ssa"}
-_TEXT_ENCODERS = {".mkv": "srt", ".webm": "webvtt"}
-_UNFIT = {".mov": ("opus", "flac", "vorbis", "truehd"), ".mp4": ("vorbis", "truehd")}
-"""FFmpeg lists these for the container, but then refuses them, or writes what nothing plays."""
-_PREROLL = Fraction(1, 20)
+from .files import exact, open_input
+from .plan import Plan
+from .routes import TEXT_ENCODERS, Route
+from .sound import CopiedSound, EncodedSound
+from .times import Spliced
 
 
-def copy_labels(source: Stream, target: Stream, rewritten: bool = False) -> None:
-    """A track's language, title and flags, less the figures that re-encoding makes false."""
-    for name, value in source.metadata.items():
-        if not (rewritten and name.lower().startswith(_OF_THE_OLD_ENCODING)):
-            target.metadata[name] = value
-    target.disposition = source.disposition
+def _due(packet: Any) -> Fraction:
+    return (packet.dts or packet.pts or 0) * exact(packet.time_base)
+
+
+class _Copied:
+    """Subtitles, another picture track, or cover art."""
+
+    def __init__(self, source: Any, out: OutputContainer, clock: Clock, spliced: Spliced) -> None:
+        self.stream = out.add_stream_from_template(source, opaque=True)
+        self._source, self._clock, self._spliced = source, clock, spliced
+        self._reached, self._last = float(clock.start), -(2**62)
+
+    def convert(self, packet: Any) -> Iterator[Any]:
+        cover = self._source.disposition & Disposition.attached_pic
+        move = self._subtitle if self._source.type == "subtitle" else self._picture
+        if packet.size and (cover or move(packet, exact(packet.time_base))):
+            packet.stream = self.stream
+            yield packet
+
+    def _subtitle(self, packet: Any, tick: Fraction) -> bool:
+        if packet.pts is not None:
+            self._reached = self._spliced(float(packet.pts * tick), self._reached)
+        end = self._reached + (packet.duration or 0) * tick
+        # A picture subtitle has no length: it lasts until the next.
+        start = (
+            max(self._reached, float(self._clock.source_time(Fraction(0))))
+            if not packet.duration and self._clock.origin <= 0
+            else self._reached
+        )
+        if not (span := self._clock.span(start, max(start, end))):
+            return False
+        first, last = (round(time / tick) for time in span)
+        strict = self.stream.container.format.name != "matroska"
+        packet.pts = packet.dts = self._last = max(first, self._last + strict)
+        packet.duration = max(last - packet.pts, 0)
+        return True
+
+    def _picture(self, packet: Any, tick: Fraction) -> bool:
+        """It starts on its first keyframe in the part that is wanted."""
+        stamp = packet.dts if packet.pts is None else packet.pts
+        if stamp is None:
+            return False
+        shown, length = self._clock(stamp * tick), self._clock.length
+        due = shown if packet.dts is None else self._clock(packet.dts * tick)
+        begun = self._last > -(2**62)
+        if not (begun or (packet.is_keyframe and (shown >= 0 or self._clock.origin <= 0))) or (
+            length and due >= length
+        ):
+            return False
+        packet.duration = round(
+            (self._clock((stamp + (packet.duration or 0)) * tick) - shown) / tick
+        )
+        packet.pts, self._last = round(shown / tick), 0
+        packet.dts = None if packet.dts is None else round(due / tick)
+        return True
 
 
 class OtherTracks:
-    """Copies the source's other tracks, in step with the video so that they interleave."""
-
     def __init__(
-        self,
-        source: InputContainer,
-        out: OutputContainer,
-        video: int,
-        suffix: str,
-        clock: Clock,
-        sound: bool,
-        pcm: bool,
+        self, source: InputContainer, out: OutputContainer, plan: Plan, most: int | None
     ) -> None:
-        self._source, self._out, self._suffix, self._clock = source, out, suffix, clock
-        self._targets: dict[int, Any] = {}
-        self._encoded: dict[int, EncodedTrack] = {}
-        self._converted: set[int] = set()
-        self._last: dict[int, int] = {}
-        self.notices: list[str] = []
-        for stream in source.streams:
-            if stream.index != video and (sound or stream.type != "audio"):
-                self._add(stream, pcm)
-        tags = source.metadata.items()
-        out.metadata.update({k: v for k, v in tags if k.lower() not in _OF_THE_OLD_CONTAINER})
-        out.set_chapters([chapter for chapter in source.chapters() if self._move(chapter)])
-        self._packets = self._read()
-        self._next: av.Packet[Any] | None = None
+        """`most` limits the packets that are read, for a trial."""
+        self._source, self._out, self._plan = source, out, plan
+        self._converters: dict[int, Any] = {}
+        self._texts: list[Iterator[Any]] = []
+        for route in plan.routes:
+            if (stream := self._add(route)) is not None:
+                stream.metadata.update(plan.tags_of(route))
+                stream.disposition = route.track.disposition
+        self._packets = heapq.merge(self._read(most), *self._texts, key=_due)
+        self._next: Any = None
 
     def copy_until(self, time: Fraction | None) -> None:
         """Write what comes before `time`, or all that is left."""
-        while packet := self._next or next(self._packets, None):
-            if (
-                time is not None
-                and (packet.dts or packet.pts or 0) * exact(packet.time_base) > time
-            ):
+        while (
+            packet := next(self._packets, None) if self._next is None else self._next
+        ) is not None:
+            if time is not None and _due(packet) > time:
                 self._next = packet
                 return
             self._next = None
             self._out.mux(packet)
 
-    def _move(self, chapter: Any) -> bool:
-        """Put it at its new time, and say whether any of it is left."""
-        clock, tick = self._clock, exact(chapter["time_base"])
-        start, end = (clock.moved(chapter[name], tick) for name in ("start", "end"))
-        last = end if clock.end is None else min(end, round((clock.end - clock.origin) / tick))
-        chapter.update(start=max(start, 0), end=max(last, 0))
-        return clock.keeps(start * tick, end * tick)
-
-    def _add(self, stream: Any, pcm: bool) -> None:
-        name = stream.codec_context.name if stream.codec_context else "unknown"
-        track = f"track {stream.index} ({stream.type}, {name})"
-        if stream.type == "data":
-            # Chapters and timecode also appear as data tracks, and the muxer writes those anew.
-            chapters = self._source.chapters() and stream.name == "bin_data"
-            if "timecode" not in stream.metadata and not chapters:
-                about = stream.metadata.get("handler_name", "unnamed").strip()
-                self.notices.append(f"its data track {stream.index} ({about}) is left out")
-            return
-        cover = stream.disposition & Disposition.attached_pic
-        if cover and self._suffix == ".mkv":
-            self._attach_cover(stream, name)
-            return
-        unknown = name == "unknown" and stream.type != "attachment"
-        if unknown or (cover and self._suffix not in (".mp4", ".m4v")):
-            self.notices.append(f"its {'cover art' if cover else track} is left out")
-            return
-        fits = name in self._out.supported_codecs and name not in _UNFIT.get(self._suffix, ())
-        target: Any
-        if stream.type == "audio" and (
-            not fits or self._clock.retimes or (pcm and not name.startswith("pcm_"))
-        ):  # fmt: skip
-            self._encoded[stream.index] = EncodedTrack(stream, self._out, self._suffix, self._clock)
-            target = self._encoded[stream.index].stream
-        elif self._suffix == ".mkv" if stream.type == "attachment" else fits:
-            target = self._out.add_stream_from_template(stream, opaque=True)
-        elif name in _TEXT_SUBTITLES:
-            target = self._out.add_stream(_TEXT_ENCODERS.get(self._suffix, "mov_text"))
-            stream.codec_context.open()
-            target.codec_context.subtitle_header = stream.codec_context.subtitle_header
-            target.codec_context.time_base = stream.time_base
-            self._converted.add(stream.index)
+    def _add(self, route: Route) -> Any:
+        plan, out, index = self._plan, self._out, route.track.index
+        assert plan.video.probe is not None
+        if route.way == "text":
+            assert route.track.cues is not None
+            stream: Any = out.add_stream(TEXT_ENCODERS.get(plan.encoding.suffix, "mov_text"))
+            stream.codec_context.subtitle_header = route.track.cues.header
+            stream.codec_context.time_base = subtitles.TICK
+            self._texts.append(subtitles.encoded(route.cues, stream))
+            return stream
+        source = self._source.streams[index]
+        if route.way == "attach":  # Matroska holds cover art as an attachment, and not as a track.
+            with open_input(plan.video.probe.signature.path) as again:
+                picture = bytes(next(again.demux(again.streams[index])))
+            kind = route.track.codec.removeprefix("m")
+            name = source.metadata.get("filename", f"cover.{kind.replace('jpeg', 'jpg')}")
+            out.add_attachment(name, f"image/{kind}", picture)
+            return None
+        if source.type == "attachment":
+            return out.add_stream_from_template(source)
+        if route.place and route.sound:
+            pitch = plan.asked.sound == "varispeed"
+            self._converters[index] = EncodedSound(out, route.sound, route.place, plan.clock, pitch)
+        elif route.place:
+            self._converters[index] = CopiedSound(source, out, route.place, plan.clock)
         else:
-            remedy = ".mov" if self._suffix == ".mkv" else ".mkv"
-            raise Refusal(f"a {self._suffix} file cannot hold {track}: write a {remedy} file")
-        if rewritten := stream.index in self._converted | self._encoded.keys():
-            self.notices.append(f"its {track} is encoded again, as {target.codec_context.name}")
-        copy_labels(stream, target, rewritten)
-        if stream.type != "attachment":
-            self._targets[stream.index] = target
+            spliced = Spliced(plan.video.probe.times.splices)
+            self._converters[index] = _Copied(source, out, plan.clock, spliced)
+        return self._converters[index].stream
 
-    def _attach_cover(self, stream: Any, codec: str) -> None:
-        """Matroska holds it as an attachment, and not as a track."""
-        with av.open(self._source.name) as again:
-            picture = bytes(next(again.demux(again.streams[stream.index])))
-        kind = codec.removeprefix("m")
-        name = stream.metadata.get("filename", f"cover.{kind.replace('jpeg', 'jpg')}")
-        self._out.add_attachment(name, f"image/{kind}", picture)
-
-    def _read(self) -> Iterator[av.Packet[Any]]:
-        if not self._targets:
+    def _read(self, most: int | None) -> Iterator[Any]:
+        if not self._converters:
             return
-        for packet in self._source.demux([self._source.streams[i] for i in self._targets]):
-            assert packet.stream is not None
-            if track := self._encoded.get(packet.stream.index):
-                yield from track.convert(packet)
-            elif packet.size and (copy := self._copy(packet)):
-                yield copy
-
-    def _copy(self, packet: Any) -> Any:
-        stream, tick, clock = packet.stream, exact(packet.time_base), self._clock
-        if stream.index in self._converted and not (packet := self._convert(packet)):
-            return None
-        if packet.pts is not None and not stream.disposition & Disposition.attached_pic:
-            start, stop = (clock.moved(packet.pts + n, tick) for n in (0, packet.duration or 0))
-            # An edit list hides what comes before zero, and Matroska has none.
-            hidden = packet.is_discard and stream.type == "audio" and stop * tick < -_PREROLL
-            if hidden or not clock.keeps(start * tick, max(stop, start + 1) * tick):
-                return None
-            dts = None if packet.dts is None else clock.moved(packet.dts, tick)
-            if stream.type == "subtitle":
-                start = dts = max(start, 0)
-                stop = (
-                    stop
-                    if clock.end is None
-                    else min(stop, round((clock.end - clock.origin) / tick))
-                )
-            # Muxers refuse a time that goes back, which recordings have now and then.
-            if dts is not None and stream.type == "audio":
-                late = max(self._last.get(stream.index, dts - 1) + 1 - dts, 0)
-                start, stop, dts = start + late, stop + late, dts + late
-                self._last[stream.index] = dts
-            packet.pts, packet.dts, packet.duration = start, dts, max(stop - start, 0)
-        packet.stream = self._targets[stream.index]
-        return packet
-
-    def _convert(self, packet: Any) -> Any:
-        subtitle = packet.stream.codec_context.decode2(packet)
-        if not subtitle:
-            return None
-        made = self._targets[packet.stream.index].codec_context.encode_subtitle(subtitle)
-        made.time_base, made.duration = packet.time_base, packet.duration
-        made.pts = made.dts = packet.pts
-        return made
+        for packet in islice(self._source.demux(), most):
+            if packet.size and (converter := self._converters.get(packet.stream_index)):
+                yield from converter.convert(packet)
+        for converter in self._converters.values():
+            yield from converter.convert(av.Packet())

@@ -2,26 +2,29 @@
 
 from dataclasses import dataclass, field
 from fractions import Fraction
-from pathlib import Path
 
 import vapoursynth as vs
+
+from .files import Signature
+from .looks import Look
+from .pixels import Pixels
+from .probe import Probe
 
 
 @dataclass(frozen=True, kw_only=True)
 class Video:
     clip: vs.VideoNode
-    width: int
-    height: int
-    """The true size. With subsampled colour, the clip of an odd size is a pixel larger."""
+    """With subsampled colour, the clip of an odd size is a pixel larger than its look."""
+    look: Look
+    pixels: Pixels
     timestamps: list[Fraction]
     """When each frame starts and the last one ends, counted from `start`."""
-    path: Path | None = None
-    """The file that has its other tracks. Pictures and generated clips have none."""
-    track: int = 0
     start: Fraction = Fraction(0)
     """The first frame's time on the clock that the file's other tracks share."""
-    codec: str = ""
-    shape: Fraction = Fraction(0)
-    """A pixel's width over its height, or 0 if that is not stated."""
+    first_number: int = 0
+    probe: Probe | None = None
+    """Pictures and generated clips have none."""
+    files: list[Signature] = field(default_factory=list)
+    side_data: dict[str, bytes] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     """What the user should know before anything is rendered."""

@@ -34,7 +34,10 @@ class Placement:
     def on(device: torch.device, entry: Entry) -> "Placement":
         if device.type == "cpu":
             return Placement(device)
-        free, total = torch.accelerator.get_memory_info(device)
+        if device.type == "mps":  # It shares main memory, and may not report what is free.
+            free = total = torch.mps.recommended_max_memory()
+        else:
+            free, total = torch.accelerator.get_memory_info(device)
         # Decoding seven frames takes 8.5 GB beside the weights. The chunk changes the picture,
         # so it goes by the card and not by what happens to be free.
         offload = free < (entry.gigabytes + 10) * 1e9

@@ -46,7 +46,7 @@ def _excerpts(source: Path, index: Path, device: str) -> list[list[int]]:
     stamps = [(file.stat().st_size, file.stat().st_mtime_ns) for file in files_of(source)]
     record = index / f"{digest([str(source.resolve()), stamps])}.json"
     if not record.exists():
-        excerpts = survey(source, index, device)
+        excerpts = survey(source, device)
         with writing(record, True) as partial:
             partial.write_text(json.dumps(excerpts))
     return json.loads(record.read_text())

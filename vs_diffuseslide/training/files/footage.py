@@ -86,15 +86,15 @@ def find_excerpts(clip: vs.VideoNode, device: str | None = None) -> list[list[in
     ]
 
 
-def open_source(source: Path, index: Path | None = None) -> vs.VideoNode:
-    """A video, or pictures at any rate. With a folder for its `index`, a video reopens quickly."""
-    return open_video(source, Reading(source_fps="24"), index).clip
+def open_source(source: Path) -> vs.VideoNode:
+    """A video, or pictures at any rate."""
+    return open_video(source, Reading(source_fps="24")).clip
 
 
-def survey(source: Path, index: Path, device: str | None) -> list[list[int]]:
+def survey(source: Path, device: str | None) -> list[list[int]]:
     """A source's excerpts. Whatever is wrong with it is a refusal that names it."""
     try:
-        excerpts = find_excerpts(open_source(source, index), device)
+        excerpts = find_excerpts(open_source(source), device)
     except (vs.Error, av.FFmpegError, OSError, Refusal) as error:
         cause = cause_of(error)
         raise Refusal(cause if str(source.parent) in cause else f"{source}: {cause}") from None
@@ -104,9 +104,9 @@ def survey(source: Path, index: Path, device: str | None) -> list[list[int]]:
 
 
 class Clips(Sequence[Clip]):
-    def __init__(self, excerpts: Sequence[Excerpt], index: Path) -> None:
+    def __init__(self, excerpts: Sequence[Excerpt]) -> None:
         self._excerpts = excerpts
-        self._open = lru_cache(4)(lambda source: as_yuv(open_source(source, index)))
+        self._open = lru_cache(4)(lambda source: as_yuv(open_source(source)))
 
     def __len__(self) -> int:
         return len(self._excerpts)

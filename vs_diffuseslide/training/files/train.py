@@ -71,10 +71,10 @@ def train(job: Training) -> None:
             "footage": digest([(str(t.source.relative_to(job.footage)), t.frames) for t in learnt]),
             "starting weights": _identity(job, network),
         }
-        run = Run(network.to(processes.device), Clips(learnt, index), job.recipe)
+        run = Run(network.to(processes.device), Clips(learnt), job.recipe)
         if checkpoint.exists():
             run.resume(checkpoint, inputs)
-        checks = [middle_of(clip) for clip in Clips(checked, index)] if processes.leads else []
+        checks = [middle_of(clip) for clip in Clips(checked)] if processes.leads else []
         if processes.leads:
             names = sorted({str(each.source.relative_to(job.footage)) for each in checked})
             log.warning("Training on %d excerpts. Validating on %s", len(learnt), ", ".join(names))

@@ -1,0 +1,113 @@
+"""Opening an input, and knowing whether it is still the file that it was."""
+
+import hashlib
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import av
+from av.container import InputContainer
+
+from ..errors import Refusal
+
+_ONLY_FILES = {"protocol_whitelist": "file"}
+_FAR = 2**22
+"""A demuxer that jumps further than this is looking for an index, and will come back."""
+
+
+class Signature(NamedTuple):
+    path: Path
+    size: int
+    modified: int
+
+    @staticmethod
+    def of(path: Path) -> "Signature":
+        found = path.stat()
+        return Signature(path.resolve(), found.st_size, found.st_mtime_ns)
+
+    def check(self) -> None:
+        if not self.path.exists() or self != Signature.of(self.path):
+            raise Refusal(f"{self.path} was changed or removed while it was being converted")
+
+
+_digests: dict[Signature, bytes] = {}
+
+
+def digest_of(path: Path) -> bytes:
+    """Its SHA-256. A file that has been probed is not read again."""
+    if (signature := Signature.of(path)) not in _digests:
+        with path.open("rb") as file:
+            _digests[signature] = hashlib.file_digest(file, "sha256").digest()
+    return _digests[signature]
+
+
+class _Hashing(io.FileIO):
+    """Hashes what the demuxer reads, and fills in what it skips."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._hash, self._hashed = hashlib.sha256(), 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        start = self.tell()
+        if 0 < start - self._hashed < _FAR:
+            self._hash_until(start)
+            self.seek(start)
+        block = super().read(size)
+        if start <= self._hashed < start + len(block):
+            self._hash.update(block[self._hashed - start :])
+            self._hashed = start + len(block)
+        return block
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        """Damage can send a demuxer anywhere. FFmpeg expects an error code, not an exception."""
+        try:
+            return super().seek(offset, whence)
+        except OSError:
+            return -1
+
+    def digest(self) -> bytes:
+        self._hash_until(self.seek(0, os.SEEK_END))
+        return self._hash.digest()
+
+    def _hash_until(self, end: int) -> None:
+        self.seek(self._hashed)
+        while self._hashed < end and self.read(min(end - self._hashed, _FAR)):
+            pass
+
+
+def open_input(path: Path, **options: Any) -> InputContainer:
+    """The `file:` prefix keeps a name such as `rtmp:take1.mov` a name."""
+    return av.open(f"file:{path.resolve()}", "r", options=_ONLY_FILES, **options)
+
+
+@contextmanager
+def read_through(path: Path, **options: Any) -> Iterator[InputContainer]:
+    """For the one pass over a whole file, which yields its digest too."""
+    signature = Signature.of(path)
+    with _Hashing(path.resolve()) as file:
+        with av.open(file, "r", options=_ONLY_FILES, buffer_size=2**18, **options) as container:
+            yield container
+        _digests[signature] = file.digest()
+
+
+@contextmanager
+def ffmpeg_errors() -> Iterator[list[tuple[int, str, str]]]:
+    """FFmpeg's log, as (level, who, text). Much damage, and every cause, is told only there."""
+    level = av.logging.get_level()
+    av.logging.set_level(av.logging.ERROR)
+    av.logging.set_skip_repeated(False)
+    try:
+        with av.logging.Capture(local=False) as logs:
+            yield logs
+    finally:
+        av.logging.set_level(level)
+
+
+def exact(ratio: object) -> Fraction:
+    """One of PyAV's rationals, or None, as a Fraction."""
+    return Fraction(getattr(ratio, "numerator", 0), getattr(ratio, "denominator", 1) or 1)

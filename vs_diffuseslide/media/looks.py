@@ -1,0 +1,108 @@
+"""The size, format, pixel shape and colour of frames, any of which may change part way."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+
+import av
+
+from ..errors import Refusal
+from .pixels import Pixels
+
+RGB, BT709, UNSPECIFIED, BT601, BT2020 = 0, 1, 2, 6, 9
+LINEAR, SRGB, PQ, HLG = 8, 13, 16, 18
+LIMITED, FULL = 1, 2
+
+
+@dataclass(frozen=True)
+class Look:
+    """Colour is in FFmpeg's numbers, which are those of ITU-T H.273."""
+
+    width: int
+    height: int
+    format: str
+    shape: Fraction = Fraction(0)
+    """A pixel's width over its height, or 0 if that is not stated."""
+    range: int = 0
+    matrix: int = UNSPECIFIED
+    primaries: int = UNSPECIFIED
+    transfer: int = UNSPECIFIED
+    chroma_location: int = 0
+
+    @staticmethod
+    def of(frame: av.VideoFrame, shape: Fraction) -> "Look":
+        name, tags = frame.format.name, (frame.colorspace, frame.color_primaries, frame.color_trc)
+        # 0 and 3 are reserved, except that matrix 0 is RGB.
+        matrix, primaries, transfer = (UNSPECIFIED if n in (0, 3) else n for n in tags)
+        rgb = frame.format.is_rgb or frame.format.has_palette or name.startswith(("ya", "xyz"))
+        return Look(
+            frame.width, frame.height, name, shape,
+            FULL if rgb or "yuvj" in name else frame.color_range,
+            RGB if rgb else matrix, primaries, transfer, frame.chroma_location,
+        )  # fmt: skip
+
+    @cached_property
+    def pixels(self) -> Pixels:
+        return Pixels.of(self.format)
+
+    @property
+    def hdr(self) -> bool:
+        return self.transfer in (PQ, HLG)
+
+    @property
+    def aspect(self) -> Fraction:
+        return (self.shape or 1) * Fraction(self.width, self.height)
+
+    @property
+    def likely_matrix(self) -> int:
+        """As players guess it."""
+        guess = BT709 if self.width > 1024 or self.height > 576 else BT601
+        return guess if self.matrix == UNSPECIFIED else self.matrix
+
+    def alike(self, other: "Look") -> bool:
+        """Whether they differ at most in their tags."""
+        return (self.width, self.height, self.format) == (other.width, other.height, other.format)
+
+    def differences(self, other: "Look") -> list[str]:
+        """A tag that only one of them states is no difference."""
+        tags = ((x.matrix, x.primaries, x.transfer) for x in (self, other))
+        changed = {
+            "size": (self.width, self.height) != (other.width, other.height),
+            "pixel shape": (self.shape or 1) != (other.shape or 1),
+            "pixel format": self.pixels != other.pixels,
+            "range": (self.range == FULL) != (other.range == FULL),
+            "colour": any(UNSPECIFIED != a != b != UNSPECIFIED for a, b in zip(*tags, strict=True)),
+        }
+        return [name for name, differs in changed.items() if differs]
+
+
+def main_look(looks: Sequence[Look], times: Sequence[Fraction]) -> tuple[Look, list[str]]:
+    """What all these frames are converted to, and notices of that. It is the tallest and deepest."""
+    counts = Counter(looks)
+    main = max(counts, key=lambda look: (look.height, counts[look], look.width))
+    roomiest = min(counts, key=lambda a: max(b.pixels.loss_in(a.pixels) for b in counts))
+    if roomiest.pixels.family == main.pixels.family and roomiest.pixels != main.pixels:
+        main = replace(main, format=roomiest.format)
+    changes = list(_changes(looks, times))
+    for time, before, after in changes:
+        if before.hdr != after.hdr:
+            raise Refusal(
+                f"it changes between HDR and SDR at {time} s: convert the two parts one at a "
+                f"time, with --end {time} and --start {time}"
+            )
+    if not changes:
+        return main, []
+    what = dict.fromkeys(name for _, a, b in changes for name in a.differences(b))
+    return main, [
+        f"its {' and '.join(what)} changes, first at {changes[0][0]} s, so all of it is converted "
+        f"to fit {main.width}x{main.height}, {main.pixels}, "
+        f"{'full' if main.range == FULL else 'limited'} range"
+    ]
+
+
+def _changes(looks: Sequence[Look], times: Sequence[Fraction]) -> Iterator[tuple[str, Look, Look]]:
+    for before, after, time in zip(looks, looks[1:], times[1:], strict=False):
+        if before is not after and before.differences(after):
+            yield f"{int(time * 1000) / 1000:.3f}", before, after

@@ -1,0 +1,91 @@
+"""Text subtitles and closed captions as timed lines, and those lines in another format."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import av
+from av.subtitles.subtitle import SubtitleSet
+
+from .files import exact
+
+TICK = Fraction(1, 1000)
+_ERASE = b"\xfc\x94\x2c"
+"""CEA-608's "erase displayed memory". The decoder gives a caption only once it goes."""
+_UNTIMED = 5
+"""Seconds for a last line whose end is not stated."""
+
+
+class Cue(NamedTuple):
+    start: Fraction
+    end: Fraction
+    line: bytes
+    """An ASS event: eight fields and then the text, with commas between."""
+
+
+class CueLog:
+    def __init__(self, decoder: Any) -> None:
+        self._decoder, self._cues = decoder, list[Cue]()
+        self.readable = True
+        self.header = b""
+
+    def add(self, packet: Any) -> None:
+        try:
+            shown = self._decoder.decode2(packet)
+        except av.FFmpegError:
+            self.readable = False
+            return
+        self.header = self.header or self._decoder.subtitle_header
+        if shown and packet.pts is not None:
+            start, length = packet.pts * exact(packet.time_base), shown.end_display_time * TICK
+            if self._decoder.name == "cc_dec":
+                start = Fraction(shown.pts, av.time_base)
+            elif packet.duration:
+                length = packet.duration * exact(packet.time_base)
+            self._cues += [Cue(start, start + length, rect.ass) for rect in shown]
+
+    @property
+    def cues(self) -> list[Cue]:
+        """A line without an end lasts until the next."""
+        cues = sorted(self._cues, key=lambda cue: cue.start)
+        ends = [cue.start for cue in cues[1:]] + [cue.start + _UNTIMED for cue in cues[-1:]]
+        return [
+            cue if 0 < cue.end - cue.start < 86_400 else cue._replace(end=end)
+            for cue, end in zip(cues, ends, strict=True)
+        ]
+
+
+def captions_of(
+    data: Sequence[tuple[int, bytes]], times: Sequence[Fraction], start: Fraction
+) -> CueLog:
+    """From the CEA-608 data of numbered frames."""
+    decoder: Any = av.CodecContext.create("cc_dec", "r")
+    decoder.pkt_timebase = TICK
+    log = CueLog(decoder)
+    for n, triplets in (*data, (len(times) - 1, _ERASE)):
+        packet = av.Packet(triplets)
+        packet.time_base, packet.pts = TICK, round((start + times[n]) / TICK)
+        log.add(packet)
+    return log
+
+
+def one_at_a_time(cues: Sequence[Cue]) -> Iterator[Cue]:
+    """MP4 shows one sample at a time, so lines that overlap are joined for as long as they do."""
+    waiting, showing = list(reversed(cues)), list[Cue]()
+    for start, end in pairwise(sorted({time for cue in cues for time in cue[:2]})):
+        while waiting and waiting[-1].start <= start:
+            showing.append(waiting.pop())
+        if showing := [cue for cue in showing if cue.end > start]:
+            more = (cue.line.split(b",", 8)[-1] for cue in showing[1:])
+            yield Cue(start, end, rb"{\r}\N".join([showing[0].line, *more]))
+
+
+def encoded(cues: Iterable[Cue], stream: Any) -> Iterator[Any]:
+    for start, end, line in cues:
+        length = round(end / TICK) - round(start / TICK)
+        packet = stream.codec_context.encode_subtitle(SubtitleSet.create(line, 0, length))
+        packet.stream, packet.time_base, packet.duration = stream, TICK, length
+        packet.pts = packet.dts = round(start / TICK)
+        if length and packet.size:
+            yield packet
