@@ -74,10 +74,10 @@ def build(folder, rng):
     return ffmpeg(f"{inputs} {maps} {codecs} {flags} -fps_mode passthrough", folder / f"in.{kind}")
 
 
-def converted(path, rng, capfd):
+def converted(path, rng, capfd, command="interpolate", *flags):
     """The output, or None if the file was refused as it should be, and what was said."""
     out = path.with_name(rng.choice(["out.mp4", "out.mov", "out.mkv", "out.webm"]))
-    status = main(["interpolate", str(path), str(out), "--factor=1", "--cuts=off"])
+    status = main([command, str(path), str(out), "--cuts=off", *(flags or ["--factor=1"])])
     said = "".join(capfd.readouterr())
     print(said)
     assert out.exists() == (status == 0) and (status == 0 or "frame/s" not in said)
@@ -133,3 +133,19 @@ def test_a_damaged_file_is_refused_or_loses_nothing_in_silence(
         assert len(pictures(out)[0]) >= frames * (0.8 if "telecine" in said else 1) - (
             "telecine" in said
         )
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_part_at_another_speed_keeps_its_sync(tmp_path, capfd, seed):
+    rng = Random(f"part {seed}")
+    path, speed = build(tmp_path, rng), rng.choice([0.25, 1, 1, 2])
+    part = [f"--start={rng.choice([0, 0.12, 0.24])}", f"--end={rng.choice([0.72, 9])}"]
+    pace = [
+        f"--speed={speed}",
+        f"--fps={25 * speed}",
+        f"--sound={rng.choice(['stretch', 'varispeed'])}",
+    ]
+    out, _ = converted(path, rng, capfd, "retime", *part, *pace, "--draft=linear")
+    assert (clicks(out)[0] - flash(out)) * speed == pytest.approx(
+        sound_after_flash(path), abs=0.065
+    )

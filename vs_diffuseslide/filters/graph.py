@@ -45,7 +45,12 @@ def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:
             # Chunks overlap, and no frame must be decoded anew for each of them.
             keyed.std.SetVideoCache(mode=1, fixedsize=1, maxsize=len(keys) + stride + 4)
             for i in range(len(keys)):
-                carrier = carrier.std.ClipToProp(keyed[i::stride][:count], f"{name}{i}")
+                tap = (
+                    keyed[i:].std.SelectEvery(stride, 0, modify_duration=False)
+                    if stride > 1
+                    else keyed[i:]
+                )
+                carrier = carrier.std.ClipToProp(tap[:count], f"{name}{i}")
     carrier.std.SetVideoCache(mode=1, fixedsize=1, maxsize=2)
     taps = [_remapped(carrier, timeline.length, lambda n: timeline.moment(n).key // stride)]
     if inputs.draft:

@@ -70,7 +70,7 @@ def _join(work: Work, parts: Parts, segments: list[Segment], path: Path) -> None
         for segment in segments:
             shown = zip(_packets(segment), order_of(segment) or (), segment.frames, strict=True)
             for packet, frame, n in shown:
-                writer.write(packet, frame, n - delay)
+                writer.write(packet, frame, n, delay)
         writer.finish()
 
 

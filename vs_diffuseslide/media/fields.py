@@ -102,6 +102,10 @@ class Scan:
         times = _without_flagged_pulldown(times)
         for n, state in enumerate(path):
             length = times[n + 1] - times[n]
+            if (
+                state.scan != "progressive" and length * rate > 1.75
+            ):  # Frames were dropped after it.
+                length = 1 / rate
             for picture, start, lasts in self._pictures(n, state, fields[n]):
                 if not self.times or times[n] + start * length > self.times[-1]:
                     self.pictures.append(picture)

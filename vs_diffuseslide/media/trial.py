@@ -49,7 +49,7 @@ def _tried(plan: Plan, picture: av.VideoFrame, scratch: Path) -> tuple[list[Fate
         try:
             with open_writer(scratch, plan, _PACKETS) as writer:
                 for packet in writer.stream.encode(picture) + last_packets(writer.stream, 1):
-                    writer.write(packet, plan.frames.start, plan.frames.start)
+                    writer.write(packet, plan.frames.start, plan.frames.start, 0)
                 writer.finish()
             with open_input(scratch) as made:
                 return list(_read_back(plan, made)), bool(_lost(plan.tags, made.metadata))

@@ -33,12 +33,17 @@ class Writer:
         open_encoder(self.stream, plan)
         out.start_encoding()
 
-    def write(self, packet: Any, frame: int, decoded: int) -> None:
-        """Add the packet that shows `frame`, and is decoded when frame `decoded` is due."""
-        tick, start = self._plan.encoding.tick, self.time(frame)
+    def write(self, packet: Any, frame: int, place: int, delay: int) -> None:
+        """Add the packet that shows `frame`. It is stored where frame `place` is due, and frames
+        are stored at most `delay` late."""
+        tick, start, first = self._plan.encoding.tick, self._time(frame), self._plan.frames.start
+        # The MP4 muxer misplaces the picture unless the first packets are all decoded equally early.
+        decoded = self._time(max(place - delay, first)) - max(
+            self._time(first + delay) - self._time(place), 0
+        )
         packet.stream, packet.time_base = self.stream, tick
-        packet.pts, packet.dts = round(start / tick), round(self.time(decoded) / tick)
-        packet.duration = round(self.time(frame + 1) / tick) - packet.pts
+        packet.pts, packet.dts = round(start / tick), round(decoded / tick)
+        packet.duration = round(self._time(frame + 1) / tick) - packet.pts
         if self._others:
             self._others.copy_until(start)
         self._out.mux(packet)
@@ -47,10 +52,10 @@ class Writer:
         if self._others:
             self._others.copy_until(None)
 
-    def time(self, frame: int) -> Fraction:
-        encoding, early = self._plan.encoding, min(frame - self._plan.frames.start, 0)
+    def _time(self, frame: int) -> Fraction:
+        encoding = self._plan.encoding
         origin = round(self._plan.clock.origin / encoding.tick) * encoding.tick
-        return encoding.timeline.time(frame - early) + early / encoding.rate - origin
+        return encoding.timeline.time(frame) - origin
 
 
 def open_encoder(stream: Any, plan: Plan) -> None:
