@@ -59,8 +59,9 @@ def quality(clips: Clips, methods: dict[str, Method], factors: list[int]) -> Res
                         trusted[k].append((told, scores["psnr"]))
         row(name, *(shown(m, results.overall(Case(f"{k}x", name))[m]) for m, k in columns))
     cases = [Case(f"{k}x", name) for k in factors for name in methods if name in (RIFE, "standard")]
-    header("PSNR by clip", *(f"{case.method} {case.protocol}" for case in cases))
-    for label in clips:
+    if cases:
+        header("PSNR by clip", *(f"{case.method} {case.protocol}" for case in cases))
+    for label in clips if cases else ():
         row(label, *(f"{mean(results.scores[c][label].values())['psnr']:.2f}" for c in cases))
     for k in filter(trusted.get, factors):
         rank = correlation(*zip(*trusted[k], strict=True), method="ranked")

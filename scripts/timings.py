@@ -1,11 +1,13 @@
 """The benchmark's sections on time and memory. Each compares within one run, as machines drift."""
 
 import gc
+import io
 import os
 import subprocess
 import sys
 import time
 from collections.abc import Mapping
+from contextlib import redirect_stderr
 from fractions import Fraction
 from pathlib import Path
 from statistics import median
@@ -22,9 +24,14 @@ from peers import RIFE
 from tables import header, row
 
 from vs_diffuseslide import interpolate
+from vs_diffuseslide.cli import main
 from vs_diffuseslide.engine import loading
 from vs_diffuseslide.evaluation.withheld import Method
+from vs_diffuseslide.jobs import assemble, run
+from vs_diffuseslide.jobs.resuming import as_begun
 from vs_diffuseslide.media.source import open_video
+from vs_diffuseslide.media.trial import try_plan
+from vs_diffuseslide.media.verify import verify
 from vs_diffuseslide.runtime.eager import Eager, Program, Stage
 
 _COMMAND = [sys.executable, "-m", "vs_diffuseslide"]
@@ -197,7 +204,33 @@ def command(source: Path) -> None:
                 shares.append(bare * frames / (seconds - start_up))
             row(f"{size}: its pace over the bare filter's", f"{median(shares):.2f}")
             row(f"{size}: seconds for 4 frames, and peak MB", f"{start_up:.1f}, {peak:.0f}")
+            row(f"{size}: the share that plans and checks", f"{_planning(long, folder):.3f}")
             short.unlink()
+
+
+def _planning(source: Path, folder: Path) -> float:
+    """Of a job's time in one process: probing, planning, the trial and verifying."""
+    spent = []
+
+    def timed(step: Any) -> Any:
+        def timing(*arguments: Any) -> Any:
+            started, result = time.perf_counter(), step(*arguments)
+            spent.append(time.perf_counter() - started)
+            return result
+
+        return timing
+
+    source.touch()  # Or what was found of it would be remembered.
+    with (
+        mock.patch.object(run, "as_begun", timed(as_begun)),
+        mock.patch.object(run, "try_plan", timed(try_plan)),
+        mock.patch.object(assemble, "verify", timed(verify)),
+        redirect_stderr(io.StringIO()),
+    ):
+        timed(main)(
+            ["interpolate", str(source), str(folder / "out.mp4"), "--factor=2", "--overwrite"]
+        )
+    return sum(spent[:-1]) / spent[-1]
 
 
 def scaling(source: Path) -> None:

@@ -51,13 +51,16 @@ def build(folder, rng):
     picture, sound = (rng.choice(names.split()) for names in CONTAINERS[kind])
     scan, fault = rng.choice(list(SCANS)), rng.choice(list(FAULTS))
     extra = rng.choice(["none", "sound", "subtitles", "picture", "timecode"])
+    # These do not stamp every frame.
+    untimed = kind in ("avi", "mxf") or (kind, fault) == ("vob", "dropped frames")
     (rate, fields), (flags, timing, sound_timing) = (
         SCANS[scan],
-        FAULTS["none" if kind in ("avi", "mxf") else fault],
+        FAULTS["none" if untimed else fault],
     )
     paint = f"geq=lum='30+60*gte(T,{FLASH})+140*exp(-pow((X-10-100*T)/6,2))':cb=128:cr=128"
-    click = f"aevalsrc='0.8*sin(2*PI*2000*t)*between(t,{FLASH},{FLASH + 0.004})':s=48000:d=1:c=stereo:n=256"
-    inputs = f'-f lavfi -i "color=s=128x32:r={rate}:d=1,{paint},{fields},{timing}" -f lavfi -i "{click},{sound_timing}"'
+    burst = f"0.8*sin(2*PI*2000*t)*between(t,{FLASH},{FLASH + 0.004})"
+    inputs = f'-f lavfi -i "color=s=128x32:r={rate}:d=1,{paint},{fields},{timing}"'
+    inputs += f" -f lavfi -i \"aevalsrc='{burst}':s=48000:d=1:c=stereo:n=256,{sound_timing}\""
     maps = "-map 0 -map 1"
     if extra == "subtitles" and kind in ("mp4", "mov", "mkv", "webm"):
         (folder / "s.srt").write_text("1\n00:00:00,300 --> 00:00:00,900\nOne\n")
@@ -78,7 +81,7 @@ def converted(path, rng, capfd, command="interpolate", *flags):
     """The output, or None if the file was refused as it should be, and what was said."""
     out = path.with_name(rng.choice(["out.mp4", "out.mov", "out.mkv", "out.webm"]))
     status = main([command, str(path), str(out), "--cuts=off", *(flags or ["--factor=1"])])
-    said = "".join(capfd.readouterr())
+    said = "".join(capfd.readouterr()).replace(str(path.parent), "")
     print(said)
     assert out.exists() == (status == 0) and (status == 0 or "frame/s" not in said)
     return out if status == 0 else None, said
@@ -105,7 +108,7 @@ def sound_after_flash(path):
 def test_a_whole_file_keeps_its_length_and_its_sync(tmp_path, capfd, seed):
     rng = Random(seed)
     out, said = converted(path := build(tmp_path, rng), rng, capfd)
-    assert out and not re.search("damaged|missing", said)
+    assert out and "damaged" not in said and ("missing" not in said or "dropped frames" in said)
     before, after = (pictures(file)[0] for file in (path, out))
     assert after[-1] - after[0] == pytest.approx(before[-1] - before[0], abs=0.045)
     # A frame's two fields may lie either side of the flash.

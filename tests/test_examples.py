@@ -109,7 +109,10 @@ def test_the_review_overlay():
 
 
 def test_the_mpv_script_on_a_clip_as_mpv_gives_it():
-    """It has no rate and all but no end. Only frames near the newest can be had, and none past the last."""
+    """It has no rate and all but no end.
+
+    Only frames near the newest can be had, and none past the last.
+    """
     source, asked = decoded(SAMPLE), []
     endless = source.std.BlankClip(length=2**31 // 16, fpsnum=0, fpsden=1)
     video_in = endless.std.FrameEval(lambda n: (asked.append(n), source[:15][n])[1])

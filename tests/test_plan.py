@@ -94,7 +94,8 @@ def test_pix_fmt_bit_rate_and_muxer_options_work(tmp_path, capfd):
 
 
 def test_full_range_is_converted_for_prores(tmp_path):
-    steps = "color=s=64x64:d=0.1,format=yuvj420p,geq='8*lt(X,16)+16*between(X,16,31)+235*between(X,32,47)+250*gte(X,48)':128:128"
+    greys = "if(lt(X,32),if(lt(X,16),8,16),if(lt(X,48),235,250))"
+    steps = f"color=s=64x64:d=0.1,format=yuvj420p,geq='{greys}':128:128"
     path = ffmpeg(f'-f lavfi -i "{steps}" -c:v libx264 -qp 0 -color_range pc', tmp_path / "in.mp4")
     _, frames = pictures(convert(path, "out.mov", "--codec", "prores"))
     assert frames[0, 8, 8::16].tolist() == pytest.approx([8, 16, 235, 250], abs=1)

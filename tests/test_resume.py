@@ -172,6 +172,37 @@ def test_format_1_from_another_encoder_is_finished(tmp_path, rendered, capfd):
     assert min(psnr(luma(made, n), luma(decoded(source), n)) for n in (0, 39, 40, 47)) > 38
 
 
+def format_1(out, files, segment, frames, **job):
+    (folder := out.with_name(f"{out.name}.parts")).mkdir()
+    ffmpeg(segment, folder / f"000000000-{frames:09}.nut")
+    digests = b"".join(hashlib.sha256(file.read_bytes()).digest() for file in files)
+    job["source"] = f"sha256:{hashlib.sha256(digests).hexdigest()}"
+    (folder / "job.json").write_text(json.dumps({"version": 1, "job": job}))
+
+
+def test_format_1_keeps_the_scan_that_it_took_and_gets_todays_codec(tmp_path, rendered):
+    """It went by the flag, and kept 4:2:2 in .mp4."""
+    flagged = "-vf setfield=tff -flags +ildct -pix_fmt yuv422p10le"
+    source = ffmpeg(f"-f lavfi -i testsrc2=s=128x96:d=0.6 {flagged}", tmp_path / "in.mkv")
+    segment = "-f lavfi -i color=red:s=128x96:r=50 -frames:v 6 -pix_fmt yuv422p10le -c:v libx265"
+    format_1(out := tmp_path / "out.mp4", [source], segment, 6, command="interpolate", factor="1")
+    arguments, rendered.stop = ["interpolate", str(source), str(out), "--factor=1"], 20
+    assert main(arguments) == 1
+    rendered.stop = None
+    assert main(arguments) == 0 and min(rendered) == 6
+    made = decoded(out)
+    assert (len(made), made.format.name) == (30, "YUV420P8") and abs(luma(made, 5) - 81).max() < 2
+
+
+def test_format_1_counts_pictures_from_0(tmp_path, rendered):
+    pattern = ffmpeg("-f lavfi -i testsrc2=s=128x96:r=24:d=0.25", tmp_path / "in%d.png")
+    segment = f"-r 24 -i {pattern} -frames:v 2 -c:v png"
+    job = {"command": "repair", "frames": "[(3, 3)]", "source_fps": "24"}
+    format_1(out := tmp_path / "out%d.png", sorted(tmp_path.glob("in*")), segment, 2, **job)
+    assert main(["repair", str(pattern), str(out), "--frames=3", "--source-fps=24"]) == 0
+    assert rendered == [3] and (tmp_path / "out0.png").exists()
+
+
 @posix
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_leaves_no_output(source, tools_env, stop):

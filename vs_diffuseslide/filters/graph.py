@@ -92,7 +92,10 @@ def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:
 
 
 def _check_rate(rate: Fraction, sources: Mapping[int, Source]) -> None:
-    """Source filters declare a variable rate's average. Rounding and jitter cancel over a few frames."""
+    """Source filters declare a variable rate's average.
+
+    Rounding and jitter cancel over a few frames.
+    """
     durations = [float(source.duration) for source in sources.values() if source.duration]
     if abs(sum(durations) - len(durations) / float(rate)) > max(0.3 / float(rate), 0.012):
         raise Refusal(

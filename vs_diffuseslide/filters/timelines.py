@@ -70,7 +70,7 @@ def _timed(clip: vs.VideoNode, times: Timestamps, needed: bool = True) -> Sequen
     """Sum the durations if asked to, or if times are `needed` and there is no rate."""
     asked = isinstance(times, str) and times == "durations"
     if not asked and (times is not None or clip.fps_num or not needed):
-        return times  # type: ignore[return-value]
+        return times
     durations: list[Fraction] = []
     for frame in clip.frames(close=True):
         # Sources leave it off a file's last frame.

@@ -16,8 +16,8 @@ from .work import Work
 def as_begun(job: Job, model: Model) -> tuple[Work, dict[str, Any]]:
     """The work, and how its reading differs from the job's own.
 
-    Format 1 counted every source's frames from 0, and took one scan type for the whole of it, mostly
-    by its flags. Which one it took shows in the times of its segments' frames.
+    Format 1 counted every source's frames from 0, and took one scan type for the whole of it.
+    Which one it took shows in the times of its segments' frames.
     """
 
     def read(reading: dict[str, Any]) -> tuple[Work, dict[str, Any]]:

@@ -147,7 +147,7 @@ def keeps_pixel_shape(suffix: str, codec: str) -> bool:
 
 
 def choose(suffix: str, request: Request, source: Traits) -> tuple[str, Pixels]:
-    """The first codec that holds what is wanted, or else the one that loses least, and its format."""
+    """The first codec that holds what is wanted, or else loses least, and its format."""
     wishes = [request.codec] if request.codec else _wishes(suffix, source)
     names = [name for wish in wishes for name in _FAMILIES.get(wish, [wish])]
     if asked := request.pix_fmt or (request.encoder_options or {}).get("pix_fmt"):

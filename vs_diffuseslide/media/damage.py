@@ -1,5 +1,6 @@
 """Signs that a file is not whole. Lost frames refuse it, unless the rest keep their own times."""
 
+import os
 from bisect import bisect_right
 from fractions import Fraction
 from itertools import pairwise
@@ -53,7 +54,11 @@ class Signs:
 
     def losses(self, frames: FrameLog, times: Times, errors: int) -> list[str]:
         """`errors` counts the packets that the decoder refused."""
-        complaints = [text for _, name, text in self._logs if name == self._demuxer]
+        complaints = [
+            text
+            for level, name, text in self._logs
+            if name == self._demuxer and (level <= av.logging.ERROR or "sync lost" in text)
+        ]
         if complaints and self._demuxer == "matroska,webm":
             raise self._damaged(complaints[0].strip().splitlines()[0])
         if self._seen < sum(entry.size > 0 for entry in self._video.index_entries):
@@ -67,16 +72,17 @@ class Signs:
             notices.append(f"{early + lost} of its frames cannot be decoded, and are missing")
         gaps = [n for n, length in enumerate(lengths) if length > usual * 7 / 4]
         faulty = complaints or frames.concealed or (errors and not early)
-        if gaps and (faulty or self._corrupt):
+        steady = len(gaps) <= len(lengths) / 8 and min(lengths) > usual * 3 / 4
+        if gaps and (faulty or self._corrupt or steady):
             missing = sum(round(lengths[n] / usual) - 1 for n in gaps)
             notices.append(
-                f"it is damaged or joined at {float(times.starts[gaps[0]]):.2f} s: about {missing} "
-                "frames are missing, and the rest keep their times"
+                f"about {missing} of its frames are missing, first after "
+                f"{float(times.starts[gaps[0]]):.2f} s, and the rest keep their times"
             )
-        elif frames.concealed:
+        if frames.concealed:
             time = float(times.starts[frames.concealed[0]])
             notices.append(f"its picture is damaged, first at {time:.2f} s")
-        elif faulty:
+        elif faulty and not gaps:
             notices.append("parts of it are damaged, and it may be that frames are missing")
         stated = Fraction(self._container.duration or 0, av.time_base)
         found = max(self._end, times.start + times.starts[-1])
@@ -104,13 +110,21 @@ class Signs:
         return early, sum(stamp - shown[bisect_right(shown, stamp) - 1] > reach for stamp in later)
 
     def _stops_short(self) -> bool:
-        """These demuxers notice nothing. AVI and ASF state their size; Ogg and GIF mark their end."""
+        """These demuxers notice nothing.
+
+        AVI and ASF state their size, an FLV ends with its last tag's, and others mark their end.
+        """
         with self._path.open("rb") as file:
             head = file.read(4096)
             if self._demuxer == "avi":
                 return self._size < int.from_bytes(head[4:8], "little") + 8 < 2**32
             if self._demuxer == "asf" and (at := head.find(_ASF_PROPERTIES)) > 0:
                 return self._size < int.from_bytes(head[at + 40 : at + 48], "little")
+            if self._demuxer == "flv":
+                file.seek(-4, os.SEEK_END)
+                last = int.from_bytes(file.read(4))
+                file.seek(max(self._size - 4 - last, 0))
+                return last != 0 and int.from_bytes(file.read(4)[1:]) + 11 != last
             file.seek(max(self._size - 2**16, 0))
             tail = file.read()
         if self._demuxer == "ogg":

@@ -49,7 +49,10 @@ class VideoDecoder:
 
 
 class Frames:
-    """Seeks are trusted only while they give the frames that were noted. Not for several threads."""
+    """Seeks are trusted only while they give the frames that were noted.
+
+    Not for several threads.
+    """
 
     def __init__(self, file: Signature, track: int, log: FrameLog, kept: int) -> None:
         self._file, self._track, self._log, self._most = file, track, log, kept

@@ -113,7 +113,7 @@ def last_packets(stream: Any, frames: int) -> list[Any]:
 
 
 def _tick(timeline: Timeline, suffix: str) -> Fraction:
-    """A usual time base that holds a constant rate exactly, and is fine enough for a start offset."""
+    """A usual time base that holds a constant rate exactly, and a start offset nearly."""
     if timeline.rate:
         shortest, count = 1 / timeline.rate, timeline.rate.numerator
         usual = 60_000 % count == 0 and count < 10_000

@@ -1,7 +1,7 @@
 """Telling, section by section, how the fields of a video's frames belong together.
 
-Flags lie, so it is judged from the picture. FFmpeg's `idet` measures the same differences, but gives
-only a verdict, which cannot tell interlaced video from whole pictures that straddle two frames.
+Flags lie, so it is judged from the picture. FFmpeg's `idet` measures the same differences, but its
+verdict cannot tell interlaced video from whole pictures that straddle two frames.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,10 @@ from numpy.typing import NDArray
 
 
 class Evidence(NamedTuple):
-    """Mean squares, in 8-bit levels. The first three are the combing of two fields woven together."""
+    """Mean squares, in 8-bit levels.
+
+    The first three are the combing of two fields woven together.
+    """
 
     own: float = 0
     top_with_last_bottom: float = 0
@@ -40,8 +43,8 @@ class _State(NamedTuple):
 _CADENCES = {
     "progressive": "P", "interlaced": "I", "shifted": "S", "telecine": "PPDSR", "2:3:3:2": "PPDRP",
 }  # fmt: skip
-"""A frame is Progressive, Interlaced, or Shifted by a field. Pulldown adds a shifted frame whose first
-field is a Duplicate, and a whole frame whose second field is a Repeat."""
+"""A frame is Progressive, Interlaced, or Shifted by a field. Pulldown adds a shifted frame whose
+first field is a Duplicate, and a whole frame whose second field is a Repeat."""
 _FILM_SHIFTS = (Fraction(0), Fraction(1, 4), Fraction(0), Fraction(-1, 2), Fraction(-1, 4))
 """From each frame's time to its picture's, in frames."""
 _STATES = [
@@ -95,17 +98,17 @@ class Scan:
         scans = [forced] if forced else _possible(float(rate), any(flagged))
         states = [state for state in _STATES if state.scan in scans]
         costs = np.stack([self._costs(state, flagged, bottom_first) for state in states], 1)
-        path = _cheapest(states, costs, fields)
+        # After these, frames were dropped.
+        gaps = [(b - a) * rate > 1.75 for a, b in pairwise(times)]
+        path = _cheapest(states, costs, fields, gaps)
         self.notices = _notices(path, flagged, forced)
         self.pictures: list[Picture] = []
         self.times: list[Fraction] = []
         times = _without_flagged_pulldown(times)
         for n, state in enumerate(path):
-            length = times[n + 1] - times[n]
-            if (
-                state.scan != "progressive" and length * rate > 1.75
-            ):  # Frames were dropped after it.
-                length = 1 / rate
+            length = (
+                1 / rate if gaps[n] and state.scan != "progressive" else times[n + 1] - times[n]
+            )
             for picture, start, lasts in self._pictures(n, state, fields[n]):
                 if not self.times or times[n] + start * length > self.times[-1]:
                     self.pictures.append(picture)
@@ -118,7 +121,7 @@ class Scan:
     def _costs(
         self, state: _State, flagged: Sequence[int], bottom_first: bool
     ) -> NDArray[np.float64]:
-        """How far each frame breaks the state's rule that fields further apart in time comb more."""
+        """How far each frame breaks the rule that fields further apart in time comb more."""
         own, near, far, first, second = self._logs.T[[0, 2, 1, 4, 3] if state.bottom_first else ...]
         equal, repeat = np.abs(first - second), first - second
         straddles = np.maximum((far + near) / 2 - own, 0) + np.maximum(near - far, 0)
@@ -159,7 +162,10 @@ class Scan:
         return [(Picture(n, how, order), start, Fraction(5, 4) if film else Fraction(1))]
 
     def _orphan(self, n: int, kind: str, bottom_first: bool) -> bool:
-        """An edit can leave a field without its partner. The match then combs as none nearby does."""
+        """An edit can leave a field without its partner.
+
+        The match then combs as none nearby does.
+        """
         nearby = self._logs[max(n - 3, 1) : n + 4, :3].min(1)
         combing = self._logs[n, 1 + bottom_first if kind == "S" else 0]
         return len(nearby) > 2 and bool(combing > np.sort(nearby)[-2] + 1)
@@ -172,7 +178,7 @@ def _possible(rate: float, flagged: bool) -> list[str]:
 
 
 def _cheapest(
-    states: list[_State], costs: NDArray[np.float64], fields: Sequence[int]
+    states: list[_State], costs: NDArray[np.float64], fields: Sequence[int], gaps: Sequence[bool]
 ) -> list[_State]:
     """Viterbi. Within a section, a cadence advances by one phase for each frame."""
     if len(states) == 1:
@@ -184,9 +190,10 @@ def _cheapest(
     total, came = np.zeros(len(states)), np.zeros(costs.shape, np.int8)
     for n, cost in enumerate(costs):
         link, best = links[n and fields[n - 1] % 2], total.argmin()
-        stays = total[link] <= total[best] + _SWITCH
+        switched = total[best] + (_SWITCH / 10 if n and gaps[n - 1] else _SWITCH)
+        stays = total[link] <= switched
         came[n] = np.where(stays, link, best)
-        total = np.where(stays, total[link], total[best] + _SWITCH) + cost
+        total = np.where(stays, total[link], switched) + cost
     path = [int(total.argmin())]
     for row in came[:0:-1]:
         path.append(int(row[path[-1]]))

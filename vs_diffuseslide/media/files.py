@@ -96,10 +96,10 @@ def read_through(path: Path, **options: Any) -> Iterator[InputContainer]:
 
 
 @contextmanager
-def ffmpeg_errors() -> Iterator[list[tuple[int, str, str]]]:
+def ffmpeg_log() -> Iterator[list[tuple[int, str, str]]]:
     """FFmpeg's log, as (level, who, text). Much damage, and every cause, is told only there."""
     level = av.logging.get_level()
-    av.logging.set_level(av.logging.ERROR)
+    av.logging.set_level(av.logging.WARNING)
     av.logging.set_skip_repeated(False)
     try:
         with av.logging.Capture(local=False) as logs:

@@ -49,7 +49,7 @@ class FrameLog:
         self.side_data: dict[str, bytes] = {}
         """The first of each kind."""
         self.see_through = False
-        """Many GIFs and PNGs have an alpha plane that is opaque throughout, and need not be kept."""
+        """Many GIFs and PNGs have an alpha plane that is all opaque, and need not be kept."""
         self.timecode: str | None = None
         self.last_duration = 0
         self._before: NDArray[np.float32] | None = None

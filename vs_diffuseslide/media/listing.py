@@ -7,9 +7,9 @@ from pathlib import Path
 from .sequences import PICTURES
 
 _VIDEOS = (
-    ".3gp", ".asf", ".avi", ".dv", ".f4v", ".flv", ".gif", ".h264", ".hevc", ".m2t", ".m2ts", ".m2v",
-    ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm",
-    ".wmv", ".y4m",
+    ".3gp", ".asf", ".avi", ".dv", ".f4v", ".flv", ".gif", ".h264", ".hevc", ".m2t", ".m2ts",
+    ".m2v", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts",
+    ".vob", ".webm", ".wmv", ".y4m",
 )  # fmt: skip
 _NUMBERED = re.compile(r"(.*?)([0-9]+)([^0-9]*)")
 

@@ -79,7 +79,10 @@ class Look:
 
 
 def main_look(looks: Sequence[Look], times: Sequence[Fraction]) -> tuple[Look, list[str]]:
-    """What all these frames are converted to, and notices of that. It is the tallest and deepest."""
+    """What all these frames are converted to, and notices of that.
+
+    It is the tallest and deepest.
+    """
     counts = Counter(looks)
     main = max(counts, key=lambda look: (look.height, counts[look], look.width))
     roomiest = min(counts, key=lambda a: max(b.pixels.loss_in(a.pixels) for b in counts))

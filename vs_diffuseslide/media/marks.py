@@ -1,7 +1,7 @@
 """What a container says about how to show its picture: projection, stereo, cropping and HDR.
 
-PyAV can set none of these on a stream, but it can copy one stream's parameters onto another. So they
-are written as the header of an empty Matroska file, which FFmpeg then reads.
+PyAV can set none of these on a stream, but it can copy one stream's parameters onto another. So
+they are written as the header of an empty Matroska file, which FFmpeg then reads.
 """
 
 import io

@@ -14,7 +14,7 @@ from av.stream import Disposition
 from ..errors import Refusal, check_frame_size
 from . import damage
 from .decoder import VideoDecoder
-from .files import Signature, exact, ffmpeg_errors, read_through
+from .files import Signature, exact, ffmpeg_log, read_through
 from .frame_log import FrameLog
 from .sound_log import SoundLog
 from .subtitles import CueLog
@@ -83,7 +83,7 @@ def probe(path: Path, track: int | None = None) -> Probe:
 
 @lru_cache(64)
 def _probe(path: Path, signature: Signature, track: int | None) -> Probe:
-    with ffmpeg_errors() as logs:
+    with ffmpeg_log() as logs:
         try:
             with read_through(path) as container:
                 return _read(path, signature, container, track, logs)

@@ -1,4 +1,4 @@
-"""A sound track in the output: copied if its samples can stay in their places, else encoded again."""
+"""A sound track in the output: copied if its samples stay in their places, or encoded again."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress

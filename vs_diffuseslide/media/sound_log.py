@@ -27,7 +27,7 @@ class Placement:
     lengths: NDArray[np.float64]
     """Of what is heard of each."""
     lead: NDArray[np.float64]
-    """The starts that a copy needs for the first packets, of which the encoder's delay is hidden."""
+    """The starts that a copy needs for the first packets, which hold the encoder's delay."""
     flaw: str | None
     """Why its samples, played one after another, would not all be in their places."""
 

@@ -58,7 +58,10 @@ class Retimer:
 
 
 class Varispeed(Retimer):
-    """As a tape does. Each sample is read through a windowed sinc, which is wider when it is fast."""
+    """As a tape does.
+
+    Each sample is read through a windowed sinc, which is wider when it is fast.
+    """
 
     def _next_hop(self) -> Sound:
         first, last = self._source_of(self._made), self._source_of(self._made + self._hop)
@@ -78,9 +81,9 @@ class Varispeed(Retimer):
 class Stretcher(Retimer):
     """At constant pitch, by waveform-similarity overlap-add (Verhelst and Roelands, 1993).
 
-    Each grain, of two hops, is read from near where the ramp says, at the offset that best continues
-    the grain before. Grains round a transient are read in one piece, so that it falls on its own
-    sample, and no other grain may include it.
+    Each grain, of two hops, is read from near where the ramp says, at the offset that best
+    continues the grain before. Grains round a transient are read in one piece, so that it falls on
+    its own sample, and no other grain may include it.
     """
 
     def __init__(self, rate: int, channels: int, source_of: Callable[[int], float]) -> None:
@@ -88,7 +91,7 @@ class Stretcher(Retimer):
         self._slack, self._block = rate // 100, max(rate // 1000, 1)
         self._rise = np.sin(np.linspace(0, np.pi / 2, self._hop, False, dtype=np.float32)) ** 2
         self._next = self._scanned = self._earliest = 0
-        """Where the last grain would go on, how far transients are known, and where the last ends."""
+        """Where the last grain would go on, how far onsets are known, and where the last ends."""
         self._onsets: deque[int] = deque()
 
     def _next_hop(self) -> Sound:
@@ -122,7 +125,7 @@ class Stretcher(Retimer):
         return low + int(np.argmax(match / np.sqrt(energy + 1e-9)))
 
     def _find_onsets(self, until: int) -> None:
-        """An onset is 8 dB above the 25 ms before it, and is the strongest such for 40 ms each way."""
+        """An onset is 8 dB above the 25 ms before it, and the strongest for 40 ms each way."""
         block, batch, past, apart = self._block, 80, 25, 40
         while self._scanned < until:
             first = self._scanned - (past + apart) * block

@@ -32,7 +32,7 @@ def frame_times(
     last: Fraction,
     broadcast: bool,
 ) -> Times:
-    """`rate` and the `last` frame's duration are the container's, and may be nothing or nonsense."""
+    """`rate` and the `last` frame's duration are the container's, and may be nonsense."""
     elapsed = [Fraction(n, 2) for n in accumulate(fields, initial=0)]
     known = [(n, stamp) for n, stamp in enumerate(ticks) if stamp is not None]
     gaps = [Fraction(b - a, j - i) for (i, a), (j, b) in pairwise(known) if a < b]

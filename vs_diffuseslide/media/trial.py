@@ -12,7 +12,7 @@ from av.stream import Disposition
 from ..errors import Refusal
 from .encoding import last_packets
 from .fates import Fate
-from .files import ffmpeg_errors, open_input
+from .files import ffmpeg_log, open_input
 from .plan import Plan, side_data_names
 from .routes import MUXERS
 from .writer import open_encoder, open_writer
@@ -45,7 +45,7 @@ def try_plan(plan: Plan, scratch: Path | None) -> None:
 def _tried(plan: Plan, picture: av.VideoFrame, scratch: Path) -> tuple[list[Fate], bool]:
     """The fates, and whether any of the file's own tags is lost."""
     encoding = plan.encoding
-    with ffmpeg_errors() as logs:
+    with ffmpeg_log() as logs:
         try:
             with open_writer(scratch, plan, _PACKETS) as writer:
                 for packet in writer.stream.encode(picture) + last_packets(writer.stream, 1):
@@ -56,7 +56,8 @@ def _tried(plan: Plan, picture: av.VideoFrame, scratch: Path) -> tuple[list[Fate
         except (av.FFmpegError, ValueError) as error:
             if isinstance(error, (Refusal, OSError)):
                 raise
-            cause = logs[0][2].strip().splitlines()[0] if logs else error
+            errors = [text for level, _, text in logs if level <= av.logging.ERROR]
+            cause = errors[0].strip().splitlines()[0] if errors else error
             raise Refusal(
                 f"a {encoding.suffix} file cannot hold this with {encoding.codec} video ({cause}): "
                 "choose another --codec, --audio-codec or extension, or give --drop-track"

@@ -37,10 +37,9 @@ class Writer:
         """Add the packet that shows `frame`. It is stored where frame `place` is due, and frames
         are stored at most `delay` late."""
         tick, start, first = self._plan.encoding.tick, self._time(frame), self._plan.frames.start
-        # The MP4 muxer misplaces the picture unless the first packets are all decoded equally early.
-        decoded = self._time(max(place - delay, first)) - max(
-            self._time(first + delay) - self._time(place), 0
-        )
+        # The MP4 muxer misplaces the picture unless its first packets are decoded equally early.
+        early = max(self._time(first + delay) - self._time(place), Fraction(0))
+        decoded = self._time(max(place - delay, first)) - early
         packet.stream, packet.time_base = self.stream, tick
         packet.pts, packet.dts = round(start / tick), round(decoded / tick)
         packet.duration = round(self._time(frame + 1) / tick) - packet.pts
