@@ -150,9 +150,9 @@ def overhead(clip: vs.VideoNode, frames: int = 400) -> None:
 def first_frame(source: Path) -> None:
     """From the start of a process to its first new 1080p frame, with an empty cache and again."""
     script = (
-        "import sys, vapoursynth as vs; from vs_diffuseslide import interpolate\n"
+        "import os, sys, vapoursynth as vs; from vs_diffuseslide import interpolate\n"
         "clip = vs.core.bs.VideoSource(sys.argv[1], cachemode=0).resize.Spline36(1920, 1080)\n"
-        "interpolate(clip, 2, device='cpu').get_frame(1)"
+        "interpolate(clip, 2, device='cpu').get_frame(1); os._exit(0)"
     )
     header("Seconds to the first new frame", "Figure")
     with TemporaryDirectory() as cache:
@@ -191,7 +191,7 @@ def command(source: Path) -> None:
     with TemporaryDirectory() as name:
         folder = Path(name)
         flags = folder / "out.mp4", "--factor=2", "--overwrite"
-        for size, frames in (("1280:720", 48), ("1920:1080", 36)):
+        for size, frames in (("1280:720", 72), ("1920:1080", 72)):
             short, long = (
                 _there_and_back(source, folder / f"{n}.mp4", size, n) for n in (4, 4 + frames)
             )
@@ -204,11 +204,11 @@ def command(source: Path) -> None:
                 shares.append(bare * frames / (seconds - start_up))
             row(f"{size}: its pace over the bare filter's", f"{median(shares):.2f}")
             row(f"{size}: seconds for 4 frames, and peak MB", f"{start_up:.1f}, {peak:.0f}")
-            row(f"{size}: the share that plans and checks", f"{_planning(long, folder):.3f}")
+            row(f"{size}: the share that plans and checks", f"{_planning(long, flags[0]):.3f}")
             short.unlink()
 
 
-def _planning(source: Path, folder: Path) -> float:
+def _planning(source: Path, out: Path) -> float:
     """Of a job's time in one process: probing, planning, the trial and verifying."""
     spent = []
 
@@ -227,9 +227,7 @@ def _planning(source: Path, folder: Path) -> float:
         mock.patch.object(assemble, "verify", timed(verify)),
         redirect_stderr(io.StringIO()),
     ):
-        timed(main)(
-            ["interpolate", str(source), str(folder / "out.mp4"), "--factor=2", "--overwrite"]
-        )
+        timed(main)(["interpolate", str(source), str(out), "--factor=2", "--overwrite"])
     return sum(spent[:-1]) / spent[-1]
 
 

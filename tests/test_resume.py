@@ -172,9 +172,9 @@ def test_format_1_from_another_encoder_is_finished(tmp_path, rendered, capfd):
     assert min(psnr(luma(made, n), luma(decoded(source), n)) for n in (0, 39, 40, 47)) > 38
 
 
-def format_1(out, files, segment, frames, **job):
+def format_1(out, files, segment, count, **job):
     (folder := out.with_name(f"{out.name}.parts")).mkdir()
-    ffmpeg(segment, folder / f"000000000-{frames:09}.nut")
+    ffmpeg(segment, folder / f"000000000-{count:09}.nut")
     digests = b"".join(hashlib.sha256(file.read_bytes()).digest() for file in files)
     job["source"] = f"sha256:{hashlib.sha256(digests).hexdigest()}"
     (folder / "job.json").write_text(json.dumps({"version": 1, "job": job}))

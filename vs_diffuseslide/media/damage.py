@@ -73,7 +73,7 @@ class Signs:
         gaps = [n for n, length in enumerate(lengths) if length > usual * 7 / 4]
         faulty = complaints or frames.concealed or (errors and not early)
         steady = len(gaps) <= len(lengths) / 8 and min(lengths) > usual * 3 / 4
-        if gaps and (faulty or self._corrupt or steady):
+        if gaps and (faulty or self._corrupt or steady or self._demuxer in BROADCAST):
             missing = sum(round(lengths[n] / usual) - 1 for n in gaps)
             notices.append(
                 f"about {missing} of its frames are missing, first after "
