@@ -70,7 +70,7 @@ class Drafts:
         onward = Synthesis(twice(flow), last.mask * 0 + 1, last.still * 0)
         masks = scene.masks and scene.masks._replace(labels=twice(sides(scene.masks.labels)[1]))
         alone = [twice(sides(plane)[1]) for plane in planes]
-        made = stages.draft(onward, scene._replace(masks=masks), alone, self.time(0))
+        made = stages.draft(onward, scene._replace(masks=masks, detail=None), alone, self.time(0))
         return made._replace(
             confidence=damage.confidence(warp(scene.lumas, last.flows), self.time(0.5))
         )
@@ -100,7 +100,7 @@ class Drafts:
         return made._replace(planes=[x.lerp(y, resize(share, size_of(x))) for x, y in both])
 
     def _flow_to(self, key: int, own: Encoded) -> Tensor:
-        other = self._motion.encoded([key])[key]
+        other = self._motion.encoded([key])[key]._replace(detail=None)
         both = mapped(lambda *each: torch.cat(each), own, other)
         paths = self._motion.stages(key).straight(both)
         first, second = sides(self._synthesize(Pair(key, key), paths, _NEAR).flows)

@@ -61,7 +61,9 @@ class Motion:
             layout = replace(layout, alpha=None)
         size = self[keys[0]].size
         canvas = Canvas(layout, motion_size(size, plan.pixels_at(size)))
-        return _stages(self._model, canvas, plan.rounds, plan.finish)
+        return _stages(
+            self._model, canvas, plan.rounds, plan.finish, plan.finish and plan.steady_detail
+        )
 
     def samples(self, key: int) -> list[Tensor]:
         return self._samples.get(key, lambda: self.runtime.upload(self[key].planes))

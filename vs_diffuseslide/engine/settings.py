@@ -31,6 +31,8 @@ class Settings:
     """Frames from one window's start to the next."""
     curves: bool | None = None
     """Whether paths curve through four source frames."""
+    steady_detail: bool | None = None
+    """Whether the finish keeps grain and texture as strong as the source frames'."""
     finish: bool | None = None
     """Whether still regions are put back exactly. Without it, svd and i2vgen give their frames
     just as they decode them, keyframes included."""
@@ -92,6 +94,7 @@ class Plan:
     reinjection_steps: int = 0
     reinjections: int = 0
     curves: bool = True
+    steady_detail: bool = True
     finish: bool = True
     draft: str = "motion"
     pixels: tuple[int, int] = (640 * 360, 768 * 432)
@@ -132,7 +135,9 @@ def _paper(model: str, steps: int, reinjection_steps: int) -> Plan:
 
 
 _PLANS = {
-    ("mivid", "fast"): Plan(steps=1, window=3, stride=1, pixels=(384 * 216, 512 * 288), rounds=2),
+    ("mivid", "fast"): Plan(
+        steps=1, window=3, stride=1, pixels=(384 * 216, 512 * 288), rounds=2, steady_detail=False
+    ),
     ("mivid", "standard"): Plan(steps=1, window=3, stride=1),
     ("mivid", "best"): Plan(steps=1, window=3, stride=1, pixels=(960 * 540,) * 2, rounds=5),
     ("mivid", "paper"): Plan(steps=0, stride=1),

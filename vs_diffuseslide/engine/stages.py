@@ -9,6 +9,7 @@ from torch import Tensor
 from ..analysis import cuts, damage
 from ..models.protocol import Flow, MotionModel, Neighbours
 from ..ops.canvas import Canvas, Picture
+from ..ops.detail import detail_of, steadied
 from ..ops.filters import halve
 from ..ops.layout import Planes
 from ..ops.pairs import sides
@@ -20,6 +21,7 @@ from .finish import Masks, find_masks, put_back, respect
 class Encoded(NamedTuple):
     picture: Picture
     features: Any
+    detail: Tensor | None = None
 
 
 class Matched(NamedTuple):
@@ -35,6 +37,7 @@ class Scene(NamedTuple):
     lumas: Tensor
     """At half the working size."""
     masks: Masks | None
+    detail: Tensor | None
 
 
 class Draft(NamedTuple):
@@ -52,10 +55,12 @@ class Stages:
     canvas: Canvas
     rounds: int
     finish: bool = True
+    steady_detail: bool = False
 
     def encode(self, samples: list[Tensor]) -> Encoded:
-        picture = self.canvas.picture(self.canvas.layout.to_planes(samples))
-        return Encoded(picture, self.model.encode(picture))
+        picture = self.canvas.picture(planes := self.canvas.layout.to_planes(samples))
+        detail = detail_of(planes, self.canvas.layout) if self.steady_detail else None
+        return Encoded(picture, self.model.encode(picture), detail)
 
     def match(self, pairs: Encoded, sensitivity: Tensor) -> Matched:
         flow = self.model.match(pairs.features, self.rounds)
@@ -86,7 +91,7 @@ class Stages:
             masks = find_masks(planes, layout, lumas, exist, small, flow.vectors, protected)
         neighbours = Neighbours(features, outward, gap * (1 - breaks * may_be_cut))
         paths = self.model.pair(encoded.picture, encoded.features, flow, neighbours)
-        return Scene(paths, small, masks)
+        return Scene(paths, small, masks, encoded.detail)
 
     def render(
         self, scene: Scene, samples: list[Tensor], protected: Tensor | None, t: Tensor
@@ -110,6 +115,8 @@ class Stages:
             return Draft(compose(synthesis, pairs, t, layout), None, confidence)
         synthesis, restored = respect(masks, synthesis, scene.lumas, aligned)
         planes = compose(synthesis, pairs, t, layout, masks.faded, masks.insets)
+        if scene.detail is not None:
+            planes = steadied(planes, layout, scene.detail, synthesis)
         return Draft(planes, restored, confidence)
 
     def finished(self, draft: Draft, pairs: Planes, protected: Tensor | None) -> list[Tensor]:
