@@ -63,7 +63,9 @@ def build(folder, rng):
     inputs += f" -f lavfi -i \"aevalsrc='{burst}':s=48000:d=1:c=stereo:n=256,{sound_timing}\""
     maps = "-map 0 -map 1"
     if extra == "subtitles" and kind in ("mp4", "mov", "mkv", "webm"):
-        (folder / "s.srt").write_text("1\n00:00:00,300 --> 00:00:00,900\nOne\n")
+        (folder / "s.srt").write_text(
+            "1\n00:00:00,300 --> 00:00:00,700\nOne\n\n2\n00:00:00,800 --> 00:00:00,900\nTwo\n"
+        )
         inputs += f" -i {folder}/s.srt"
         maps += " -map 2" + " -c:s mov_text" * (kind in ("mp4", "mov"))
     elif extra in ("sound", "picture") and kind in ("mp4", "mov", "mkv", "ts"):
@@ -109,6 +111,7 @@ def test_a_whole_file_keeps_its_length_and_its_sync(tmp_path, capfd, seed):
     rng = Random(seed)
     out, said = converted(path := build(tmp_path, rng), rng, capfd)
     assert out and "damaged" not in said and ("missing" not in said or "dropped frames" in said)
+    assert not re.search(r"\((subtitle|audio), \w+\) is left out", said)
     before, after = (pictures(file)[0] for file in (path, out))
     assert after[-1] - after[0] == pytest.approx(before[-1] - before[0], abs=0.045)
     # A frame's two fields may lie either side of the flash.

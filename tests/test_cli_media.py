@@ -144,7 +144,7 @@ def test_nvenc_with_no_card_is_refused_up_front(tmp_path, capfd):
     if status == 0:
         assert ffprobe(tmp_path / "o.mp4")["streams"][0]["codec_name"] == "hevc"
     else:
-        assert "hevc-nvenc cannot encode" in capfd.readouterr().err.splitlines()[-1]
+        assert "needs an NVIDIA card" in capfd.readouterr().err.splitlines()[-1]
 
 
 def test_styled_subtitles_are_converted_for_mp4_with_a_notice(tmp_path, capfd):

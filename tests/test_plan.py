@@ -146,7 +146,7 @@ def test_projection_and_stereo_marks(tmp_path, capfd, name):
     # FFmpeg reads Apple's box, which has no pose, in preference to Google's.
     assert after["spherical"] == before["spherical"] or pose in out.read_bytes()
     convert(path, "out.mov")
-    assert "its projection is left out" in capfd.readouterr().err
+    assert "its stereo layout is left out" in capfd.readouterr().err
 
 
 def test_hdr10_data_reaches_a_codec_that_cannot_embed_it(tmp_path):
@@ -270,3 +270,18 @@ def test_frames_lost_to_damage_are_told_of(tmp_path, capfd, kind, cut):
     main(["interpolate", str(path), str(tmp_path / "out.mkv"), "--factor=1", "--cuts=off"])
     told = re.search("damaged|missing|truncated", capfd.readouterr().err)
     assert told or (cut and kind == "ts") or len(pictures(tmp_path / "out.mkv")[0]) == 25
+
+
+def test_a_second_picture_track_that_cannot_be_cut_is_named(tmp_path, capfd):
+    path = ffmpeg(f"{MOVING} -map 0 -map 0", tmp_path / "in.mp4")
+    assert len(ffprobe(convert(path, "out.mp4", "--start", 0.1))["streams"]) == 1
+    assert "track 1 (video, h264) is left out" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("codec", "needs"), [("h264-qsv", "Quick Sync"), ("hevc-videotoolbox", "a Mac")]
+)
+def test_a_hardware_encoder_works_or_names_its_hardware(tmp_path, capfd, codec, needs):
+    path, out = ffmpeg(MOVING, tmp_path / "in.mp4"), tmp_path / "out.mp4"
+    status = main(["interpolate", str(path), str(out), "--factor=1", f"--codec={codec}"])
+    assert needs in capfd.readouterr().err if status else len(pictures(out)[0]) == 6

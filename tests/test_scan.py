@@ -124,3 +124,17 @@ def test_packed_and_bottom_up_frames(tmp_path, pixels):
     )
     made = pictures(convert(path, "out.mkv", "--codec", "ffv1"))[1]
     assert np.abs(made - pictures(path)[1].astype(int)).max() <= 1
+
+
+def test_theoras_empty_packets_are_repeats(tmp_path):
+    held = "-vf tpad=stop_mode=clone:stop_duration=0.4 -c:v libtheora"
+    path = ffmpeg(f"-f lavfi -i testsrc2=s=160x96:r=25:d=1.2 {held}", tmp_path / "in.ogv")
+    assert open_video(path).timestamps == [Fraction(n, 25) for n in range(41)]
+
+
+def test_a_part_of_a_variable_rate_begins_with_the_frame_that_is_showing(tmp_path):
+    paused = "-vf \"select='not(between(n,2,7))'\" -fps_mode vfr -c:v ffv1"
+    path = ffmpeg(f"-f lavfi -i testsrc2=s=64x64:r=10:d=1 {paused}", tmp_path / "in.mkv")
+    assert np.array_equal(
+        pictures(convert(path, "out.mkv", "--start", 0.4))[1], pictures(path)[1][1:]
+    )

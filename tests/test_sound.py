@@ -138,3 +138,15 @@ def test_tracks_that_are_empty_or_dropped_block_nothing(tmp_path, capfd):
     assert len(ffprobe(convert(path, "out.mp4", "--drop-track", 2))["streams"]) == 2
     assert "track 1 (audio, pcm_s16le) is left out: it is empty" in capfd.readouterr().err
     assert "[1, 2, 3]" in refusal(capfd, path, "other.mp4", "--drop-track", 7)
+
+
+@pytest.mark.parametrize("pitch", [50, 1000])
+def test_unnamed_channels_are_taken_for_surround_only_if_the_fourth_is_bass(tmp_path, capfd, pitch):
+    sound = f"aevalsrc='0|0|0|0.1*sin(2*PI*{pitch}*t)|0|0':s=48000:d=0.4"
+    path = ffmpeg(f'-f lavfi -i color=s=64x64:d=0.4 -f lavfi -i "{sound}"', tmp_path / "in.mxf")
+    if pitch > 200:
+        assert "6 separate channels" in refusal(capfd, path, "out.mp4")
+    assert (
+        ffprobe(convert(path, "out.mov" if pitch > 200 else "out.mp4"))["streams"][1]["channels"]
+        == 6
+    )

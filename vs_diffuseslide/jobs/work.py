@@ -128,7 +128,10 @@ def _wanted(job: Job, timeline: Timeline) -> range:
 
     every = range(timeline.length)
     stop = len(every) if job.end is None else bisect_left(every, job.end, key=shows)
-    if not (frames := every[bisect_left(every, job.start or 0, key=shows) : stop]):
+    first = bisect_left(every, job.start or 0, key=shows)
+    # At a variable rate, the frame that is showing may have begun long before.
+    first -= not timeline.rate and shows(first) > (job.start or 0)
+    if not (frames := every[first:stop]):
         raise Refusal(
             f"no frame lies from --start to --end in {job.source}, "
             f"which lasts {float(shows(len(every))):.3f} s"

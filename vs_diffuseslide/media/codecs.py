@@ -19,11 +19,29 @@ class Codec:
     """What the encoder takes in place of each."""
     odd: bool = True
     """Whether subsampled pictures may have odd sides."""
+    hardware: str = ""
+
+
+_P010 = {"yuv420p10le": "p010le"}
 
 
 def _nvenc(name: str, *formats: str) -> Codec:
     options = {"preset": "p6", "rc": "vbr", "cq": "16", "b": "0"}
-    return Codec(f"{name}_nvenc", options, "cq", formats, {"yuv420p10le": "p010le"}, odd=False)
+    return Codec(f"{name}_nvenc", options, "cq", formats, _P010, False, "an NVIDIA card")
+
+
+def _qsv(name: str, *formats: str) -> Codec:
+    quality, packing, needs = "global_quality", {"yuv420p": "nv12", **_P010}, "Intel's Quick Sync"
+    return Codec(f"{name}_qsv", {quality: "16"}, quality, formats, packing, False, needs)
+
+
+def _videotoolbox(name: str, *formats: str) -> Codec:
+    """Its quality runs up to 100, in units of 118."""
+    options, needs = (
+        {"flags": "+qscale", "global_quality": str(75 * 118)},
+        "a Mac with Apple silicon",
+    )
+    return Codec(f"{name}_videotoolbox", options, None, formats, _P010, False, needs)
 
 
 def _images(encoder: str, end: str) -> Codec:
@@ -54,6 +72,11 @@ CODECS = {
     "h264-nvenc": _nvenc("h264", "yuv420p", "yuv444p"),
     "hevc-nvenc": _nvenc("hevc", "yuv420p", "yuv420p10le", "yuv444p"),
     "av1-nvenc": _nvenc("av1", "yuv420p", "yuv420p10le"),
+    "h264-qsv": _qsv("h264", "yuv420p"),
+    "hevc-qsv": _qsv("hevc", "yuv420p", "yuv420p10le"),
+    "av1-qsv": _qsv("av1", "yuv420p", "yuv420p10le"),
+    "h264-videotoolbox": _videotoolbox("h264", "yuv420p"),
+    "hevc-videotoolbox": _videotoolbox("hevc", "yuv420p", "yuv420p10le"),
     "prores-proxy": Codec("prores_ks", {"profile": "proxy"}, formats=(_422,)),
     "prores-lt": Codec("prores_ks", {"profile": "lt"}, formats=(_422,)),
     "prores-422": Codec("prores_ks", {"profile": "standard"}, formats=(_422,)),
@@ -78,8 +101,8 @@ _FAMILIES = {
 """Names that choose the first of their profiles to hold the source."""
 NAMES = (*_FAMILIES, *CODECS)
 
-_MPEG = ("h264", "hevc", "h264-nvenc", "hevc-nvenc")
-_AV1 = ("av1", "av1-nvenc")
+_MPEG = tuple(name for name in CODECS if name.startswith(("h264", "hevc")))
+_AV1 = tuple(name for name in CODECS if name.startswith("av1"))
 MASTERING = tuple(name for name in NAMES if name.startswith(tuple(_FAMILIES)))
 """Codecs for editing programs, which expect PCM sound with them."""
 STDOUT = "-"
@@ -171,6 +194,8 @@ def choose(suffix: str, request: Request, source: Traits) -> tuple[str, Pixels]:
 
 
 def _holding(asked: str, names: list[str]) -> tuple[str, Pixels]:
+    if "yuvj" in asked:
+        raise Refusal(f"--pix-fmt does not set the range: give {asked.replace('yuvj', 'yuv')}")
     try:
         pixels = Pixels.of(asked)
     except ValueError:
@@ -178,7 +203,7 @@ def _holding(asked: str, names: list[str]) -> tuple[str, Pixels]:
             f"--pix-fmt must be one of FFmpeg's, such as yuv422p10le, not {asked!r}"
         ) from None
     for name in names:
-        if pixels in _formats(name):
+        if (name == names[0] or not CODECS[name].hardware) and pixels in _formats(name):
             return name, pixels
     held = ", ".join(form.name for form in _formats(names[0]))
     raise Refusal(f"{names[0]} cannot hold --pix-fmt {asked}: it holds {held}")
@@ -211,6 +236,9 @@ def _formats(name: str) -> list[Pixels]:
     import av
 
     codec = CODECS[name]
+    if codec.encoder not in av.codecs_available:
+        needs = codec.hardware or "another build of PyAV"
+        raise Refusal(f"{name} needs {needs}: choose another --codec")
     listed = [form.name for form in av.Codec(codec.encoder, "w").video_formats or ()]
     # x264 and x265 list formats with alpha that few programs could read back.
     usable = [form for form in listed if name == "ffv1" or not form.startswith("yuva")]

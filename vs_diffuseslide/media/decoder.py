@@ -29,17 +29,30 @@ class VideoDecoder:
         tags = {name.lower(): value for name, value in stream.metadata.items()}
         if tags.get("alpha_mode") == "1" and self._context.name in _WITH_ALPHA:
             self._context = av.CodecContext.create(_WITH_ALPHA[self._context.name], "r")
-        self._context.thread_type = "AUTO"
+        self._repeats = self._context.name == "theora"
+        """Whether an empty packet shows the last frame again."""
+        self._context.thread_type = "SLICE" if self._repeats else "AUTO"
+        self._last: list[av.VideoFrame] = []
 
     def decode(self, packet: Any) -> list[av.VideoFrame]:
+        """The demuxer's last packet, which has neither data nor a time, drains it."""
+        if packet is not None and not packet.size and (packet.pts, packet.dts) != (None, None):
+            for frame in self._last:
+                frame.pts = packet.pts
+            return self._last
         try:
-            return self._context.decode(packet)
+            frames = self._context.decode(packet)
+            self._last = frames[-1:] * self._repeats
+            return frames
         except EOFError:
             return []
         except av.FFmpegError:
             self.errors += 1
             # The last frames may be queued behind the one that failed.
             return self.decode(None) if not (packet and packet.size) and self.errors % 64 else []
+
+    def stamp(self, frame: av.VideoFrame) -> int | None:
+        return frame.pts if self._repeats else frame.best_effort_timestamp
 
     @property
     def shape(self) -> Fraction:

@@ -108,6 +108,11 @@ def ffmpeg_log() -> Iterator[list[tuple[int, str, str]]]:
         av.logging.set_level(level)
 
 
+def first_error(logs: list[tuple[int, str, str]]) -> str | None:
+    errors = (text.strip() for level, _, text in logs if level <= av.logging.ERROR and text.strip())
+    return next((text.splitlines()[0] for text in errors), None)
+
+
 def exact(ratio: object) -> Fraction:
     """One of PyAV's rationals, or None, as a Fraction."""
     return Fraction(getattr(ratio, "numerator", 0), getattr(ratio, "denominator", 1) or 1)

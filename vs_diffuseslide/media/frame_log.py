@@ -57,7 +57,7 @@ class FrameLog:
     def __len__(self) -> int:
         return len(self.marks)
 
-    def add(self, frame: av.VideoFrame, shape: Fraction) -> None:
+    def add(self, frame: av.VideoFrame, shape: Fraction, stamp: int | None = None) -> None:
         n, look = len(self), Look.of(frame, shape)
         # A decoder labels the frames that it still holds with the tags of a sequence that follows.
         if n and (look == self.looks[-1] or (not frame.key_frame and look.alike(self.looks[-1]))):
@@ -67,7 +67,7 @@ class FrameLog:
             self._before = None
         columns, pixels = _columns(frame), look.pixels
         self.marks.append(mark_of(frame, columns))
-        self.stamps.append(frame.best_effort_timestamp)
+        self.stamps.append(stamp)
         self.looks.append(look)
         self.flagged.append(frame.interlaced_frame)
         self.fields.append(2 + min(frame.repeat_pict, 4))

@@ -129,6 +129,11 @@ class Plan:
             yield Fate("picture", "converted", f"{', and '.join(changes)}, for {encoding.codec}")
         else:
             yield Fate("picture format", "kept")
+        look, found = self.video.look, self.video.probe
+        # A decoder gives every GIF, and anything else with a palette, an alpha plane.
+        implied = look.format == "pal8" or (found and found.video.codec in ("gif", "webp_anim"))
+        if look.pixels.alpha and not (self.video.pixels.alpha or implied):
+            yield Fate("alpha channel", "left out", "it is opaque throughout")
         if encoding.conversion.look.shape not in (0, 1) and not keeps_pixel_shape(
             encoding.suffix, encoding.codec
         ):

@@ -150,7 +150,7 @@ def _read(
             tracks[index].add(packet)
         if index == stream.index:
             for frame in decoder.decode(packet):
-                frames.add(frame, decoder.shape)
+                frames.add(frame, decoder.shape, decoder.stamp(frame))
     signs.refuse_truncated(len(frames))
     tick, broadcast = exact(stream.time_base), container.format.name in damage.BROADCAST
     rate, last = exact(stream.guessed_rate), frames.last_duration * tick

@@ -62,6 +62,14 @@ class Router:
             return self.text(track, track.cues)
         if track.kind == "video" and (not track.orderly or self.found.times.splices):
             return _left_out(track, "its times are out of order")
+        if track.kind == "video" and self.clock.origin > 0:
+            return _left_out(track, "a copy cannot begin at --start")
+        if (
+            track.cues
+            and track.cues.readable
+            and not any(self.clock.span(*cue[:2]) for cue in track.cues.cues)
+        ):
+            return _left_out(track, "it has no text in this part")
         if (track.kind == "video" or track.cues or self.suffix == ".mkv") and self._fits(track):
             return Route(track, "copy", Fate(str(track), "kept"))
         return self._unfit(track)
@@ -110,10 +118,13 @@ class Router:
                 )
         else:
             reason = "as you asked"
-        form = sound_format(self.suffix, asked, track.codec, track.sound.forms)
-        changed = f" ({form.layout}, {form.rate} Hz)" * (
-            (form.rate, form.layout) not in track.sound.forms
-        )
+        try:
+            form = sound_format(self.suffix, asked, track.codec, track.sound)
+        except Refusal as refusal:
+            raise Refusal(f"its {track} {refusal}") from None
+        mixed = av.AudioLayout(form.layout).nb_channels < track.sound.channels
+        changed = f" ({'mixed down to ' * mixed}{form.layout}, {form.rate} Hz)"
+        changed *= (form.rate, form.layout) not in track.sound.forms
         fate = Fate(
             str(track), "converted", f"to {form.encoder.removeprefix('lib')}{changed}, {reason}"
         )
@@ -141,9 +152,11 @@ class Router:
                     for x in islice(source.demux(), 200)
                     if x.size and x.stream_index == track.index
                 )
-                for n, packet in enumerate(islice(own, 4)):
+                reached = 0
+                for packet in islice(own, 4):
                     if track.kind != "video":
-                        packet.pts = packet.dts = n * (packet.duration or 1)
+                        packet.pts = packet.dts = reached
+                        reached += packet.duration or 1
                     packet.stream = stream
                     out.mux(packet)
         except (av.FFmpegError, ValueError):

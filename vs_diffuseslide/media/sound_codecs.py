@@ -1,8 +1,12 @@
 """Which sound each container keeps as it is, and what the rest becomes."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from ..errors import Refusal
+
+if TYPE_CHECKING:
+    from .sound_log import SoundLog
 
 _PCM = [f"pcm_{kind}{end}" for kind in ("s16", "s24", "s32", "f32") for end in ("le", "be")]
 _DELIVERY = ("aac", "mp3")
@@ -28,7 +32,7 @@ ENCODERS = {
 AUDIO_CODECS = (*ENCODERS, "copy")
 _DEFAULTS = {".mp4": "aac", ".m4v": "aac", ".mov": "pcm", ".mkv": "flac", ".webm": "opus"}
 _LAYOUTS = {
-    "aac": ("mono", "stereo", "3.0", "5.0", "5.1", "7.1"),
+    "aac": ("mono", "stereo", "3.0", "4.0", "5.0", "5.1", "7.1"),
     "alac": ("mono", "stereo", "3.0", "5.0", "5.1"),
     "ac3": ("mono", "stereo", "3.0", "5.0", "5.1"),
     "opus": ("mono", "stereo", "3.0", "quad", "5.0", "5.1", "6.1", "7.1"),
@@ -50,14 +54,12 @@ class SoundFormat:
             context.format = "s32" if self.encoder == "flac" else "s32p"
 
 
-def sound_format(
-    suffix: str, asked: str | None, codec: str, forms: Collection[tuple[int, str]]
-) -> SoundFormat:
+def sound_format(suffix: str, asked: str | None, codec: str, log: "SoundLog") -> SoundFormat:
     """It holds the track's highest rate and all its channels, as far as the codec can."""
     import av
 
-    layout = max((av.AudioLayout(name) for _, name in forms), key=lambda x: x.nb_channels)
-    count, rate = layout.nb_channels, max(rate for rate, _ in forms)
+    layout = max((av.AudioLayout(name) for _, name in log.forms), key=lambda x: x.nb_channels)
+    count, rate = layout.nb_channels, max(rate for rate, _ in log.forms)
     name = asked if asked in ENCODERS else _DEFAULTS[suffix]
     floating = codec.startswith("pcm_f")
     if name == "flac" != asked and (count > 8 or floating):
@@ -65,6 +67,11 @@ def sound_format(
     encoder = "pcm_f32le" if name == "pcm" and floating else ENCODERS[name]
     if rate not in (av.Codec(encoder, "w").audio_rates or [rate]) or name == "opus":
         rate = 48_000
+    if name in _LAYOUTS and (count > 8 or log.discrete):
+        raise Refusal(
+            f"has {count} separate channels, and {name} cannot keep them all whole: "
+            "write a .mov or .mkv file, or give --audio-codec pcm or --drop-track"
+        )
     # No encoder takes a bare count of channels.
     if "channels" in layout.name and "(" not in layout.name and count <= 8:
         layout = av.AudioLayout(f"{count}c")
@@ -74,6 +81,6 @@ def sound_format(
 
     usual = [av.AudioLayout(each) for each in _LAYOUTS.get(name, ())]
     roomy = (x for x in usual if x.nb_channels >= count and speakers(layout) <= speakers(x))
-    if usual and count <= 8:
+    if usual:
         layout = next(roomy, usual[-1]) if count > 2 else usual[count - 1]
     return SoundFormat(encoder, rate, layout.name)

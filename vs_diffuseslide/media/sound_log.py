@@ -52,6 +52,9 @@ class SoundLog:
         self._damaged: list[int] = []
         self.forms: dict[tuple[int, str], None] = {}
         """Each sample rate and layout that it has."""
+        self.channels = 0
+        self._fourth = np.zeros(2)
+        """If its channels have no names: the fourth's energy, and that of its slope."""
 
     def add(self, packet: Any) -> None:
         try:
@@ -63,6 +66,20 @@ class SoundLog:
         self._times.append(nan if not frames or frames[0].time is None else frames[0].time)
         self._lengths.append(sum(frame.samples / frame.sample_rate for frame in frames))
         self.forms |= {(frame.sample_rate, frame.layout.name): None for frame in frames}
+        for frame in frames:
+            self.channels = max(self.channels, count := frame.layout.nb_channels)
+            if count > 5 and frame.layout.name.endswith("channels"):
+                samples = frame.to_ndarray()
+                fourth = (samples[3] if frame.format.is_planar else samples[0, 3::count]).astype(
+                    float
+                )
+                slope = np.diff(fourth) * frame.sample_rate
+                self._fourth += fourth @ fourth, slope @ slope
+
+    @property
+    def discrete(self) -> bool:
+        """Whether its channels have no names, and the fourth is too shrill to be 5.1's LFE."""
+        return bool(self._fourth[1] > self._fourth[0] * (2 * np.pi * 200) ** 2)
 
     def placed(self, splices: Sequence[Fraction], picture: float) -> Placement:
         """It must have some sound. A track without times starts with the `picture`."""

@@ -57,21 +57,17 @@ class _Copied:
         return True
 
     def _picture(self, packet: Any, tick: Fraction) -> bool:
-        """It starts on its first keyframe in the part that is wanted."""
         stamp = packet.dts if packet.pts is None else packet.pts
         if stamp is None:
             return False
         shown, length = self._clock(stamp * tick), self._clock.length
         due = shown if packet.dts is None else self._clock(packet.dts * tick)
-        begun = self._last > -(2**62)
-        if not (begun or (packet.is_keyframe and (shown >= 0 or self._clock.origin <= 0))) or (
-            length and due >= length
-        ):
+        if length and due >= length:
             return False
         packet.duration = round(
             (self._clock((stamp + (packet.duration or 0)) * tick) - shown) / tick
         )
-        packet.pts, self._last = round(shown / tick), 0
+        packet.pts = round(shown / tick)
         packet.dts = None if packet.dts is None else round(due / tick)
         return True
 

@@ -12,7 +12,7 @@ from av.stream import Disposition
 from ..errors import Refusal
 from .encoding import last_packets
 from .fates import Fate
-from .files import ffmpeg_log, open_input
+from .files import ffmpeg_log, first_error, open_input
 from .plan import Plan, side_data_names
 from .routes import MUXERS
 from .writer import open_encoder, open_writer
@@ -56,8 +56,7 @@ def _tried(plan: Plan, picture: av.VideoFrame, scratch: Path) -> tuple[list[Fate
         except (av.FFmpegError, ValueError) as error:
             if isinstance(error, (Refusal, OSError)):
                 raise
-            errors = [text for level, _, text in logs if level <= av.logging.ERROR]
-            cause = errors[0].strip().splitlines()[0] if errors else error
+            cause = first_error(logs) or error
             raise Refusal(
                 f"a {encoding.suffix} file cannot hold this with {encoding.codec} video ({cause}): "
                 "choose another --codec, --audio-codec or extension, or give --drop-track"
@@ -68,7 +67,11 @@ def _tried(plan: Plan, picture: av.VideoFrame, scratch: Path) -> tuple[list[Fate
 
 def _read_back(plan: Plan, made: Any) -> Iterator[Fate]:
     picture, suffix = made.streams[0], plan.encoding.suffix
-    kept = side_data_names(picture.codec_context.coded_side_data)
+    # QuickTime's box says that there are two views, but not how they are packed.
+    marks, own = picture.codec_context.coded_side_data, plan.video.side_data
+    kept = side_data_names(
+        {k: v for k, v in marks.items() if k != "stereo_3d" or v[:4] == own.get(k, v)[:4]}
+    )
     yield from _side_data_fates(plan, kept + ["HDR10 data"] * plan.encoding.embeds_hdr10)
     everywhere = {k: v for stream in made.streams for k, v in stream.metadata.items()}
     lost = _lost(plan.tags, made.metadata) + _lost(plan.picture_tags, everywhere | made.metadata)
@@ -92,7 +95,10 @@ def _read_back(plan: Plan, made: Any) -> Iterator[Fate]:
     names = [name for name in plan.tags | plan.picture_tags if name not in lost]
     yield from (Fate(f"tag {name}", "kept") for name in names if name.lower() not in _SAYS_NOTHING)
     if plan.chapters:
-        yield Fate("chapter list", "kept" if made.chapters() else "left out")
+        found = made.chapters()
+        if found and plan.chapters[0]["start"] and not found[0]["start"]:
+            yield Fate("first chapter", "converted", f"to start at 0, as a {suffix} file needs")
+        yield Fate("chapter list", "kept" if found else "left out")
 
 
 def _lost(wanted: Mapping[str, str], found: Mapping[str, str]) -> list[str]:

@@ -33,7 +33,7 @@ def verify(path: Path, plan: Plan) -> None:
     routes = [route for route in plan.routes if route.place]
     if len(routes) != len(sounds):
         raise _wrong(f"it has {len(sounds)} sound tracks, and not {len(routes)}")
-    if counts["subtitle"] < sum(route.way == "text" for route in plan.routes):
+    if counts["subtitle"] < sum(route.track.cues is not None for route in plan.routes):
         raise _wrong("a subtitle track is missing")
     # A muxer may shift all its tracks together.
     shift = first - float(plan.encoding.timeline.time(plan.frames.start) - plan.clock.origin)

@@ -10,7 +10,8 @@ import av
 from av.container import InputContainer, OutputContainer
 
 from ..errors import Refusal
-from .files import open_input
+from .codecs import CODECS
+from .files import ffmpeg_log, first_error, open_input
 from .plan import Plan
 from .routes import MUXERS
 from .tracks import OtherTracks
@@ -58,14 +59,16 @@ class Writer:
 
 
 def open_encoder(stream: Any, plan: Plan) -> None:
-    try:
-        stream.codec_context.open()
-    except av.FFmpegError as error:
-        codec, look = plan.encoding.codec, plan.encoding.conversion.look
-        raise Refusal(
-            f"{codec} cannot encode {look.width}x{look.height} here, or with these options "
-            f"({error.strerror}): choose another --codec"
-        ) from None
+    with ffmpeg_log() as logs:
+        try:
+            stream.codec_context.open()
+        except av.FFmpegError as error:
+            codec, look = plan.encoding.codec, plan.encoding.conversion.look
+            needs = f", which needs {CODECS[codec].hardware}," * bool(CODECS[codec].hardware)
+            raise Refusal(
+                f"{codec}{needs} cannot encode {look.width}x{look.height} here, or with these "
+                f"options ({first_error(logs) or error.strerror}): choose another --codec"
+            ) from None
 
 
 @contextmanager
