@@ -25,7 +25,7 @@ def start(ready):
     from vs_diffuseslide.jobs import render
 
     render.SEGMENT_SECONDS, run = 0.03, commands.run
-    commands.run = lambda job: (os.write(ready, b"."), run(job))
+    commands.run = lambda job, **more: (os.write(ready, b"."), run(job, **more))
     os._exit(main(sys.argv[2:]))
 
 

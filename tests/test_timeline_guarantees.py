@@ -1,17 +1,18 @@
 """Every kind of timeline, held to the same guarantees: first as arithmetic, then through frames."""
 
 from fractions import Fraction
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, product
 from math import ceil
 
 import numpy as np
 import pytest
 import vapoursynth as vs
 from helpers import luma
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from vs_diffuseslide import Settings, interpolate, repair, retime
+from vs_diffuseslide.engine.exposure import exposure_reach
 from vs_diffuseslide.errors import Refusal
 from vs_diffuseslide.filters.arrays import clip_of
 from vs_diffuseslide.timeline import FrameSet, Looped, Ramp, Repaired, Retimed, Timeline
@@ -81,6 +82,46 @@ def test_a_repair_puts_every_frame_at_its_own_time(slots, listed):
     for n in range(count):
         shown = source_time(timeline, n, [*(starts[k] for k in good), starts[-1]])
         assert shown == starts[min(max(n, good[0]), good[-1])]
+
+
+@st.composite
+def windings(draw):
+    """Points of a ramp that stops, freezes and turns, inside a source of 4 s."""
+    points = [(Fraction(2), draw(st.sampled_from([-1, 0, 1])))]
+    for _ in range(draw(st.integers(1, 4))):
+        (at, before, *_), speed = points[-1], draw(st.fractions(-2, 2, max_denominator=2))
+        frozen = (Fraction(1, 3),) * (not speed and draw(st.booleans()))
+        if before + speed:
+            points.append((at + (before + speed) * Fraction(1, 9), speed, *frozen))
+    assume(any(point[1] for point in points))
+    return points
+
+
+@given(windings(), st.sampled_from([1, 4]))
+def test_a_ramp_that_turns_stays_in_the_source_and_its_chunks_tile_the_output(points, size):
+    ramp = Ramp.parse(points, Fraction(47, 12))
+    timeline = Retimed.of(Timeline.plan(48, Fraction(12), factor=1), ramp, 24)
+    places = [timeline.moment(n).place for n in range(timeline.length)]
+    assert all(0 <= x <= 47 for x in places)
+    assert all(abs(b - a) <= timeline.pace() for a, b in pairwise(places))
+    assert all(at in map(ramp.source_time, ramp.outputs) for at, *_ in points)
+    n = 0
+    while n < timeline.length:
+        run = timeline.outputs_around(n, size)
+        assert run.start == n and len({places[m] // size for m in run}) == 1
+        assert timeline.outputs_around(run[-1], size) == run
+        n = run.stop
+
+
+@given(slots, ratios, st.integers(1, 360))
+def test_an_exposure_lies_within_its_reach(slots, ratio, shutter):
+    timeline = Timeline.plan(
+        len(slots), None, fps=24 * ratio, timestamps=starts_of([*slots[:-1], 3])
+    )
+    reach = exposure_reach(timeline, shutter)
+    for n, side in product(range(timeline.length), (-1, 1)):
+        edge = timeline.position(n + side * Fraction(shutter, 720))
+        assert abs(edge.place - timeline.position(n).place) <= reach
 
 
 JOBS = st.one_of(

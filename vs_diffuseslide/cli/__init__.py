@@ -5,14 +5,14 @@ import signal
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from ..engine.settings import DRAFTS, Options, Settings
 from ..errors import Refusal
 from ..jobs.job import Job
-from ..media.codecs import Carrying, Request
+from ..media.codecs import STDOUT, Carrying, Request
 from ..media.destination import check_destination
 from ..media.reading import Reading
 from ..media.sequences import files_of
@@ -28,6 +28,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.getLogger("vs_diffuseslide").handlers = [AboveTheBar()]
     try:
         args = make_parser().parse_args(argv)
+        logging.getLogger("vs_diffuseslide").setLevel(
+            logging.ERROR if args.quiet else logging.NOTSET
+        )
         COMMANDS.get(args.command, _convert)(args)
     except (Refusal, OSError) as error:
         print("vs-diffuseslide:", *str(error).splitlines(), file=sys.stderr)
@@ -42,7 +45,7 @@ def _convert(args: Namespace) -> None:
     job = _job(args)
     from .commands import run
 
-    run(job)
+    run(job, as_json=vars(args).get("json", False))
 
 
 def _job(args: Namespace) -> Job:
@@ -65,8 +68,11 @@ def _job(args: Namespace) -> Job:
     given["carrying"] = made(Carrying)
     given.setdefault("destination", Path())
     job: Job = made(Job)
-    if job.command == "cuts":
-        check_destination(job.destination, job.inputs, job.overwrite)
+    if job.command == "inspect":
+        job = replace(job, destination=Path(f"out.{args.to}"))
+    elif job.command == "cuts":
+        if job.suffix != STDOUT:
+            check_destination(job.destination, job.inputs, job.overwrite)
     elif job.command != "check" and (job.command == "animate" or not job.source.is_dir()):
         job.check()
     return job

@@ -2,8 +2,11 @@
 
 import argparse
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
+
+import shtab
 
 from ..engine.settings import CUTS, DUPLICATES, MODELS, PRESETS
 from ..errors import Refusal
@@ -14,7 +17,7 @@ from ..models.diffusion.catalogue import BACKBONES
 from . import values
 from .training import DEVICE, add_commands
 
-_VIDEO = "a video, a folder of them, or numbered pictures such as in/%%04d.png"
+_VIDEO = "a video, a folder of them, numbered pictures such as in/%%04d.png, or - for stdin"
 _LIST = "frame numbers and ranges such as 120,300-303, or a file of them"
 
 
@@ -25,19 +28,24 @@ class _Parser(argparse.ArgumentParser):
 
 def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="vs-diffuseslide", description="Change a video's frame rate or speed.")
+    parser.add_argument(
+        "--version", action="version", version=f"%(prog)s {version('vs-diffuseslide')}"
+    )
+    shtab.add_argument_to(parser, "--completion", help="print a completion script for this shell")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def add(name: str, about: str, source: str = _VIDEO) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=about, description=about)
         command.add_argument("source", metavar="IN", type=Path, help=source)
+        command.add_argument("--quiet", action="store_true", help="say nothing but errors")
         return command
 
     command = add("interpolate", "raise a video's frame rate, keeping its length, sound and tags")
     _add_rate(command, required=True)
     _add_video_job(command)
 
-    command = add("retime", "make slow motion or a speed ramp, with its sound")
-    about = "such as 0.25, or source seconds and speeds such as 0:1,2:0.25,4:1"
+    command = add("retime", "make slow motion, a speed ramp, a freeze or a reverse, with its sound")
+    about = "such as 0.25 or -1, or source times and speeds such as 0:1,2:0.25,4:0+1.5,5:1"
     command.add_argument("--speed", required=True, type=values.speed, help=about)
     command.add_argument("--fps", help="default: the source's rate")
     about = "stretch (default) keeps the pitch; with varispeed it follows the speed, as on tape"
@@ -45,7 +53,9 @@ def make_parser() -> argparse.ArgumentParser:
     _add_video_job(command)
 
     command = add("repair", "rebuild damaged frames from their neighbours")
-    command.add_argument("--frames", required=True, type=values.frames, help=_LIST)
+    command.add_argument(
+        "--frames", required=True, type=values.bad_frames, help=f"auto, or {_LIST}"
+    )
     _add_video_job(command)
 
     command = add(
@@ -58,10 +68,21 @@ def make_parser() -> argparse.ArgumentParser:
     command = add(
         "cuts", "list the first frame of each shot, to correct and give as --cut-list", "a video"
     )
-    command.add_argument("destination", metavar="OUT", type=Path, help="a text file")
+    command.add_argument(
+        "destination", metavar="OUT", type=Path, help="a text file, or - for stdout"
+    )
     command.add_argument("--overwrite", action="store_true", help="replace OUT if it exists")
     _add_reading(command)
     command.add_argument("--sensitivity", type=float, default=1.0, help="above 1 finds more")
+    command.add_argument("--device", help=DEVICE)
+
+    command = add(
+        "inspect", "show a file's plan, cuts, repeats, and bad and dropped frames", "a video"
+    )
+    kinds = ("mp4", "mov", "mkv", "webm")
+    command.add_argument("--to", choices=kinds, default="mp4", help="the container to plan for")
+    command.add_argument("--json", action="store_true", help="print it as JSON")
+    _add_reading(command)
     command.add_argument("--device", help=DEVICE)
 
     command = add(
@@ -88,7 +109,9 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
 def _add_video_job(command: argparse.ArgumentParser) -> None:
     _add_output(command)
     _add_reading(command)
-    command.add_argument("--start", type=values.time, help="convert from this time, such as 1:30")
+    command.add_argument(
+        "--start", type=values.time, help="convert from this time: 90, 1:30 or timecode"
+    )
     command.add_argument("--end", type=values.time, help="and up to this one")
     command.add_argument("--no-sound", action="store_true", help="leave the sound out")
     about = "leave out the track with this index; may be repeated"
@@ -99,6 +122,8 @@ def _add_video_job(command: argparse.ArgumentParser) -> None:
     command.add_argument("--cuts", choices=CUTS, help="default: hold the last frame of a shot")
     command.add_argument("--cut-list", type=values.frames, help=f"where shots start: {_LIST}")
     command.add_argument("--leave", type=values.frames, help=f"frames only to repeat: {_LIST}")
+    about = "add motion blur, as from a shutter of this many degrees, such as 180"
+    command.add_argument("--shutter", type=float, help=about)
     command.add_argument("--duplicates", choices=DUPLICATES, help="default: keep repeated frames")
     command.add_argument(
         "--protect", type=Path, help="a picture or video, white where nothing may move"

@@ -1,55 +1,56 @@
 """What each command does with its arguments."""
 
-import sys
+import json
+import logging
 
 import vapoursynth as vs
-from tqdm import tqdm
 
 from ..engine.loading import Model
-from ..engine.renderer import Renderer
 from ..errors import Refusal, cause_of
 from ..evaluation.checkpoint import check_checkpoint
-from ..filters.graph import Inputs, build
-from ..filters.keywords import check_clip
 from ..jobs.folders import run_folder
+from ..jobs.inspection import as_text, cuts_of, inspect
 from ..jobs.job import Job
-from ..jobs.render import frames_of
+from ..jobs.pipes import run_pipe
 from ..jobs.run import run_job
 from ..jobs.summary import timecode
-from ..jobs.work import AHEAD
+from ..media.codecs import STDOUT
 from ..media.destination import writing
 from ..media.source import open_video
-from ..timeline import Timeline
+
+log = logging.getLogger("vs_diffuseslide")
 
 
-def run(job: Job) -> None:
+def run(job: Job, as_json: bool = False) -> None:
     vs.core.max_cache_size = 96
-    many = job.source.is_dir() and job.command != "animate"
-    command = {"cuts": _cuts, "check": _check}.get(job.command, run_folder if many else run_job)
+    model = Model(job.options)
     try:
-        command(job, Model(job.options))
+        if job.command == "inspect":
+            found = inspect(job, model)
+            print(json.dumps(found, indent=1) if as_json else as_text(found))
+        elif job.command in ("cuts", "check"):
+            (_cuts if job.command == "cuts" else _check)(job, model)
+        elif job.command == "animate":
+            run_job(job, model)
+        elif str(job.source) == STDOUT:
+            run_pipe(job, model)
+        else:
+            (run_folder if job.source.is_dir() else run_job)(job, model)
     except vs.Error as error:
         raise Refusal(f"{job.source}: {cause_of(error)}") from None
 
 
 def _cuts(job: Job, model: Model) -> None:
     video = open_video(job.source, job.reading)
-    check_clip(video.clip)
-    every = range(video.clip.num_frames)
-    renderer = Renderer(Timeline.plan(len(every), None, factor=1), job.options, AHEAD, model)
-    with (
-        writing(job.destination, job.overwrite) as partial,
-        tqdm(total=len(every), unit="frame") as bar,
-        frames_of(
-            build(Inputs(video.clip), renderer), every, renderer.runner, bar.update
-        ) as frames,
-    ):
-        cuts = [n for n, frame in frames if n and frame.props["_SceneChangePrev"]]
-        lines = [f"{video.first_number + n}  # {timecode(video.timestamps[n])}\n" for n in cuts]
-        partial.write_text(
-            "".join([f"# The first frame of each new shot, from {video.first_number}.\n", *lines])
-        )
-    print(f"Wrote {job.destination}: {len(cuts)} cut{'s' * (len(cuts) != 1)}", file=sys.stderr)
+    cuts, first = cuts_of(video, job, model), video.first_number
+    lines = [f"{first + n}  # {timecode(video.timestamps[n])}\n" for n in cuts]
+    text = "".join([f"# The first frame of each new shot, from {first}.\n", *lines])
+    if job.suffix == STDOUT:
+        print(text, end="")
+        return
+    with writing(job.destination, job.overwrite) as partial:
+        partial.write_text(text)
+    log.warning("Wrote %s: %d cut%s", job.destination, len(cuts), "s" * (len(cuts) != 1))
 
 
 def _check(job: Job, _: Model) -> None:

@@ -9,11 +9,13 @@ from dataclasses import fields
 from fractions import Fraction
 from functools import wraps
 from pathlib import Path
+from typing import Any
 
 from ..engine.settings import Settings
 from ..errors import Refusal, require_choice
 from ..timeline import Ramp, Speed
 from ..timeline.framesets import parse_frames
+from ..timeline.timecode import is_timecode, parse_time
 
 
 def _flag[Value](read: Callable[[str], Value]) -> Callable[[str], Value]:
@@ -44,11 +46,18 @@ def frames(text: str) -> list[tuple[int, int]]:
         raise Refusal(f"{text}, {refusal}") from None
 
 
+def bad_frames(text: str) -> list[tuple[int, int]] | str:
+    return text if text == "auto" else frames(text)
+
+
 @_flag
 def speed(text: str) -> Speed:
-    points = [(at, value) for at, _, value in (p.partition(":") for p in text.split(","))]
+    """Each point is TIME:SPEED, or TIME:0+SECONDS for a freeze."""
+    parts = (point.strip().rpartition(":") for point in text.split(","))
+    points: Any = [(at, *value.lstrip("+").split("+")) for at, _, value in parts]
     parsed: Speed = points if ":" in text else text
-    Ramp.parse(parsed)
+    if not any(is_timecode(point[0]) for point in points):  # That waits for the source's rate.
+        Ramp.parse(parsed)
     return parsed
 
 
@@ -66,11 +75,8 @@ def settings(text: str) -> Settings:
 
 
 @_flag
-def time(text: str) -> Fraction:
-    if not re.fullmatch(r"([0-9]+:){0,2}[0-9]+(\.[0-9]+)?", text):
-        raise Refusal(f"a time is in seconds, or like 1:30 or 01:02:03.5, not {text!r}")
-    parts = reversed(text.split(":"))
-    return sum((Fraction(part) * 60**place for place, part in enumerate(parts)), Fraction(0))
+def time(text: str) -> Fraction | str:
+    return text if is_timecode(text) else parse_time(text)
 
 
 @_flag

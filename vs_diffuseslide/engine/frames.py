@@ -1,7 +1,7 @@
 """`interpolate_frames`: the engine on arrays, PIL images or tensors, without VapourSynth."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import count
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count, starmap
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,15 @@ from PIL import Image
 from torch import Tensor
 
 from ..errors import Refusal, check_frame_size, require_choice
-from ..ops.layout import Layout
+from ..ops.layout import Layout, Samples
 from ..timeline import Rational, Streamed
-from .renderer import Renderer
+from .renderer import Rendered, Renderer
 from .settings import Options
 from .sources import Chunk, Source
 
 _KEYWORDS = (
-    "model", "weights", "preset", "draft", "cuts", "cut_list", "leave", "duplicates", "prompt",
-    "device", "seed", "settings",
+    "model", "weights", "preset", "draft", "cuts", "cut_list", "leave", "duplicates", "shutter",
+    "prompt", "device", "seed", "settings",
 )  # fmt: skip
 _BITS = {torch.uint8: 8, torch.uint16: 16}
 _MODES = ("L", "LA", "RGB", "RGBA", "I;16", "F")
@@ -45,27 +45,40 @@ def interpolate_frames[Frame](
 
 
 def _rendered(frames: Iterator[Any], timeline: Streamed, renderer: Renderer) -> Iterator[Any]:
+    kinds: list[tuple[Tensor, Callable[[Tensor], object]]] = []
+
+    def source(n: int, frame: object) -> Source:
+        samples, restore = _samples(frame)
+        kinds[:] = kinds or [(samples, restore)]
+        if (samples.shape, samples.dtype) != (kinds[0][0].shape, kinds[0][0].dtype):
+            raise Refusal(f"frame {n} differs from the first in its size, channels or type")
+        # A reader may fill the same buffer again, so the engine needs a copy of its own.
+        own = renderer.runtime.keep(samples if samples.ndim == 3 else samples[..., None])
+        return Source([own], _layout(own))
+
+    for _, [made] in streamed(starmap(source, enumerate(frames)), timeline, renderer):
+        assert isinstance(made, Tensor)
+        like, restore = kinds[0]
+        yield restore(torch.empty_like(like).copy_(made.view(like.shape)))
+
+
+def streamed(
+    frames: Iterator[Source], timeline: Streamed, renderer: Renderer
+) -> Iterator[tuple[Rendered, Sequence[Samples]]]:
+    """Each output frame and its samples. Only the source frames that it needs are held."""
     sources: dict[int, Source] = {}
-    read, first = 0, None
+    read = 0
     for n in count():
         while read < min(renderer.keys(n).stop, timeline.keys) and n < timeline.length:
             if (frame := next(frames, None)) is None:
                 timeline.end(read)
                 break
-            samples, restore = _samples(frame)
-            first = first or (samples.shape, samples.dtype)
-            if (samples.shape, samples.dtype) != first:
-                raise Refusal(f"frame {read} differs from the first in its size, channels or type")
-            # A reader may fill the same buffer again, so the engine needs a copy of its own.
-            own = renderer.runtime.keep(samples if samples.ndim == 3 else samples[..., None])
-            sources[read], read = Source([own], _layout(own)), read + 1
+            sources[read], read = frame, read + 1
         if n >= timeline.length:
             return
         sources = {key: source for key, source in sources.items() if key >= renderer.keys(n).start}
         rendered = renderer.render(n, Chunk(dict(sources)))
-        [made] = rendered.planes or sources[rendered.key].planes
-        assert isinstance(made, Tensor)
-        yield restore(torch.empty_like(samples).copy_(made.view(samples.shape)))
+        yield rendered, rendered.planes or sources[rendered.key].planes
 
 
 def _samples(frame: object) -> tuple[Tensor, Callable[[Tensor], object]]:

@@ -45,9 +45,10 @@ class MaskedRefiner:
         if not self._plan.steps or self._plan.draft == "linear":
             return self._draft(position)
         timeline = self._shots.timeline
-        during = timeline.outputs_during(timeline.moment(n).key)
-        if self._shots.resolve(timeline.moment(during[0])).origin != "new":
-            during = during[1:]
+        during = timeline.outputs_around(n)
+        for end in (0, -1):
+            while self._shots.resolve(timeline.moment(during[end])).origin != "new":
+                during = during[1:] if end == 0 else during[:-1]
         # A window of three holds one new frame and its source frames, and so shares nothing.
         size = 1 if 0 < (self._plan.window or 0) <= 3 else _GROUP
         group = during[during.index(n) // size * size :][:size]

@@ -18,8 +18,10 @@ from ..runtime.eager import Download
 from ..timeline import FrameSet, Timeline
 from ..timeline.chunks import MAX_FACTOR, Batches, ChunkGrid, sampling_factor
 from .animation import Animation
+from .cels import Cels
 from .cuts import Detector
 from .drafts import Drafts
+from .exposure import Exposure, exposure_reach
 from .latent import LatentRefiner
 from .loading import Model
 from .masked import MaskedRefiner
@@ -39,6 +41,8 @@ class Rendered:
     origin: Origin
     starts_shot: bool
     ends_shot: bool
+    repeats: int | None
+    """1 on the first frame of each repeat that is retimed, if any are looked for."""
     confidence: float = 1
     planes: Sequence[Tensor] = ()
     """Its samples, on the device that its source's were on. Empty if it is that source frame."""
@@ -67,7 +71,10 @@ class Renderer:
         """
         if animation:
             options = replace(options, cuts="off")
-        self.timeline, self._reach = timeline, reach(options)
+        self.timeline, self._reach = (
+            timeline,
+            reach(options) + exposure_reach(timeline, options.shutter),
+        )
         self.runner = runner = animation.runner if animation else Runner(options)
         factor = sampling_factor(timeline)
         _check(timeline, options, factor)
@@ -81,8 +88,10 @@ class Renderer:
             self._grid = ChunkGrid.plan(factor, sampler.window or backbone.frames)
             self._factor = factor
         elif model.published:
+            if options.shutter or options.duplicates == "cel":
+                raise Refusal("shutter and duplicates cel need weights that follow motion")
             self._grid = segment_grid(factor)
-        self._retimes = options.duplicates == "retime"
+        self._retimes = options.duplicates != "keep"
         self._batches = Batches(timeline, self.runtime.batch)
         # While the host takes one batch's frames, a GPU works on the next.
         self._ahead = self.runtime.batch * (self.runtime.batch > 1)
@@ -91,8 +100,11 @@ class Renderer:
         self._detector = Detector(motion, memory)
         self._shots = shots = Shots(timeline, options, motion, self._detector)
         self._drafts = Drafts(motion, shots)
-        self._refiner: LatentRefiner | SegmentRefiner | MaskedRefiner | None = None
-        if sampler:
+        self._refiner: LatentRefiner | SegmentRefiner | MaskedRefiner | Cels | None = None
+        self._exposure = Exposure(motion, shots, options.shutter) if options.shutter else None
+        if options.duplicates == "cel":
+            self._refiner = Cels(motion, shots, self._drafts)
+        elif sampler:
             known = animation.latents if animation else None
             self._refiner = LatentRefiner(sampler, self._grid, motion, shots, known)
         elif model.published:
@@ -138,7 +150,7 @@ class Renderer:
         if (
             hopeful
             and after < self.timeline.length
-            and self.keys(after).stop <= self.keys(batch.start).stop + self._ahead
+            and 0 <= self.keys(after).stop - self.keys(batch.start).stop <= self._ahead
         ):
             following = self._batches.of(after)
             self._begun.get(following, lambda: begun(following, hopeful))
@@ -162,7 +174,11 @@ class Renderer:
                 frames = {n: self._described(n, moments[n].key, positions[n]) for n in batch}
                 if self._ahead:
                     self._prepare_chunk(batch.start)
-                made = self._make(positions)
+                blurred = {
+                    n: x for n in batch if self._exposure and (x := self._exposure.render(n))
+                }
+                frames |= {n: replace(frames[n], origin="new") for n in blurred}
+                made = self._make({n: positions[n] for n in batch if n not in blurred}) | blurred
                 breaks = [x.breaks for x in motion.matched(assumed).values()]
                 scores = [confidence for _, confidence in made.values()] + breaks
                 planes = [plane for planes, _ in made.values() for plane in planes]
@@ -189,9 +205,15 @@ class Renderer:
             "held"
             if position.origin == "source" and not timeline.is_source(n)
             else position.origin,
-            starts_shot=before < key and (source.starts_shot or cut_after(key - 1)),
-            ends_shot=key < after
-            and (source.ends_shot or any(map(cut_after, range(key, after)[:2]))),
+            starts_shot=source.starts_shot or cut_after(key - 1)
+            if before < key
+            else key < before and cut_after(key),
+            ends_shot=source.ends_shot or any(map(cut_after, range(key, after)[:2]))
+            if key < after
+            else after < key and cut_after(key - 1),
+            repeats=int(before != key and self._shots.pair_at(key).first != key)
+            if self._retimes
+            else None,
         )
 
     def _make(self, positions: dict[int, Position]) -> dict[int, tuple[list[Tensor], Tensor]]:

@@ -12,7 +12,7 @@ MODELS = ("mivid", *BACKBONES)
 PRESETS = ("standard", "fast", "best", "paper")
 DRAFTS = ("motion", "linear")
 CUTS = ("hold", "blend", "extend", "off")
-DUPLICATES = ("keep", "retime")
+DUPLICATES = ("keep", "retime", "cel")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,6 +169,8 @@ class Options:
     leave: Frames | None = None
     """Source frames that are held and never interpolated from."""
     duplicates: str = "keep"
+    shutter: float = 0
+    """In degrees."""
     prompt: str = ""
     device: str | None = None
     seed: int = 0
@@ -193,6 +195,17 @@ class Options:
             raise Refusal(f"prompt must be text, not {self.prompt!r}")
         if self.prompt and self.model != "i2vgen":
             raise Refusal(f"model {self.model} reads no prompt: only i2vgen does")
+        if (
+            isinstance(self.shutter, bool)
+            or not isinstance(self.shutter, int | float)
+            or not 0 <= self.shutter <= 360
+        ):
+            raise Refusal(f"shutter must be from 0 to 360 degrees, not {self.shutter!r}")
+        for name, used in (("shutter", self.shutter), ("duplicates cel", self.duplicates == "cel")):
+            if used and (self.pretrained or self.preset == "paper" or self.plan.refines):
+                raise Refusal(f"{name} needs mivid's one pass, with no other model, draft or steps")
+        if self.shutter and self.duplicates == "cel":
+            raise Refusal("shutter would dissolve the drawings that duplicates cel keeps whole")
         self._check_settings(self.settings or Settings())
 
     def _check_settings(self, settings: Settings) -> None:

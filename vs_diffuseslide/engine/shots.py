@@ -31,7 +31,7 @@ class Position:
 
 def reach(options: Options) -> int:
     """How many source frames either side of a pair its frames may depend on."""
-    runs = 4 * (options.plan.most_repeats + 1) if options.duplicates == "retime" else 0
+    runs = 4 * (options.plan.most_repeats + 1) if options.duplicates != "keep" else 0
     return 1 + _FLASH + runs
 
 

@@ -20,6 +20,8 @@ class Source:
     duration: Fraction | None = None
     protect: "Source | None" = None
     """A mask, white where the picture must not move."""
+    transfer: int = 2
+    """Its number in ITU-T H.273."""
 
     @property
     def size(self) -> Size:

@@ -18,6 +18,7 @@ FAMILIES: dict[vs.ColorFamily, Literal["yuv", "rgb", "grey"]] = {
     vs.GRAY: "grey",
 }
 ORIGIN, CONFIDENCE = "DiffuseSlideOrigin", "DiffuseSlideConfidence"
+REPEATS = "DiffuseSlideRepeats"
 _BT601, _BT709, _BT2020 = (0.299, 0.114), (0.2126, 0.0722), (0.2627, 0.0593)
 _LUMA_WEIGHTS = {1: _BT709, 5: _BT601, 6: _BT601, 9: _BT2020, 10: _BT2020}
 _OF_ONE_FRAME = ("_AbsoluteTime", "_PictType", "DolbyVisionRPU", "HDR10Plus")
@@ -49,6 +50,7 @@ def to_source(frame: vs.VideoFrame) -> Source:
         ends_shot=bool(props.get("_SceneChangeNext")),
         starts_shot=bool(props.get("_SceneChangePrev")),
         duration=duration_of(frame),
+        transfer=props.get("_Transfer", 2),
     )
 
 
@@ -88,6 +90,8 @@ def to_frame(key: vs.VideoFrame, rendered: Rendered, duration: Fraction | None) 
             np.asarray(alpha[0])[:] = plane
             props["_Alpha"] = alpha
     props[ORIGIN], props[CONFIDENCE] = rendered.origin, rendered.confidence
+    if rendered.repeats is not None:
+        props[REPEATS] = rendered.repeats
     if rendered.origin != "source":
         for name in _OF_ONE_FRAME:
             props.pop(name, None)

@@ -5,12 +5,13 @@ argument raises an error that is both a `vapoursynth.Error` and a `ValueError`.
 """
 
 from collections.abc import Callable
-from typing import Unpack
+from typing import Literal, Unpack
 
 import vapoursynth as vs
 
 from ..engine.renderer import Renderer
 from ..engine.settings import Settings
+from ..errors import Refusal
 from ..timeline import Frames, Rational, Speed, Timeline
 from . import timelines
 from .graph import build
@@ -45,17 +46,21 @@ def retime(
 
     Args:
         speed: Such as 0.25, or [(source seconds, speed), ...] to ease from each to the next.
+            A speed below 0 goes backwards, and (source seconds, 0, seconds) freezes.
         fps: The output rate. The default is the source's.
     """
     times = keywords.get("timestamps")
     return _filter("retime", clip, keywords, lambda: timelines.for_speed(clip, speed, fps, times))
 
 
-def repair(clip: vs.VideoNode, frames: Frames, **keywords: Unpack[Keywords]) -> vs.VideoNode:
+def repair(
+    clip: vs.VideoNode, frames: Frames | Literal["auto"], **keywords: Unpack[Keywords]
+) -> vs.VideoNode:
     """Rebuild frames from the good ones either side, and leave the rest exact.
 
     Args:
-        frames: Numbers from 0 and inclusive ranges, such as [120, (300, 303)].
+        frames: Numbers from 0 and inclusive ranges, such as [120, (300, 303)]. Or "auto",
+            which reads the whole clip to find repeated, black and corrupt frames.
     """
     times = keywords.get("timestamps")
     return _filter("repair", clip, keywords, lambda: timelines.for_repair(clip, frames, times))
@@ -77,5 +82,7 @@ def _filter(
     with refusing_as(name):
         check_clip(clip)
         options, timeline = options_of(keywords), plan()
+        if options.shutter and name == "repair":
+            raise Refusal("it leaves good frames exact, and so takes no shutter")
         inputs = inputs_of(clip, timeline, keywords)
         return build(inputs, Renderer(timeline, options, vs.core.num_threads))

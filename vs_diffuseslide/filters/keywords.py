@@ -25,6 +25,7 @@ class Keywords(TypedDict, total=False):
     cut_list: Frames | None
     leave: Frames | None
     duplicates: str
+    shutter: float
     timestamps: Sequence[Rational] | Literal["durations"] | None
     protect: vs.VideoNode | None
     prompt: str

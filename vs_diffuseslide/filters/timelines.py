@@ -1,7 +1,8 @@
 """The timeline for each kind of job, from a clip and its arguments."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import partial
 from itertools import accumulate, pairwise
 from math import lcm
 from typing import Literal
@@ -25,6 +26,8 @@ from ..timeline import (
     Timeline,
     undo_rounding,
 )
+from ..timeline.timecode import parse_time
+from .faults import faults_of
 from .frames import duration_of, to_source
 
 type Timestamps = Sequence[Rational] | Literal["durations"] | None
@@ -45,17 +48,22 @@ def for_rate(
 
 
 def for_speed(
-    clip: vs.VideoNode, speed: Speed, fps: Rational | None, times: Timestamps
+    clip: vs.VideoNode,
+    speed: Speed,
+    fps: Rational | None,
+    times: Timestamps,
+    seconds: Callable[[Rational], Fraction] | None = None,
 ) -> Timeline:
-    ramp = Ramp.parse(speed)
-    return Retimed.of(_unchanged(clip, _timed(clip, times)), ramp, fps)
+    """`seconds` reads a point's time. By default, timecode counts from zero at the clip's rate."""
+    source = _unchanged(clip, _timed(clip, times))
+    seconds = seconds or partial(parse_time, rate=source.rate)
+    return Retimed.of(source, Ramp.parse(speed, source.time(source.keys - 1), seconds), fps)
 
 
-def for_repair(clip: vs.VideoNode, frames: Frames, times: Timestamps) -> Timeline:
-    return Repaired.of(
-        _unchanged(clip, _timed(clip, times, needed=False)),
-        FrameSet("frames", frames, clip.num_frames),
-    )
+def for_repair(clip: vs.VideoNode, frames: Frames | Literal["auto"], times: Timestamps) -> Timeline:
+    listed = list(faults_of(clip).bad) if isinstance(frames, str) and frames == "auto" else frames
+    source = _unchanged(clip, _timed(clip, times, needed=False))
+    return Repaired.of(source, FrameSet("frames", listed, clip.num_frames))
 
 
 def _unchanged(clip: vs.VideoNode, times: Sequence[Rational] | None) -> Timeline:

@@ -72,6 +72,6 @@ def _render_part(job: Job, run: str, frames: range) -> int:
         work = _open.pop(key := f"{job}{run}", None) or Work(job, Model(job.options))
         _open.clear()
         for gap in parts.cover(frames)[1]:
-            render(work, parts, gap, lambda: None)
+            render(work, parts, gap, lambda _: None)
         _open[key] = work
     return len(frames)

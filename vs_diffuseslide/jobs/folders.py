@@ -29,7 +29,7 @@ def run_folder(job: Job, model: Model) -> None:
         if not job.overwrite and receipts.done(each):
             skipped += 1
             continue
-        print(f"Converting {each.source}", file=sys.stderr)
+        log.warning("Converting %s", each.source)
         try:
             _check(each, originals)
             each.destination.parent.mkdir(parents=True, exist_ok=True)
@@ -43,7 +43,7 @@ def run_folder(job: Job, model: Model) -> None:
     tally = f"{converted} converted, {skipped} already done, {len(failed)} failed"
     if failed:
         raise Refusal(f"{tally}: {', '.join(failed)}")
-    print(tally, file=sys.stderr)
+    log.warning(tally)
 
 
 def _survey(job: Job, receipts: Receipts) -> tuple[list[Path], set[object]]:

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, field, fields, is_dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ..engine.settings import Options
 from ..errors import Refusal
@@ -33,11 +33,12 @@ class Job:
     fps: str | None = None
     loop: bool = False
     speed: Speed | None = None
-    frames: list[tuple[int, int]] | None = None
+    frames: list[tuple[int, int]] | Literal["auto"] | None = None
     draft_video: Path | None = None
     protect: Path | None = None
-    start: Fraction | None = None
-    end: Fraction | None = None
+    start: Fraction | str | None = None
+    end: Fraction | str | None = None
+    """Seconds, or timecode."""
     overwrite: bool = False
     restart: bool = False
     scheduler: str | None = None

@@ -13,6 +13,7 @@ import vapoursynth as vs
 from av.container import OutputContainer
 
 from ..engine.runner import Runner
+from ..filters.frames import ORIGIN
 from ..media.codecs import CODECS
 from ..media.encoding import last_packets
 from .parts import Parts
@@ -38,8 +39,8 @@ def segment_suffix(work: Work) -> str:
     return _SUFFIXES.get(CODECS[work.encoding.codec].encoder, ".nut")
 
 
-def render(work: Work, parts: Parts, frames: range, done: Callable[[], object]) -> None:
-    """`done` is called after each frame."""
+def render(work: Work, parts: Parts, frames: range, done: Callable[[bool], object]) -> None:
+    """`done` is called after each frame, with whether it is a new one."""
     with frames_of(work.clip, frames, work.renderer.runner, done) as made:
         start = frames.start
         while start < frames.stop:
@@ -54,7 +55,7 @@ def render(work: Work, parts: Parts, frames: range, done: Callable[[], object]) 
             start = stop
 
 
-def stream_out(work: Work, done: Callable[[], object]) -> Summary:
+def stream_out(work: Work, done: Callable[[bool], object]) -> Summary:
     """Y4M on stdout."""
     with (
         frames_of(work.clip, work.frames, work.renderer.runner, done) as made,
@@ -81,7 +82,7 @@ def _encode(
 
 @contextmanager
 def frames_of(
-    clip: vs.VideoNode, frames: range, runner: Runner, done: Callable[[], object]
+    clip: vs.VideoNode, frames: range, runner: Runner, done: Callable[[bool], object]
 ) -> Iterator[Frames]:
     """Frames in order. However the block ends, no callback is still running afterwards."""
     pending = deque(clip.get_frame_async(n) for n in frames[:AHEAD])
@@ -95,7 +96,7 @@ def frames_of(
             pending.popleft()
             if n + AHEAD < frames.stop:
                 pending.append(clip.get_frame_async(n + AHEAD))
-            done()
+            done(frame.props[ORIGIN] == "new")
             yield n, frame
 
     try:

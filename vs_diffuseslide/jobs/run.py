@@ -1,23 +1,22 @@
 """One job from start to finish, telling the user how it goes."""
 
 import logging
-import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import av
 import vapoursynth as vs
-from tqdm import tqdm
 
 from ..engine.loading import Model
 from ..errors import Refusal, cause_of
 from ..media.codecs import IMAGES, STDOUT
 from ..media.trial import try_plan
+from ..timeline import Repaired
 from .assemble import assemble, order_of
 from .cluster import render_on_cluster
 from .job import Job
 from .parts import Parts, Segment
+from .progress import Progress
 from .render import render, stream_out
 from .resuming import as_begun
 from .summary import Summary
@@ -38,17 +37,27 @@ def run_job(job: Job, model: Model) -> None:
     except vs.Error as error:
         raise Refusal(f"{job.source}: {cause_of(error)}") from None
     rate = f"{float(work.timeline.rate):.6g} fps" if work.timeline.rate else "a variable rate"
-    cuts = f", {summary.cuts} cut{'s' * (summary.cuts != 1)}" * bool(summary.cuts)
     wrote = f"Wrote {job.destination}: {len(work.frames)} frames at {rate}, {work.encoding.codec}"
-    print(wrote + cuts, *summary.worth_a_look(), sep="\n", file=sys.stderr)
+    wrote += f", {_counted(summary.cuts, 'cut')}" * bool(summary.cuts)
+    if job.options.duplicates != "keep":
+        wrote += f", {_counted(summary.repeats, 'repeated frame')} found"
+    if job.frames == "auto" and isinstance(work.timeline, Repaired):
+        first, bad = work.video.first_number, work.timeline.damaged
+        listed = ", ".join(str(first + n) for n in work.frames if n in bad)
+        wrote += f", rebuilt: {listed or 'none'}"
+    log.warning("\n".join([wrote, *summary.worth_a_look()]))
+
+
+def _counted(count: int, thing: str) -> str:
+    return f"{count} {thing}{'s' * (count != 1)}"
 
 
 def _to_stdout(work: Work) -> Summary:
     _tell(work, None)
     runner = work.renderer.runner
-    with _bar(work, 0) as bar:
-        runner.report = bar.set_postfix_str
-        return stream_out(work, _stepping(bar))
+    with Progress(len(work.frames), 0) as bar:
+        runner.report = bar.say
+        return stream_out(work, bar.step)
 
 
 def _to_file(job: Job, work: Work, model: str, reading: dict[str, Any]) -> Summary:
@@ -81,14 +90,14 @@ def _render_all(work: Work, parts: Parts) -> list[Segment]:
             return segments
         before = len(work.frames) - sum(map(len, gaps))
         if work.job.scheduler:
-            with _bar(work, before) as bar:
-                render_on_cluster(work, parts, gaps, bar.update)
+            with Progress(len(work.frames), before) as bar:
+                render_on_cluster(work, parts, gaps, bar.add)
         else:
             runner = work.renderer.runner
-            with _bar(work, before) as bar:
-                runner.report = bar.set_postfix_str
+            with Progress(len(work.frames), before) as bar:
+                runner.report = bar.say
                 for gap in gaps:
-                    render(work, parts, gap, _stepping(bar))
+                    render(work, parts, gap, bar.step)
         if any(order_of(new) is None for new in parts.cover(work.frames)[0] if new not in segments):
             raise Refusal(f"{work.encoding.codec} did not return every frame: try another --codec")
 
@@ -97,15 +106,3 @@ def _tell(work: Work, scratch: Path | None) -> None:
     try_plan(work.plan, scratch)
     for notice in work.plan.notices:
         log.warning("%s: %s", work.job.source, notice)
-
-
-def _bar(work: Work, before: int) -> tqdm:
-    return tqdm(total=len(work.frames), initial=before, unit="frame", smoothing=0.02)
-
-
-def _stepping(bar: tqdm) -> Callable[[], None]:
-    def step() -> None:
-        bar.set_postfix_str("", refresh=False)
-        bar.update()
-
-    return step

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import vapoursynth as vs
 
-from ..filters.frames import CONFIDENCE
+from ..filters.frames import CONFIDENCE, REPEATS
 
 DOUBTFUL = 0.5
-"""Frames below this confidence are listed."""
-_JOIN = 0.5
-"""Doubtful frames fewer seconds apart than this are listed together."""
-_MOST = 20
+"""Frames below this confidence may be listed."""
+_LONGEST = 1.0
+"""Doubtful frames within so many seconds of the first are one moment."""
+_MOST = 5
 
 
 class _Stretch(NamedTuple):
@@ -26,7 +26,7 @@ class _Stretch(NamedTuple):
 
 class Summary:
     def __init__(self) -> None:
-        self.cuts = 0
+        self.cuts = self.repeats = 0
         self._doubtful: list[_Stretch] = []
 
     @staticmethod
@@ -37,29 +37,32 @@ class Summary:
             with suppress(OSError, ValueError, LookupError, TypeError):
                 stored = json.loads(file.read_bytes())
                 total.cuts += int(stored["cuts"])
+                total.repeats += int(stored.get("repeats", 0))
                 for stretch in stored["doubtful"]:
                     total._join(_Stretch(*map(float, stretch)))
         return total
 
     def to_json(self) -> str:
-        return json.dumps({"cuts": self.cuts, "doubtful": self._doubtful})
+        return json.dumps({"cuts": self.cuts, "repeats": self.repeats, "doubtful": self._doubtful})
 
     def add(self, frame: vs.VideoFrame, time: Fraction) -> None:
         self.cuts += bool(frame.props.get("_SceneChangeNext"))
+        self.repeats += frame.props.get(REPEATS, 0)
         if (confidence := frame.props[CONFIDENCE]) < DOUBTFUL:
             self._join(_Stretch(float(time), float(time), confidence))
 
     def worth_a_look(self) -> list[str]:
+        """The few worst moments, worst first."""
         worst = sorted(self._doubtful, key=lambda stretch: stretch.lowest)[:_MOST]
         lines = [
             f"Worth a look: {timecode(start)} to {timecode(end)}, confidence {lowest:.2f}"
-            for start, end, lowest in sorted(worst)
+            for start, end, lowest in worst
         ]
         rest = len(self._doubtful) - len(worst)
-        return lines + [f"and {rest} less doubtful stretches"] * bool(rest)
+        return lines + [f"and {rest} less doubtful moments"] * bool(rest)
 
     def _join(self, new: _Stretch) -> None:
-        if self._doubtful and new.start - self._doubtful[-1].end <= _JOIN:
+        if self._doubtful and new.end - self._doubtful[-1].start <= _LONGEST:
             last = self._doubtful.pop()
             new = _Stretch(last.start, new.end, min(last.lowest, new.lowest))
         self._doubtful.append(new)

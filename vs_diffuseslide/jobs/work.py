@@ -1,6 +1,6 @@
 """A job with its files open and its timeline planned."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
@@ -27,13 +27,14 @@ from ..timeline import Frames, Retimed, Timeline
 from ..timeline.chunks import ChunkGrid, sampling_factor
 from .job import Job
 
-AHEAD = 2
-"""Frames requested before they are needed, so that rendering overlaps encoding."""
+AHEAD = 8
+"""Frames requested before they are needed, so that decoding, rendering and encoding overlap."""
 
 
 class Work:
     def __init__(self, job: Job, model: Model) -> None:
         self.job, self._model, self._animation = job, model, None
+        part = _seconds(job, job.start), _seconds(job, job.end)
         if job.command == "animate":
             still = fit_picture(job.source, job.options)
             if job.suffix == STDOUT or job.request.codec in ("h264", "hevc"):
@@ -46,7 +47,7 @@ class Work:
             self._inputs, self.timeline, self._animation = planned
             self._files = []
         else:
-            self.video = open_video(job.source, job.reading, (job.start, job.end))
+            self.video = open_video(job.source, job.reading, part)
             check_clip(clip := self.video.clip)
             job = _counted_from_zero(job, self.video)
             self.timeline = _timeline(job, self.video)
@@ -66,8 +67,10 @@ class Work:
                 self.timeline,
                 {"draft": draft, "protect": protect, "timestamps": self.video.timestamps},
             )
+        if job.options.shutter and job.frames is not None:
+            raise Refusal("repair leaves good frames exact, and so takes no --shutter")
         self._options = job.options
-        self.frames = _wanted(job, self.timeline)
+        self.frames = _wanted(job, self.timeline, *part)
         self.encoding = Encoding(self.video, self.timeline, job.suffix, job.request)
         self.plan = Plan(self.video, self.encoding, self.frames, job.carrying)
         self._chunk = ChunkGrid.plan(sampling_factor(self.timeline), 0)
@@ -88,19 +91,19 @@ class Work:
 
     def chunk_end(self, n: int) -> int:
         """The first frame after those that a pretrained model samples together with frame `n`."""
+        return self.timeline.outputs_around(n, self._chunk.size).stop
 
-        def chunk(frame: int) -> int:
-            return self._chunk.index(self.timeline.moment(frame).key)
 
-        return bisect_right(range(self.timeline.length), chunk(n), key=chunk)
+def _seconds(job: Job, time: Fraction | str | None) -> Fraction | None:
+    return open_video(job.source, job.reading).seconds(time) if isinstance(time, str) else time
 
 
 def _counted_from_zero(job: Job, video: Video) -> Job:
     """Lists of frames name numbered pictures by their own numbers."""
     first, last = video.first_number, video.first_number + video.clip.num_frames - 1
 
-    def counted(frames: Frames | None) -> Any:
-        if frames is None or not first:
+    def counted(frames: Frames | str | None) -> Any:
+        if frames is None or isinstance(frames, str) or not first:
             return frames
         ranges = [(n, n) if isinstance(n, int) else n for n in frames]
         for n in (n for both in ranges for n in both if not first <= n <= last):
@@ -113,13 +116,13 @@ def _counted_from_zero(job: Job, video: Video) -> Job:
 
 def _timeline(job: Job, video: Video) -> Timeline:
     if job.speed is not None:
-        return timelines.for_speed(video.clip, job.speed, job.fps, video.timestamps)
+        return timelines.for_speed(video.clip, job.speed, job.fps, video.timestamps, video.seconds)
     if job.frames is not None:
         return timelines.for_repair(video.clip, job.frames, video.timestamps)
     return timelines.for_rate(video.clip, job.factor, job.fps, video.timestamps, job.loop)
 
 
-def _wanted(job: Job, timeline: Timeline) -> range:
+def _wanted(job: Job, timeline: Timeline, start: Fraction | None, end: Fraction | None) -> range:
     """The output frames that show the range of the source that was asked for."""
 
     def shows(n: int) -> Fraction:
@@ -127,13 +130,19 @@ def _wanted(job: Job, timeline: Timeline) -> range:
         return timeline.ramp.source_time(time) if isinstance(timeline, Retimed) else time
 
     every = range(timeline.length)
-    stop = len(every) if job.end is None else bisect_left(every, job.end, key=shows)
-    first = bisect_left(every, job.start or 0, key=shows)
-    # At a variable rate, the frame that is showing may have begun long before.
-    first -= not timeline.rate and shows(first) > (job.start or 0)
+    if not start and end is None:
+        return every
+    if isinstance(timeline, Retimed) and not timeline.ramp.forwards:
+        inside = [n for n in every if (start or 0) <= shows(n) and (end is None or shows(n) < end)]
+        first, stop = (inside[0], inside[-1] + 1) if inside else (0, 0)
+    else:
+        stop = len(every) if end is None else bisect_left(every, end, key=shows)
+        first = bisect_left(every, start or 0, key=shows)
+        # At a variable rate, the frame that is showing may have begun long before.
+        first -= not timeline.rate and shows(first) > (start or 0)
     if not (frames := every[first:stop]):
         raise Refusal(
             f"no frame lies from --start to --end in {job.source}, "
-            f"which lasts {float(shows(len(every))):.3f} s"
+            f"which lasts {float(max(shows(0), shows(len(every)))):.3f} s"
         )
     return frames

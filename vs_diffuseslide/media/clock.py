@@ -17,6 +17,13 @@ class Clock:
     """The time along the ramp that becomes zero."""
     length: Fraction | None
     """The output's time at which it is cut short, if it is."""
+    frame: Fraction
+    """How long a source frame lasts."""
+
+    @property
+    def winds(self) -> bool:
+        """Whether it freezes or goes backwards."""
+        return min(self.ramp.speeds) <= 0
 
     @property
     def retimes(self) -> bool:
@@ -27,13 +34,17 @@ class Clock:
         along = self.ramp.ticks_until(elapsed, _FINE) / _FINE if self.retimes else elapsed
         return along - self.origin
 
+    def heard(self, start: float, end: float) -> tuple[Fraction, Fraction] | None:
+        """The `span` of a sound track. One that is wound fills the whole output."""
+        return (Fraction(0), self.length or Fraction(0)) if self.winds else self.span(start, end)
+
     def source_time(self, time: Fraction) -> Fraction:
         return self.start + self.ramp.source_time(time + self.origin)
 
     def span(
         self, start: Fraction | float, end: Fraction | float
     ) -> tuple[Fraction, Fraction] | None:
-        """What the output has of a stretch of the source, if anything."""
+        """What the output has of a stretch of the source, if anything. It must go forwards."""
         first, last = max(self(start), Fraction(0)), self(end)
         last = last if self.length is None else min(last, self.length)
         return (first, last) if first < last or first == self(start) == self(end) == last else None

@@ -31,6 +31,7 @@ class Signs:
             raise self._truncated()
         self._stamps: list[int | None] = []
         self._seen, self._corrupt, self._end = 0, False, Fraction(0)
+        self._reached = 0
         self._ends_corrupt: dict[int, bool] = {}
 
     def add(self, packet: Any) -> None:
@@ -41,6 +42,7 @@ class Signs:
         )
         if packet.stream_index == self._video.index:
             self._seen += 1
+            self._reached = (packet.pos or 0) + packet.size
             self._corrupt |= packet.is_corrupt
             self._stamps += [] if packet.is_discard else [packet.pts]
 
@@ -114,6 +116,8 @@ class Signs:
 
         AVI and ASF state their size, an FLV ends with its last tag's, and others mark their end.
         """
+        if self._demuxer == "yuv4mpegpipe":
+            return self._reached != self._size
         with self._path.open("rb") as file:
             head = file.read(4096)
             if self._demuxer == "avi":

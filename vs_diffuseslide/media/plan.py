@@ -3,15 +3,12 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from fractions import Fraction
-from itertools import pairwise
-from statistics import median_low
 from typing import Any
 
 from av.stream import Disposition
 
 from ..errors import Refusal
-from ..timeline import Ramp, Retimed
-from . import timecode
+from ..timeline import Ramp, Retimed, Timeline, timecode
 from .clock import Clock
 from .codecs import MASTERING, Carrying, keeps_pixel_shape
 from .encoding import Encoding
@@ -73,8 +70,7 @@ class Plan:
         self.keyed = False
         """Whether an MP4's tags are written as QuickTime keys, which may have any name."""
         self.fates = list(self._picture())
-        timeline, found = encoding.timeline, video.probe
-        ramp = timeline.ramp if isinstance(timeline, Retimed) else Ramp.parse(1)
+        found = video.probe
         others = [track for track in found.tracks if track is not found.video] if found else []
         for index in set(asked.drop_track) - {track.index for track in others}:
             raise Refusal(
@@ -86,15 +82,7 @@ class Plan:
             if found and track.sound and track.sound.forms
             if not asked.no_sound and track.index not in asked.drop_track
         }
-        # Sound that begins before the picture is kept, unless only a later part is wanted.
-        leads = [Fraction(round(x.start * 720_000), 720_000) - video.start for x in places.values()]
-        origin = (
-            timeline.time(frames.start)
-            if frames.start
-            else min([x for x in leads if x < -0.001], default=Fraction(0))
-        )
-        length = timeline.time(frames.stop) - origin if frames.stop < timeline.length else None
-        self.clock = Clock(video.start, ramp, origin, length)
+        self.clock = _clock(video, encoding.timeline, frames, [x.start for x in places.values()])
         if found and encoding.suffix in MUXERS:
             pcm = encoding.codec in MASTERING and encoding.suffix == ".mov"
             router = Router(found, encoding.suffix, asked, self.clock, pcm)
@@ -158,30 +146,37 @@ class Plan:
     def _label(self, found: Probe) -> None:
         self.tags = _labels(found.tags)
         self.picture_tags = _labels(found.video.tags, (*_OF_THE_OLD_ENCODING, "stereo_mode"))
-        for chapter in found.chapters:
+        forwards = self.clock.ramp.forwards
+        if found.chapters and not forwards:
+            self.fates.append(Fate("chapter list", "left out", "it cannot go backwards"))
+        for chapter in found.chapters if forwards else ():
             tick = exact(chapter["time_base"])
             if span := self.clock.span(
                 chapter["start"] * tick, max(chapter["start"], chapter["end"]) * tick
             ):
                 start, end = (round(time / tick) for time in span)
                 self.chapters.append({**chapter, "start": start, "end": end})
-        # Cameras put these on the file, the picture, a timecode track or a data track.
-        anywhere = {
-            name.lower(): value
-            for tags in (*(track.tags for track in found.tracks), found.tags, found.video.tags)
-            for name, value in tags.items()
-        }
-        if "reel_name" in anywhere:
-            self.picture_tags["reel_name"] = anywhere["reel_name"]
-        coded = found.frames.timecode if (found.frames.timecode or "").strip("0:;") else None
-        if label := anywhere.get("timecode", coded):
+        if reel := found.tag("reel_name"):
+            self.picture_tags["reel_name"] = reel
+        if label := found.timecode:
             if self.encoding.rate > timecode.FASTEST:
                 self.fates.append(Fate("timecode", "left out", "it cannot count so many frames"))
                 return
-            times = found.times.starts
-            old = 1 / median_low(b - a for a, b in pairwise(times))
+            old = self.video.coded_rate
             later = self.clock.ramp.source_time(self.encoding.timeline.time(self.frames.start))
             self.picture_tags["timecode"] = timecode.moved(label, old, self.encoding.rate, later)
+
+
+def _clock(video: Video, timeline: Timeline, frames: range, sounds: list[float]) -> Clock:
+    """Sound that begins before the picture is kept, unless only a later part is wanted."""
+    ramp = timeline.ramp if isinstance(timeline, Retimed) else Ramp.parse(1)
+    origin, winds = timeline.time(frames.start), min(ramp.speeds) <= 0
+    lead = Fraction(round(min(sounds, default=video.start) * 720_000), 720_000) - video.start
+    if not frames.start and not winds and lead < -0.001:
+        origin = lead
+    length = timeline.time(frames.stop) - origin if winds or frames.stop < timeline.length else None
+    frame = video.timestamps[-1] - video.timestamps[-2] if video.timestamps else Fraction(0)
+    return Clock(video.start, ramp, origin, length, frame)
 
 
 def _implied(track: Track, found: Probe) -> bool:

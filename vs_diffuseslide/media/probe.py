@@ -70,6 +70,17 @@ class Probe:
     chapters: list[Any]
     notices: list[str] = field(default_factory=list)
 
+    def tag(self, name: str) -> str | None:
+        """Cameras put timecode and the reel name on the picture, the file or a data track."""
+        everywhere = (self.video.tags, self.tags, *(track.tags for track in self.tracks))
+        return next((v for tags in everywhere for k, v in tags.items() if k.lower() == name), None)
+
+    @property
+    def timecode(self) -> str | None:
+        """The first frame's. An MPEG-2 stream that has none says zero."""
+        coded = self.frames.timecode
+        return self.tag("timecode") or (coded if coded and coded.strip("0:;") else None)
+
 
 def probe(path: Path, track: int | None = None) -> Probe:
     if not path.exists():

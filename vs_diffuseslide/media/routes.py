@@ -21,6 +21,7 @@ from .subtitles import Cue, CueLog, one_at_a_time
 MUXERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm"}
 TEXT_ENCODERS = {".mkv": "srt", ".webm": "webvtt"}
 _TEXT_COPIED = {".mkv": ("subrip", "ass", "webvtt"), ".webm": ("webvtt",)}
+_WOUND = "it cannot follow this speed"
 _MKV_KEEPS = "a {} file cannot hold it, and .mkv can"
 
 
@@ -57,6 +58,8 @@ class Router:
             return _left_out(track, "it is empty")
         if track.kind == "audio":
             return self._sound(track, place) if place else _left_out(track, "it does not decode")
+        if not self.clock.ramp.forwards or (self.clock.winds and track.kind == "video"):
+            return _left_out(track, _WOUND)
         text = _TEXT_COPIED.get(self.suffix, ("mov_text",))
         if track.cues and track.codec not in text:
             return self.text(track, track.cues)
@@ -75,6 +78,8 @@ class Router:
         return self._unfit(track)
 
     def text(self, track: Track, log: CueLog) -> Route:
+        if not self.clock.ramp.forwards:
+            return _left_out(track, _WOUND)
         if not log.readable:
             kept = ", and .mkv keeps it as it is" * (track.codec in _TEXT_COPIED[".mkv"])
             return _left_out(track, f"it is not UTF-8 text{kept}")
@@ -98,7 +103,7 @@ class Router:
 
     def _sound(self, track: Track, place: Placement) -> Route:
         assert track.sound is not None
-        asked, span = self.asked.audio_codec, self.clock.span(place.start, place.end)
+        asked, span = self.asked.audio_codec, self.clock.heard(place.start, place.end)
         if not span or span[1] - span[0] < 0.001:
             return _left_out(track, "it has no sound in this part")
         if asked in (None, "copy"):

@@ -13,6 +13,7 @@ from .clock import Clock
 from .sound_codecs import SoundFormat
 from .sound_log import SLACK, Placement
 from .stretch import Retimer, Sound, Stretcher, Varispeed
+from .winding import Winder
 
 _PREROLL = 0.08
 """Seconds that a lossy decoder needs before the first sample that is to be heard."""
@@ -62,12 +63,14 @@ class EncodedSound:
         self._count = self._placed = 0
         """Packets that were read, and samples that have been given their places."""
         self._resampler: tuple[object, Any] = None, None
-        self._pts = first = round(clock(place.start) * rate)
+        self._pts = first = 0 if clock.winds else round(clock(place.start) * rate)
         self._stop = None if clock.length is None else round(clock.length * rate)
-        origin = clock.source_time(Fraction(first, rate))
-        self._retimer: Retimer | None = None
-        if clock.retimes:
-            self._retimer = (Varispeed if pitch else Stretcher)(
+        origin, kind = clock.source_time(Fraction(first, rate)), Varispeed if pitch else Stretcher
+        self._retimer: Retimer | Winder | None = None
+        if clock.winds:
+            self._retimer = Winder(kind, rate, self._channels, clock, place.start)
+        elif clock.retimes:
+            self._retimer = kind(
                 rate,
                 self._channels,
                 lambda n: float((clock.source_time(Fraction(first + n, rate)) - origin) * rate),

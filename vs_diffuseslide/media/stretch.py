@@ -67,7 +67,7 @@ class Varispeed(Retimer):
         first, last = self._source_of(self._made), self._source_of(self._made + self._hop)
         places, cutoff = (
             np.linspace(first, last, self._hop, False),
-            min(self._hop / (last - first), 1),
+            min(self._hop / max(last - first, 1), 1),
         )
         reach = min(round(16 / cutoff), self._margin - 1)
         taps = places.astype(int)[:, None] + np.arange(1 - reach, reach + 1)

@@ -1,7 +1,6 @@
 """Checking a finished file against its plan, before it takes its name."""
 
 from collections import Counter
-from fractions import Fraction
 from pathlib import Path
 
 from av.stream import Disposition
@@ -43,14 +42,15 @@ def verify(path: Path, plan: Plan) -> None:
 
 def _check_sound(route: Route, log: SoundLog, plan: Plan, shift: float) -> None:
     assert route.place is not None
-    span = plan.clock.span(route.place.start, route.place.end)
+    span = plan.clock.heard(route.place.start, route.place.end)
     assert span is not None
     if not log.forms:
         raise _wrong(f"its {route.track} does not decode")
     found, (start, end) = log.placed([], 0), (float(time) + shift for time in span)
     slack = _PADDING + 2 * float(found.lengths.max())
     # Resampling may leave a few milliseconds, which slow motion then stretches.
-    short = slack / float(min(Fraction(1), *plan.clock.ramp.speeds)) if route.place.flaw else slack
+    stretched = route.place.flaw and not plan.clock.winds
+    short = slack / min(1.0, float(min(plan.clock.ramp.speeds))) if stretched else slack
     played = found.start + float(found.lengths.sum())
     if not (start - slack <= found.start <= start + _ROUNDING and abs(played - end) <= short):
         raise _wrong(

@@ -2,9 +2,14 @@
 
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
+from itertools import pairwise
+from statistics import median_low
 
 import vapoursynth as vs
 
+from ..timeline import Rational
+from ..timeline.timecode import moved, parse_time
 from .files import Signature
 from .looks import Look
 from .pixels import Pixels
@@ -28,3 +33,20 @@ class Video:
     side_data: dict[str, bytes] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     """What the user should know before anything is rendered."""
+
+    @cached_property
+    def coded_rate(self) -> Fraction:
+        """That of the frames as they are stored, which is what timecode counts."""
+        times = self.probe.times.starts if self.probe else self.timestamps
+        return 1 / median_low(b - a for a, b in pairwise(times))
+
+    @property
+    def timecode(self) -> str | None:
+        return self.probe.timecode if self.probe else None
+
+    def timecode_at(self, time: Fraction) -> str:
+        return moved(self.timecode or "00:00:00:00", self.coded_rate, self.coded_rate, time)
+
+    def seconds(self, time: Rational) -> Fraction:
+        """Since its first frame. Timecode is the file's own, if it has any."""
+        return parse_time(time, self.coded_rate, self.timecode)

@@ -50,13 +50,14 @@ class Batches:
 
     def __init__(self, timeline: Timeline, size: int) -> None:
         self._timeline, self._size = timeline, size
-        self._chunks, self._blocks = Memo[int, range](4), Memo[range, list[range]](4)
+        self._chunk, self._blocks = range(0), Memo[range, list[range]](4)
 
     def of(self, n: int) -> range:
         if self._size == 1:
             return range(n, n + 1)
-        first = self._timeline.moment(n).key // self._size * self._size
-        chunk = self._chunks.get(first, lambda: self._timeline.outputs_during(first, self._size))
+        if n not in self._chunk:
+            self._chunk = self._timeline.outputs_around(n, self._size)
+        chunk = self._chunk
         # A chunk may give any number of frames, so only a block of them is looked through.
         most = 16 * self._size
         block = chunk[chunk.index(n) // most * most :][:most]

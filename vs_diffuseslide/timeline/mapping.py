@@ -21,6 +21,10 @@ class Moment(NamedTuple):
     key: int
     t: Fraction
 
+    @property
+    def place(self) -> Fraction:
+        return self.key + self.t
+
 
 @dataclass(frozen=True)
 class Timeline:
@@ -85,22 +89,33 @@ class Timeline:
     def moment(self, n: int) -> Moment:
         """What output frame `n` shows. After the last source frame begins, it is held."""
         key, t = self.position(n)
+        if key < 0:
+            return Moment(0, Fraction(0))
         return Moment(key, t) if key < self.keys - 1 else Moment(self.keys - 1, Fraction(0))
 
-    def position(self, n: int) -> Moment:
-        """Where output frame `n` begins, which may be inside the last source frame or after it."""
+    def pace(self) -> Fraction:
+        """The most source frames that pass from one output frame to the next."""
+        if self.factor is not None:
+            return 1 / self.factor
+        assert self.rate is not None
+        return 1 / (self.rate * (self.shortest_span() or self.span(0)))
+
+    def position(self, n: int | Fraction) -> Moment:
+        """Where output frame `n` begins, which may lie outside the source. It need not be whole."""
         if self.factor is not None:
             key, rest = divmod(n * self.factor.denominator, self.factor.numerator)
-            return Moment(key, Fraction(rest, self.factor.numerator))
+            return Moment(int(key), Fraction(rest, self.factor.numerator))
         return self.locate(self.time(n))
 
     def locate(self, time: Fraction) -> Moment:
         """Where a time falls among unevenly spaced source frames."""
         assert self.starts is not None
+        if time < 0:
+            return Moment(-1, max(1 + time / self.span(0), Fraction(0)))
         key = min(bisect_right(self.starts, time), self.keys) - 1
         return Moment(key, (time - self.starts[key]) / self.span(key))
 
-    def time(self, n: int) -> Fraction:
+    def time(self, n: int | Fraction) -> Fraction:
         """When output frame `n` begins, in seconds. Needs a rate or timestamps."""
         if self.rate is not None:
             return n / self.rate
@@ -119,6 +134,10 @@ class Timeline:
     def outputs_during(self, key: int, count: int = 1) -> range:
         """The output frames that show a source frame, or several in a row, and what follows."""
         return range(self._first_output(key), self._first_output(key + count))
+
+    def outputs_around(self, n: int, count: int = 1) -> range:
+        """The run of output frames round `n` that show the same chunk of `count` source frames."""
+        return self.outputs_during(self.moment(n).key // count * count, count)
 
     def _first_output(self, key: int) -> int:
         frames, moment = range(self.length), Moment(key, Fraction(0))

@@ -1,17 +1,21 @@
-"""Speed that changes smoothly, in exact arithmetic."""
+"""Speed that changes smoothly, in exact arithmetic. It may come to rest, and go backwards."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from itertools import accumulate, pairwise
+from math import asin, ceil, sin
 from typing import Any
 
 from ..errors import Refusal
-from .rates import Rational, parse_positive, parse_rational
+from .rates import Rational, parse_rational
+from .timecode import parse_time
 
-type Speed = Rational | Sequence[tuple[Rational, Rational]]
-"""One speed, or (source seconds, speed) points."""
+type Speed = Rational | Sequence[tuple[Rational, Rational] | tuple[Rational, Rational, Rational]]
+"""One speed, or (source time, speed) points. One of speed 0 may add how long it stays frozen."""
+type _Point = tuple[Fraction, Fraction]
 
 
 @dataclass(frozen=True)
@@ -24,24 +28,57 @@ class Ramp:
     """When each point is reached in the output."""
 
     @staticmethod
-    def parse(speed: Speed) -> "Ramp":
+    def parse(
+        speed: Speed,
+        last: Fraction | None = None,
+        seconds: Callable[[Rational], Fraction] = parse_time,
+    ) -> "Ramp":
+        """It starts at 0 or, if it starts backwards, at `last`, the time of the source's last frame."""
         listed: Sequence[Any] = speed if isinstance(speed, list | tuple) else [(0, speed)]
-        if not listed or not all(isinstance(p, list | tuple) and len(p) == 2 for p in listed):
+        if not listed or not all(isinstance(p, list | tuple) and len(p) in (2, 3) for p in listed):
             raise Refusal(f"speed must be a number or (source seconds, speed) pairs, not {speed!r}")
-        points = [(parse_rational("a time", at), parse_positive("speed", v)) for at, v in listed]
-        if points[0][0] < 0 or any(b <= a for (a, _), (b, _) in pairwise(points)):
-            raise Refusal("speed: the points' times must rise, from 0 or later")
-        if points[0][0]:
-            points.insert(0, (Fraction(0), points[0][1]))
-        lengths = (2 * (b - a) / (u + v) for (a, u), (b, v) in pairwise(points))
+        points: list[_Point] = []
+        lengths: list[Fraction] = []
+        for at, value, *frozen in listed:
+            point = seconds(at), parse_rational("speed", value)
+            start = Fraction(0) if point[1] > 0 else last if point[1] else None
+            if not points and start not in (None, point[0]):
+                points.append((Fraction(start or 0), point[1]))
+            lengths += [_length(before, point) for before in points[-1:]]
+            points.append(point)
+            for length in (parse_rational("a freeze", x) for x in frozen):
+                if point[1] or length <= 0:
+                    raise Refusal("speed: only a point of speed 0 can freeze, for a time above 0")
+                points.append(point)
+                lengths.append(length)
         sources, speeds = map(list, zip(*points, strict=True))
+        if not any(speeds) and not lengths:
+            raise Refusal("speed 0 needs a time to stay frozen for, as in (1.5, 0, 2) or 1.5:0+2")
         return Ramp(sources, speeds, list(accumulate(lengths, initial=Fraction(0))))
+
+    @cached_property
+    def forwards(self) -> bool:
+        """Whether it never goes back."""
+        return min(self.speeds) >= 0
+
+    @cached_property
+    def turns(self) -> list[Fraction]:
+        """Output times between which it goes only one way. Those inside an ease are approximate."""
+        turns = []
+        for (start, u), (end, v) in pairwise(zip(self.outputs, self.speeds, strict=True)):
+            if u * v < 0:  # The inverse of the ease.
+                turns.append(
+                    start + (end - start) * Fraction(0.5 - sin(asin(1 - 2 * u / (u - v)) / 3))
+                )
+            elif not v:
+                turns.append(end)
+        return turns
 
     def source_time(self, output: Fraction) -> Fraction:
         """What comes before the picture, such as early sound, keeps its pace."""
         i = bisect_right(self.outputs, output) - 1
         if i < 0:
-            return output
+            return self.sources[0] + output
         elapsed = output - self.outputs[i]
         steady = self.sources[i] + self.speeds[i] * elapsed
         if i + 1 == len(self.outputs):
@@ -51,11 +88,46 @@ class Ramp:
         return steady + (self.speeds[i + 1] - self.speeds[i]) * elapsed * (u**2 - u**3 / 2)
 
     def ticks_until(self, source: Fraction, rate: Fraction) -> int:
-        """How many ticks of a clock at this rate pass before a source time is reached."""
-        low, high = -int(abs(source) * rate) - 1, int(abs(source) * rate / min(self.speeds)) + 1
+        """How many ticks of a clock at this rate pass before a `forwards` ramp reaches a source time.
+
+        If it comes to rest first, it is those until then.
+        """
+        beyond = (
+            max(source - self.sources[-1], Fraction(0)) / self.speeds[-1] if self.speeds[-1] else 0
+        )
+        low, high = (
+            -int(abs(source - self.sources[0]) * rate) - 1,
+            ceil((self.outputs[-1] + beyond) * rate),
+        )
         while high - low > 1:
             middle = (low + high) // 2
             low, high = (
                 (middle, high) if self.source_time(middle / rate) < source else (low, middle)
             )
         return high
+
+    def length(self, last: Fraction, end: Fraction, rate: Fraction) -> int:
+        """In ticks, for a source whose last frame lasts from `last` to `end`."""
+        if min(self.speeds) > 0:
+            return self.ticks_until(end, rate)
+        if max(self.sources) > end:
+            raise Refusal(f"speed: a point lies beyond the source's end, at {float(end):.3f} s")
+        # Going backwards, it is the first frame that is held for its own length.
+        source, speed = self.sources[-1], self.speeds[-1]
+        rest = (
+            (end - source) / speed if speed > 0 else (last - end - source) / speed if speed else 0
+        )
+        return max(ceil((self.outputs[-1] + rest) * rate), 1)
+
+
+def _length(first: _Point, second: _Point) -> Fraction:
+    """Of the ease between two points. At one time, a stop or a turn is sudden."""
+    (a, u), (b, v) = first, second
+    if a == b and u * v <= 0 and u != v:
+        return Fraction(0)
+    if (b - a) * (u + v) <= 0:
+        raise Refusal(
+            "speed: the points' times must rise while it goes forwards and fall while it goes back, "
+            f"so speed {float(u):g} at {float(a):g} s cannot lead to speed {float(v):g} at {float(b):g} s"
+        )
+    return 2 * (b - a) / (u + v)

@@ -1,6 +1,6 @@
 """Timelines other than a plain change of rate: streams, loops, changes of speed and repairs."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil
@@ -67,14 +67,37 @@ class Retimed(Timeline):
             raise Refusal("the source needs a frame rate or timestamps")
         usual = source.rate or 1 / median_low(map(source.span, range(source.keys)))
         rate = usual if fps is None else parse_fps(fps)
-        length = ramp.ticks_until(source.time(source.keys), rate)
-        for speed in ramp.speeds:
-            check_limits(f"speed {float(speed):g}", rate / usual / speed, length, rate)
-        steady = source.rate and len(set(ramp.speeds)) == 1
+        length = ramp.length(source.time(source.keys - 1), source.time(source.keys), rate)
+        check_limits("the speed", Fraction(1), length, rate)
+        for speed in filter(None, ramp.speeds):
+            check_limits(f"speed {float(speed):g}", rate / usual / abs(speed), length, rate)
+        steady = source.rate and len(set(ramp.speeds)) == 1 and ramp.speeds[0] > 0
         factor = rate / usual / ramp.speeds[0] if steady else None
         return cls(source.keys, length, rate, factor, source.starts, ramp=ramp, source_rate=usual)
 
-    def position(self, n: int) -> Moment:
+    def pace(self) -> Fraction:
+        assert self.rate is not None
+        densest = 1 / (self.shortest_span() or 1 / self.source_rate)
+        return max(map(abs, self.ramp.speeds)) * densest / self.rate
+
+    def outputs_around(self, n: int, count: int = 1) -> range:
+        if self.ramp.forwards:
+            return super().outputs_around(n, count)
+        assert self.rate is not None
+        turns = [
+            0,
+            *(min(ceil(time * self.rate), self.length) for time in self.ramp.turns),
+            self.length,
+        ]
+        leg = range(*turns[bisect_right(turns, n) - 1 :][:2])
+        way = 1 if self.moment(leg[0]) <= self.moment(leg[-1]) else -1
+
+        def chunk(frame: int) -> int:
+            return way * (self.moment(frame).key // count)
+
+        return leg[bisect_left(leg, chunk(n), key=chunk) : bisect_right(leg, chunk(n), key=chunk)]
+
+    def position(self, n: int | Fraction) -> Moment:
         time = self.ramp.source_time(self.time(n))
         return self.locate(time) if self.starts else Moment(*divmod(time * self.source_rate, 1))
 
@@ -100,8 +123,8 @@ class Repaired(Timeline):
     def frame(self, key: int) -> int | None:
         return self._frame(key) if 0 <= key < self.keys else None
 
-    def position(self, n: int) -> Moment:
-        key = self._key(n)
+    def position(self, n: int | Fraction) -> Moment:
+        key = self._key(n := int(n))
         if not 0 <= key < self.keys - 1:
             return Moment(max(key, 0), Fraction(0))
         return Moment(key, (self._clock(n) - self._start(key)) / self.span(key))
@@ -109,7 +132,7 @@ class Repaired(Timeline):
     def is_source(self, n: int) -> bool:
         return n not in self.damaged
 
-    def time(self, n: int) -> Fraction:
+    def time(self, n: int | Fraction) -> Fraction:
         return self.source.time(n)
 
     def span(self, key: int) -> Fraction:

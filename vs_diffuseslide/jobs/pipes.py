@@ -1,0 +1,159 @@
+"""A source on stdin: Y4M or NUT, converted as it comes, or else kept on disk first."""
+
+import logging
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import av
+import numpy as np
+
+from ..engine.frames import streamed
+from ..engine.loading import Model
+from ..engine.renderer import Renderer
+from ..engine.sources import Source
+from ..errors import Refusal, check_frame_size
+from ..media.codecs import STDOUT, Carrying, Request
+from ..media.decoder import VideoDecoder
+from ..media.files import exact
+from ..media.looks import FULL, Look
+from ..media.planes import from_av, to_av
+from ..ops.layout import Layout
+from ..timeline import Streamed
+from ..timeline.rates import parse_fps
+from .job import Job
+from .progress import Progress
+from .run import run_job
+
+log = logging.getLogger("vs_diffuseslide")
+
+_Y4M = "yuv4mpegpipe"
+
+
+def run_pipe(job: Job, model: Model) -> None:
+    """Only a plain change of rate can be made without knowing the whole source."""
+    whole = job.loop or job.start or job.end or job.inputs[1:] or job.options.pretrained
+    plain = (job.request, job.carrying) == (Request(), Carrying()) and job.reading.scan in (
+        None,
+        "progressive",
+    )
+    if job.command == "interpolate" and job.suffix == STDOUT and plain and not whole:
+        _stream(job, model)
+        return
+    with TemporaryDirectory(dir=None if job.suffix == STDOUT else job.destination.parent) as folder:
+        with (path := Path(folder, "stdin")).open("wb") as file:
+            shutil.copyfileobj(sys.stdin.buffer, file)
+        run_job(replace(job, source=path), model)
+
+
+class _Counted:
+    """stdin, as something that cannot seek."""
+
+    count = 0
+
+    def read(self, size: int) -> bytes:
+        block = sys.stdin.buffer.read(size)
+        self.count += len(block)
+        return block
+
+
+def _stream(job: Job, model: Model) -> None:
+    stdin = _Counted()
+    try:
+        source = av.open(stdin, "r", options={"format_whitelist": f"{_Y4M},nut"}, buffer_size=2**20)
+        video: Any = source.streams.video[0]
+    except (av.FFmpegError, IndexError):
+        raise Refusal(
+            f"stdin is not video in Y4M or NUT: give ffmpeg -f {_Y4M}, or -f nut"
+        ) from None
+    own = parse_fps(job.reading.source_fps) if job.reading.source_fps else exact(video.guessed_rate)
+    if not own:
+        raise Refusal("stdin states no frame rate: give --source-fps")
+    check_frame_size(video.codec_context.width, video.codec_context.height)
+    timeline = Streamed.of(parse_fps(job.fps) / own if job.fps else job.factor or 1)
+    assert timeline.factor is not None
+    renderer, options = Renderer(timeline, job.options, model=model), {"strict": "-1"}
+    try:
+        with (
+            source,
+            av.open(sys.stdout.buffer, "w", source.format.name, container_options=options) as out,
+        ):
+            pipe = _Pipe(job, source, out, own, own * timeline.factor)
+            with Progress(None) as progress:
+                for n, (rendered, planes) in enumerate(
+                    streamed(pipe.sources(stdin), timeline, renderer)
+                ):
+                    pipe.write(n, [np.asarray(plane) for plane in planes])
+                    progress.step(rendered.origin == "new")
+    except av.FFmpegError as error:
+        raise Refusal(f"the pipe broke: {error.strerror}") from None
+    log.warning("Wrote %d frames at %.6g fps", timeline.length, own * timeline.factor)
+
+
+class _Pipe:
+    """The output has the input's format, and a copy of its other tracks."""
+
+    def __init__(self, job: Job, source: Any, out: Any, own: Fraction, rate: Fraction) -> None:
+        self._job, self._source, self._out, self._own, self._rate = job, source, out, own, rate
+        self._video = video = source.streams.video[0]
+        self._stream = out.add_stream("rawvideo", rate)
+        context = self._stream.codec_context
+        for name in ("width", "height", "pix_fmt", "color_range", "chroma_sample_location"):
+            setattr(context, name, getattr(video.codec_context, name))
+        context.sample_aspect_ratio, context.time_base = exact(video.sample_aspect_ratio), 1 / rate
+        others = (stream for stream in source.streams if stream is not video)
+        self._copies = {x.index: out.add_stream_from_template(x, opaque=True) for x in others}
+        out.metadata.update(source.metadata)
+        self._look: Look | None = None
+        self._start = Fraction(0)
+
+    def sources(self, stdin: _Counted) -> Iterator[Source]:
+        decoder, count, reached = VideoDecoder(self._video), 0, 0
+        for packet in self._source.demux():
+            reached = packet.pos + packet.size if packet.size else reached
+            if packet.stream.index == self._video.index:
+                for frame in decoder.decode(packet):
+                    yield self._checked(frame, count)
+                    count += 1
+            elif packet.size:
+                packet.stream = self._copies[packet.stream.index]
+                self._out.mux(packet)
+            if decoder.errors or packet.is_corrupt:
+                break
+        else:
+            if count and (self._source.format.name != _Y4M or reached == stdin.count):
+                return
+        raise Refusal(f"stdin ends, or is damaged, in the middle of frame {count}")
+
+    def _checked(self, frame: av.VideoFrame, n: int) -> Source:
+        look, time = Look.of(frame, Fraction(0)), (frame.pts or 0) * exact(frame.time_base)
+        if self._look is None:
+            self._look, self._start = look, time
+        if look.differences(self._look):
+            raise Refusal(f"stdin changes its {look.differences(self._look)[0]} at frame {n}")
+        if (
+            frame.interlaced_frame or self._video.codec_context.field_order > 1
+        ) and not self._job.reading.scan:
+            raise Refusal("stdin is interlaced: give ffmpeg -vf bwdif, or give --scan progressive")
+        if abs((time - self._start) * self._own - n) > 0.5 and not self._job.reading.source_fps:
+            raise Refusal(
+                f"stdin's frames are unevenly spaced at frame {n}: give ffmpeg -fps_mode cfr"
+            )
+        pixels: Any = look.pixels
+        bits = None if pixels.bits == 32 else pixels.bits
+        alpha = Layout("grey", bits) if pixels.alpha else None
+        layout = Layout(pixels.family, bits, limited=look.range != FULL, alpha=alpha)
+        return Source([x.copy() for x in from_av(frame, pixels)], layout, transfer=look.transfer)
+
+    def write(self, n: int, planes: list[Any]) -> None:
+        look = self._look
+        assert look is not None
+        frame = to_av(planes, look.pixels, look.width, look.height)
+        frame.color_range = look.range
+        frame.time_base, frame.pts = 1 / self._rate, n + round(self._start * self._rate)
+        self._out.mux(self._stream.encode(frame))
