@@ -7,9 +7,10 @@ import argparse
 import logging
 from pathlib import Path
 from random import Random
-from statistics import correlation
+from statistics import correlation, fmean
 from typing import Any
 
+import numpy as np
 import peers
 import timings
 import vapoursynth as vs
@@ -18,9 +19,11 @@ from tables import header, row
 
 from vs_diffuseslide import Settings, find_cuts, interpolate
 from vs_diffuseslide.engine.settings import PRESETS
+from vs_diffuseslide.evaluation.playback import play
 from vs_diffuseslide.evaluation.results import Case, Results, shown
 from vs_diffuseslide.evaluation.scores import METRICS, Judge
 from vs_diffuseslide.evaluation.withheld import Method, Protocol, judged, mean
+from vs_diffuseslide.filters.arrays import clip_of
 from vs_diffuseslide.media.source import open_video
 
 type Clips = dict[str, vs.VideoNode]
@@ -39,6 +42,7 @@ METHODS: dict[str, Method] = {
     "standard": ours(),
     "best": ours(preset="best"),
     "straight paths": ours(settings=Settings(curves=False)),
+    "unsteady": ours(settings=Settings(steady_detail=False)),
     "two steps": ours(settings=Settings(steps=2)),
 }
 
@@ -67,6 +71,25 @@ def quality(clips: Clips, methods: dict[str, Method], factors: list[int]) -> Res
         rank = correlation(*zip(*trusted[k], strict=True), method="ranked")
         print(f"\nRank correlation of confidence with PSNR at {k}x: {rank:.2f}")
     return results
+
+
+def playback(clips: Clips, methods: dict[str, Method]) -> None:
+    """On the clips as they are, and with grain that is new in every frame."""
+
+    def grainy(clip: vs.VideoNode) -> vs.VideoNode:
+        def luma(n: int) -> list[Any]:
+            grain = np.random.default_rng(n).normal(0, 5, (clip.height, clip.width))
+            return [np.clip(np.asarray(clip.get_frame(n)[0]) + grain, 0, 255).round()]
+
+        return clip_of(clip, luma)
+
+    header("Method", "Footage", "Least detail", "Most", "Smoothness", "Roughest")
+    for name, method in methods.items():
+        for kind, change in (("clean", lambda clip: clip), ("grainy", grainy)):
+            found = [play(change(clip[10:14]), method) for clip in clips.values()]
+            details = [share for each in found for share in each.detail]
+            smooth = fmean(x.smoothness for x in found), fmean(x.roughest for x in found)
+            row(name, kind, *(f"{x:.2f}" for x in (min(details), max(details), *smooth)))
 
 
 def plot(results: Results, seconds: dict[str, float], k: int, path: Path) -> None:
@@ -107,7 +130,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="8-bit 4:2:0 .mp4 clips, each a single shot")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
-    parser.add_argument("--sections", nargs="+", choices=[*sections, "cuts"], default=sections)
+    parser.add_argument(
+        "--sections",
+        nargs="+",
+        choices=[*sections, "cuts", "playback", "features"],
+        default=sections,
+    )
     parser.add_argument("--factors", nargs="+", type=int, default=[2, 4])
     parser.add_argument(
         "--heights", nargs="+", type=int, default=[720, 480, 1080, 2160], help="for speed"
@@ -143,6 +171,10 @@ def main() -> None:
             plot(results, seconds, args.factors[0], args.plot)
     if "scaling" in args.sections:
         timings.scaling(source)
+    if "playback" in args.sections:
+        playback(clips, methods)
+    if "features" in args.sections:
+        timings.features(source)
     if "cuts" in args.sections:
         cuts(args.folder)
 

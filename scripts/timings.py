@@ -6,9 +6,10 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import redirect_stderr
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -23,7 +24,7 @@ import vapoursynth as vs
 from peers import RIFE
 from tables import header, row
 
-from vs_diffuseslide import interpolate
+from vs_diffuseslide import interpolate, repair, retime
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.engine import loading
 from vs_diffuseslide.evaluation.withheld import Method
@@ -206,6 +207,72 @@ def command(source: Path) -> None:
             row(f"{size}: seconds for 4 frames, and peak MB", f"{start_up:.1f}, {peak:.0f}")
             row(f"{size}: the share that plans and checks", f"{_planning(long, flags[0]):.3f}")
             short.unlink()
+
+
+_FEATURES: dict[str, tuple[Callable[[vs.VideoNode], vs.VideoNode], str]] = {
+    "2x": (lambda x: interpolate(x, 2), "interpolate --factor=2"),
+    "shutter": (lambda x: retime(x, 1, shutter=180), "retime --speed=1 --shutter=180"),
+    "reverse": (lambda x: retime(x, -1), "retime --speed=-1"),
+    "reverse at half speed": (lambda x: retime(x, -0.5), "retime --speed=-0.5"),
+    "auto": (lambda x: repair(x, "auto"), "repair --frames=auto"),
+    "cel": (
+        lambda x: interpolate(x, 2, duplicates="cel"),
+        "interpolate --factor=2 --duplicates=cel",
+    ),
+}
+
+
+def features(source: Path, frames: int = 16) -> None:
+    """Seconds for each source frame, once warm: through the filter, and through the command."""
+
+    def seconds(work: Callable[[], object]) -> float:
+        started = time.perf_counter()
+        work()
+        return (time.perf_counter() - started) / frames
+
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        files = [
+            _there_and_back(source, folder / f"{n}.mp4", size, frames)
+            for n, size in enumerate(("640:360", "1920:1080"))
+        ]
+        header("Feature", "360p, filter", "360p, command", "1080p, filter", "1080p, command")
+        for label, (job, line) in _FEATURES.items():
+            times = []
+            for path in files:
+                clip = open_video(path).clip
+                job(clip[:3]).get_frame(1)
+                arguments = [
+                    *line.split(),
+                    str(path),
+                    str(folder / "out.mp4"),
+                    "--overwrite",
+                    "--quiet",
+                ]
+                times.append(seconds(lambda: sum(1 for _ in job(clip).frames())))  # noqa: B023
+                times.append(seconds(partial(main, arguments)))
+            row(label, *(f"{x:.3f}" for x in times))
+        _idle_command(
+            _there_and_back(source, folder / "long.mp4", "1920:1080", 150), folder / "out.mp4"
+        )
+
+
+def _idle_command(source: Path, out: Path) -> None:
+    """The command with a model that does nothing, beside ffmpeg repeating each frame."""
+    runtime = _Idle(torch.device("cpu"))
+    runtime.batch = 4
+    placed, ratios = loading._placed(loading._bundled(), runtime), []
+    plain = f"ffmpeg -v error -y -i {source} -r 48 -c:v libx264 -crf 14 -preset superfast {out}"
+    with mock.patch.object(loading, "_tuned", lambda *_: placed):
+        for _ in range(4):
+            source.touch()
+            started = time.perf_counter()
+            main(["interpolate", str(source), str(out), "--factor=2", "--overwrite", "--quiet"])
+            middle = time.perf_counter()
+            subprocess.run(plain.split(), check=True)
+            ratios.append((time.perf_counter() - middle) / (middle - started))
+    header("With a model that does nothing", "Figure")
+    row("The command's pace over ffmpeg's, at 1080p", f"{median(ratios[1:]):.2f}")
 
 
 def _planning(source: Path, out: Path) -> float:

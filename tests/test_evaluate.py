@@ -13,6 +13,7 @@ from helpers import TEXTURE, decoded, ffmpeg, luma, pan, psnr
 from vs_diffuseslide import interpolate
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.errors import Refusal
+from vs_diffuseslide.evaluation.playback import play
 from vs_diffuseslide.evaluation.scores import METRICS, Judge
 from vs_diffuseslide.evaluation.withheld import Protocol, judged, mean
 
@@ -143,3 +144,36 @@ def test_the_page_stands_alone_keeps_names_as_text_and_wipes(evaluated, browser,
         shown.append(np.frombuffer(find("class name", "wipe")[0].screenshot_as_png, np.uint8))
     assert not np.array_equal(*shown)
     assert "0%" in find("class name", "made")[0].value_of_css_property("clip-path")
+
+
+def test_playback_and_another_tools_render(tmp_path, capfd):
+    clip = ffmpeg(
+        f'-f lavfi -i "color=s=200x96:d=0.2,{TEXTURE},crop=128:96:3*n:0" -c:v ffv1',
+        tmp_path / "in.mkv",
+    )
+    held = ffmpeg(f"-i {clip} -vf tpad=stop=1,shuffleframes='0 0' -c:v png", tmp_path / "held.mov")
+    flags = [
+        "--render",
+        held,
+        "--playback",
+        "--json",
+        tmp_path / "s.json",
+        "--report",
+        tmp_path / "r.html",
+    ]
+    assert main(["evaluate", *map(str, [clip, *flags])]) == 0
+    ours, theirs, played = json.loads((tmp_path / "s.json").read_text())
+    assert ours["mean"]["psnr"] > ours["mean"]["worst"] > theirs["mean"]["psnr"]
+    assert played["clips"]["in.mkv"]["detail"] == pytest.approx([1] * 7, abs=0.08)
+    assert (
+        "data:image/webp" in (tmp_path / "r.html").read_text()
+        and "Roughest" in capfd.readouterr().out
+    )
+
+
+def test_playback_tells_a_snap_from_smooth_motion():
+    def repeated(clip, k):
+        return vs.core.std.Interleave([clip] * k)
+
+    smooth, snapping = (play(pan(6, 3), method) for method in (interpolate, repeated))
+    assert smooth.roughest > snapping.roughest + 10

@@ -5,9 +5,11 @@ from random import Random
 import numpy as np
 import pytest
 import torch
+import vapoursynth as vs
 from helpers import decoded, drawn, luma, planes, psnr, terrain, texture
 
 from vs_diffuseslide import interpolate
+from vs_diffuseslide.evaluation.playback import play
 from vs_diffuseslide.ops.warp import splat
 
 
@@ -89,6 +91,28 @@ def test_sharpness_does_not_pulse_between_source_frames():
 
     ratios = [sharpness(out, n) / sharpness(true, n) for n in range(8, 17)]
     assert ratios == pytest.approx([1] * 9, abs=0.08)
+
+
+@pytest.mark.parametrize("form", [vs.YUV420P8, vs.RGB24])
+def test_grain_is_as_strong_at_every_t(form):
+    def picture(x, y, n):
+        return terrain(x + 2.5 * n, y) + np.random.default_rng(n).normal(0, 5, x.shape)
+
+    clip = drawn(picture, 3, (192, 128)).resize.Point(format=form, matrix_in=1)
+    assert play(clip, interpolate).detail == pytest.approx([1] * 7, abs=0.08)
+
+
+def test_a_small_thing_on_an_arc_over_a_pan_is_kept():
+    def ball(x, y, n):
+        return np.hypot(x - 80 - 22 * n, y - 260 + 26 * n - 3 * n * n) < 7
+
+    clip = drawn(
+        lambda x, y, n: np.where(ball(x, y, n), 235, terrain(x + 6 * n, y) * 0.7), 6, (854, 480)
+    )
+    out, (y, x) = interpolate(clip, 2), np.mgrid[:480, :854]
+    kept = [(luma(out, n)[ball(x, y, n / 2)] > 200).mean() for n in (3, 5, 7)]
+    print(kept)
+    assert min(kept) > 0.7
 
 
 def test_splatting_keeps_mass_and_drops_what_leaves():

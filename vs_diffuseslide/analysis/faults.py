@@ -13,7 +13,8 @@ from .duplicates import is_repeat
 SIZE = (144, 256)
 _RUN, _BLACK_RUN = 3, 6
 """The most frames in a row that are a fault, and not meant."""
-_ODD = 0.4
+_ODD, _AROUND = 0.32, 12
+"""How far a corrupt frame's score stands out, and from how many frames either side."""
 
 
 class Faults(NamedTuple):
@@ -93,14 +94,10 @@ def find_faults(pictures: Iterable[Tensor]) -> Faults:
     for run, scores in reversed(list(enumerate(found.outliers, 1))):
         for first in np.flatnonzero(scores > _ODD).tolist():
             # Something that flickers or races about does this again and again.
-            around = [
-                0,
-                0,
-                *scores[max(first - run - 4, 0) : max(first - run, 0)],
-                *scores[first + run + 1 :][:4],
-            ]
+            earlier, later = scores[: max(first - run, 0)], scores[first + run + 1 :]
+            around = [0, 0, *earlier[-_AROUND:], *later[:_AROUND]]
             frames = range(first, first + run)
-            stands_out = scores[first] - 0.7 * sorted(around)[-2] > _ODD + 0.15 * (run > 1)
+            stands_out = scores[first] - sorted(around)[-2] > _ODD + 0.3 * (run > 1)
             if stands_out and found.brightest[frames].min() >= 0.02:
                 bad |= dict.fromkeys(frames, "corrupt")
     busiest = np.array([found.peak[max(n - _RUN, 0) : n + _RUN + 1].max() for n in range(count)])

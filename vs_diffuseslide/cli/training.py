@@ -48,6 +48,10 @@ def add_commands(add: AddCommand) -> None:
     command.add_argument("--frames", type=int, default=25, help="of each clip; default: 25")
     about = "the MiVID paper's test: from the ends of each 7 frames, make the centre one"
     test.add_argument("--centre", action="store_true", help=about)
+    about = "also score other tools' renders of the kept frames"
+    command.add_argument("--render", nargs="+", type=Path, default=[], metavar="FILE", help=about)
+    about = "also measure detail and smoothness in 8x slow motion"
+    command.add_argument("--playback", action="store_true", help=about)
     command.add_argument("--json", type=Path, metavar="FILE", help="write every score")
     command.add_argument("--report", type=Path, metavar="FILE", help="write a page of HTML")
     command.add_argument("--overwrite", action="store_true", help="replace those if they exist")
@@ -116,8 +120,12 @@ def _evaluate(args: Namespace) -> None:
         raise Refusal(f"--frames must be at least {max(factors) + 1} for this test")
     if args.json and args.report and args.json.resolve() == args.report.resolve():
         raise Refusal("--json and --report must be different files")
+    if args.render and (args.centre or len(factors) > 1 or args.source.is_dir()):
+        raise Refusal("--render is for one clip at one --factor")
     for path in filter(None, (args.json, args.report)):
-        check_destination(path, [args.source, *map(Path, args.weights)], args.overwrite)
+        check_destination(
+            path, [args.source, *map(Path, args.weights), *args.render], args.overwrite
+        )
     methods = {
         (preset if weights == "bundled" else f"{weights}, {preset}"): Options(
             weights=None if weights == "bundled" else weights, preset=preset, device=args.device
@@ -130,7 +138,7 @@ def _evaluate(args: Namespace) -> None:
 
     frames = range(args.first, args.first + args.frames)
     protocols = [Protocol(factor, frames, args.centre) for factor in factors]
-    evaluate(args.source, methods, protocols, args.json, args.report)
+    evaluate(args.source, methods, protocols, args.json, args.report, args.render, args.playback)
 
 
 COMMANDS = {"train": _train, "adapt": _adapt, "evaluate": _evaluate}

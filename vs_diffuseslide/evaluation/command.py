@@ -10,16 +10,17 @@ from tqdm import tqdm
 from ..engine.loading import Model
 from ..engine.renderer import Renderer
 from ..engine.settings import Options
-from ..errors import Refusal, cause_of
+from ..errors import Refusal, cause_of, needing
 from ..filters.graph import Inputs, build
 from ..filters.keywords import check_clip
 from ..media.destination import writing
 from ..media.listing import footage_in
 from ..timeline import Timeline
 from ..training.files.footage import open_source
+from .playback import PLAYED, Played, play, playback_rows
 from .report import WORST, Exhibit, page
-from .results import Case, Results
-from .scores import Judge, Scores
+from .results import Case, Results, table
+from .scores import Judge, Scores, psnr
 from .withheld import Method, Protocol, judged
 
 log = logging.getLogger("vs_diffuseslide")
@@ -31,13 +32,22 @@ def evaluate(
     protocols: Sequence[Protocol],
     json: Path | None,
     report: Path | None,
+    renders: Sequence[Path] = (),
+    playback: bool = False,
 ) -> None:
+    """`renders` are other tools', of the same clip's kept frames."""
+    if report:
+        with needing("train"):
+            import matplotlib  # noqa: F401 (now, and not after all the scoring)
     folder = source.is_dir()
     paths = footage_in(source) if folder else [source]
     methods = {name: _method(each) for name, each in options.items()}
+    own = dict(methods)
+    played: Played = {}
+    methods |= {str(path): _rendered(path) for path in renders}
     judge, results = Judge(), Results()
     worst: dict[Case, list[Exhibit]] = {}
-    for path in tqdm(paths, unit="clip"):
+    for path in tqdm(paths, unit="clip", disable=not log.isEnabledFor(logging.WARNING)):
         name = path.relative_to(source).as_posix() if folder else path.name
         try:
             found = _score(path, name, judge, protocols, methods)
@@ -46,16 +56,25 @@ def evaluate(
                 raise
             log.warning("Skipped: %s", refusal)
             continue
+        for label, method in own.items() if playback else ():
+            part = open_source(path)[protocols[0].frames.start :][:PLAYED]
+            played.setdefault(label, {})[name] = play(part, method, protocols[0].frames.start)
         for case, (frames, exhibits) in found.items():
             results.scores.setdefault(case, {})[name] = frames
             worst[case] = _lowest(worst.get(case, []) + exhibits)
     if not results.scores:
         raise Refusal(f"{source} has no videos or numbered pictures that can be scored")
     print(results.table())
+    if played:
+        print(f"\n{table(playback_rows(played))}")
     if json:
-        _write(json, results.to_json())
+        more = [
+            {"test": "playback", "method": label, "clips": {k: v.figures for k, v in clips.items()}}
+            for label, clips in played.items()
+        ]
+        _write(json, results.to_json(more))
     if report:
-        _write(report, page(f"Withheld frames of {source.resolve().name}", results, worst))
+        _write(report, page(f"Withheld frames of {source.resolve().name}", results, worst, played))
 
 
 def _method(options: Options) -> Method:
@@ -66,6 +85,31 @@ def _method(options: Options) -> Method:
         even = clip.std.AssumeFPS(fpsnum=24)
         timeline = Timeline.plan(clip.num_frames, even.fps, factor=k)
         return build(Inputs(even), Renderer(timeline, options, model=model))
+
+    return method
+
+
+def _rendered(path: Path) -> Method:
+    render = open_source(path)
+
+    def method(clip: vs.VideoNode, k: int) -> vs.VideoNode:
+        if (render.width, render.height) != (clip.width, clip.height) or len(render) <= (
+            len(clip) - 1
+        ) * k:
+            raise Refusal(
+                f"{path} must be {clip.width}x{clip.height}, with {(len(clip) - 1) * k + 1} frames or more"
+            )
+        made = render
+        if made.format.id != clip.format.id:
+            matrix, full = (clip.get_frame(0).props.get(name, 0) for name in ("_Matrix", "_Range"))
+            made = made.resize.Bicubic(
+                format=clip.format.id, matrix_in=1, matrix=1 if matrix == 2 else matrix, range=full
+            )
+        if psnr(made.get_frame(k), clip.get_frame(1)) < psnr(
+            made.get_frame(k - 1), clip.get_frame(1)
+        ):
+            raise Refusal(f"{path} is not a {k}x render of one frame in {k}, from --first")
+        return made
 
     return method
 

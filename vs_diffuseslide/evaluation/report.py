@@ -11,6 +11,7 @@ import vapoursynth as vs
 from PIL import Image
 
 from ..plots import chart
+from .playback import FACTOR, Playback, Played, playback_rows
 from .results import Case, Results
 from .scores import METRICS, rgb
 from .withheld import Trial
@@ -26,13 +27,14 @@ class Exhibit:
     trial: Trial
 
 
-def page(title: str, results: Results, worst: dict[Case, list[Exhibit]]) -> str:
+def page(title: str, results: Results, worst: dict[Case, list[Exhibit]], played: Played) -> str:
     headings, *rows = results.rows()
     clips = dict.fromkeys(name for each in results.scores.values() for name in each)
     template = Template(files(__package__).joinpath("report.html").read_text("utf-8"))
     return template.substitute(
         title=escape(title),
         table=_row("th", headings) + "".join(_row("td", row) for row in rows),
+        playback=_playback(played),
         plots="".join(f"<h3>{escape(name)}</h3>{_plot(results, name)}" for name in clips),
         frames="".join(
             f"<h3>{escape(', '.join(case))}</h3>{''.join(map(_wipe, exhibits))}"
@@ -68,8 +70,39 @@ def _wipe(exhibit: Exhibit) -> str:
     )
 
 
-def _inline(frame: vs.VideoFrame) -> str:
-    picture, out = Image.fromarray(rgb(frame).permute(1, 2, 0).numpy()), BytesIO()
+def _playback(played: Played) -> str:
+    if not played:
+        return ""
+    headings, *rows = playback_rows(played)
+    worst = {
+        method: min(clips.items(), key=lambda item: item[1].roughest)
+        for method, clips in played.items()
+    }
+    return (
+        f"<h2>Playback at {FACTOR}x</h2><table>{_row('th', headings)}{''.join(_row('td', row) for row in rows)}</table>"
+        "<p>Each method's roughest stretch is on the left, and the source's frames on the right.</p>"
+    ) + "".join(
+        f'<figure class="loop"><img alt="Loop" src="{_loop(found)}"><figcaption>{escape(method)}: '
+        f"{escape(clip)}, from frame {found.first}</figcaption></figure>"
+        for method, (clip, found) in worst.items()
+    )
+
+
+def _loop(found: Playback) -> str:
+    pictures, out = list(map(_picture, found.stretch.frames())), BytesIO()
+    pictures[0].save(
+        out, "WEBP", save_all=True, append_images=pictures[1:], duration=42, quality=90
+    )
+    return f"data:image/webp;base64,{b64encode(out.getvalue()).decode()}"
+
+
+def _picture(frame: vs.VideoFrame) -> Image.Image:
+    picture = Image.fromarray(rgb(frame).permute(1, 2, 0).numpy())
     picture.thumbnail((1920, 1920))
+    return picture
+
+
+def _inline(frame: vs.VideoFrame) -> str:
+    picture, out = _picture(frame), BytesIO()
     picture.save(out, "JPEG", quality=95, subsampling=0)
     return f"data:image/jpeg;base64,{b64encode(out.getvalue()).decode()}"

@@ -1,7 +1,7 @@
 """An evaluation's scores, as a table and as JSON."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -32,11 +32,9 @@ class Results:
                 yield [*case, name, *(shown(metric, scores[metric]) for metric in METRICS)]
 
     def table(self) -> str:
-        rows = list(self.rows())
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        return table(list(self.rows()))
 
-    def to_json(self) -> str:
+    def to_json(self, more: Sequence[object] = ()) -> str:
         def of_clip(frames: dict[int, Scores]) -> dict[str, object]:
             each = [{"frame": n, **scores} for n, scores in frames.items()]
             return {"mean": mean(frames.values()), "frames": each}
@@ -50,8 +48,13 @@ class Results:
             }
             for case, clips in self.scores.items()
         ]
-        return json.dumps(cases, indent=1) + "\n"
+        return json.dumps([*cases, *more], indent=1) + "\n"
+
+
+def table(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def shown(metric: str, score: float) -> str:
-    return f"{score:.{2 if metric == 'psnr' else 4}f}"
+    return f"{score:.{2 if metric in ('psnr', 'worst') else 4}f}"

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 import vapoursynth as vs
 from torch import Tensor
+from torch.nn import functional as F
 
 from ..errors import needing
 from ..training.footage import centre
@@ -13,8 +14,14 @@ from ..training.losses import Perceptual
 
 type Scores = dict[str, float]
 
-METRICS = {"psnr": "PSNR", "ssim": "SSIM", "lpips": "LPIPS", "haarpsi": "HaarPSI"}
-_CENTRE = (256, 448)
+METRICS = {
+    "psnr": "PSNR",
+    "worst": "Worst 1%",
+    "ssim": "SSIM",
+    "lpips": "LPIPS",
+    "haarpsi": "HaarPSI",
+}
+_CENTRE, _PATCH = (256, 448), 16
 
 
 def luma(frame: vs.VideoFrame) -> Tensor:
@@ -52,9 +59,11 @@ class Judge:
 
     @torch.inference_mode()
     def score(self, made: vs.VideoFrame, true: vs.VideoFrame, closely: bool) -> Scores:
-        """PSNR and SSIM of luma and, if `closely`, LPIPS and HaarPSI of the centre."""
+        """Scores of luma and, if `closely`, LPIPS and HaarPSI of the centre."""
         lumas = [luma(frame).clamp(0, 1) for frame in (made, true)]
         scores = {"psnr": self._piq.psnr(*lumas), "ssim": self._piq.ssim(*lumas, downsample=False)}
+        patches = F.avg_pool2d(torch.sub(*lumas).square(), _PATCH).flatten()
+        scores["worst"] = -10 * (patches.topk(-(-len(patches) // 100)).values.mean() + 1e-8).log10()
         if closely:
             a, b = (centre(rgb(frame), _CENTRE)[None] / 255 for frame in (made, true))
             scores["lpips"] = self._perceptual(a * 2 - 1, b * 2 - 1)[1]

@@ -31,10 +31,11 @@ def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:
     another clip, as properties, and each output frame is given its chunk's."""
     clip, timeline, stride = inputs.clip, renderer.timeline, renderer.stride
     keys, drafts = renderer.keys(0), len(renderer.drafts(0)) if inputs.draft else 0
+    first = keys.start - timeline.moment(0).key // stride * stride
     count = -(-timeline.keys // stride)
 
     def source_frame(place: int) -> int:
-        key = place + keys.start
+        key = place + first
         nearest = key if timeline.frame(key) is not None else min(max(key, 0), timeline.keys - 1)
         return timeline.frame(nearest) or 0
 
