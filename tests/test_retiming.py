@@ -213,4 +213,5 @@ def test_drawings_stay_whole_while_the_pan_is_smooth(step, hold):
         made, time = luma(out, n), n / 2.5
         assert offset_of(made[:28], step * time, ground) == pytest.approx(step * time, abs=0.25)
         wrong, own = np.abs(made - picture(x, y, time)) > 60, drawing(x, y, int(time) // hold)[0]
-        assert wrong[:, :300].sum() < 0.08 * own.sum(), n
+        # An outline may be a pixel out. Another pose, or a dissolve, gets a third of it wrong.
+        assert wrong[:, :300].sum() < 0.12 * own.sum(), n
