@@ -1,4 +1,4 @@
-"""How many planted faults `repair(frames="auto")` finds, and how many it sees where there are none."""
+"""How many planted faults `repair(frames="auto")` finds, and how many false ones."""
 
 import argparse
 from collections import Counter

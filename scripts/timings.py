@@ -258,16 +258,16 @@ def features(source: Path, frames: int = 16) -> None:
 
 
 def _idle_command(source: Path, out: Path) -> None:
-    """The command with a model that does nothing, beside ffmpeg repeating each frame."""
+    """The command with a model that does nothing, beside ffmpeg encoding the same frames."""
     runtime = _Idle(torch.device("cpu"))
     runtime.batch = 4
     placed, ratios = loading._placed(loading._bundled(), runtime), []
-    plain = f"ffmpeg -v error -y -i {source} -r 48 -c:v libx264 -crf 14 -preset superfast {out}"
+    plain = f"ffmpeg -v error -y -i {source} -c:v libx264 -crf 14 -preset superfast {out}"
     with mock.patch.object(loading, "_tuned", lambda *_: placed):
         for _ in range(4):
             source.touch()
             started = time.perf_counter()
-            main(["interpolate", str(source), str(out), "--factor=2", "--overwrite", "--quiet"])
+            main(["interpolate", str(source), str(out), "--factor=1", "--overwrite", "--quiet"])
             middle = time.perf_counter()
             subprocess.run(plain.split(), check=True)
             ratios.append((time.perf_counter() - middle) / (middle - started))

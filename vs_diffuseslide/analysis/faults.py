@@ -28,7 +28,7 @@ class Faults(NamedTuple):
 
 class _Measures(NamedTuple):
     change: NDArray[np.float64]
-    """From the frame before: the mean, of blurred pictures, so that it grows with the distance moved."""
+    """From the frame before: the mean, of blurred pictures, which grows with the distance."""
     peak: NDArray[np.float64]
     """The same, in the block where it is largest."""
     level: NDArray[np.float64]
@@ -45,8 +45,8 @@ def _apart(first: Tensor, second: Tensor) -> Tensor:
 def _outlier(frames: list[Tensor]) -> float:
     """Of a run with two frames either side: the share of a patch or a slice that does not belong.
 
-    There, going into the run and out of it both change far more than skipping it does, and more than
-    the frames before and after it do.
+    There, going into the run and out of it both change far more than skipping it does, and more
+    than the frames before and after it do.
     """
     earlier, before, *run, after, later = frames
     usual = _apart(before, after).maximum(_apart(earlier, before)).maximum(_apart(after, later))

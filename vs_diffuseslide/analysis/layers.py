@@ -1,4 +1,4 @@
-"""Drawn animation as rigid layers: how the camera moves, and how much no layer's motion explains."""
+"""Drawn animation as rigid layers: how the camera moves, and what no layer explains."""
 
 import torch
 from torch import Tensor
@@ -26,7 +26,7 @@ def camera_flow(flow: Tensor) -> Tensor:
 
 
 def unexplained(first: Tensor, second: Tensor, flow: Tensor) -> tuple[float, float]:
-    """Two shares of the first luma that no layer finds in the second: all, and what lies in patches.
+    """Shares of the first luma that no layer finds in the second: all, and what is in patches.
 
     What a layer merely covers is a thin strip. A new drawing leaves patches.
     """

@@ -97,7 +97,8 @@ def _rendered(path: Path) -> Method:
             len(clip) - 1
         ) * k:
             raise Refusal(
-                f"{path} must be {clip.width}x{clip.height}, with {(len(clip) - 1) * k + 1} frames or more"
+                f"{path} must be {clip.width}x{clip.height}, "
+                f"with {(len(clip) - 1) * k + 1} frames or more"
             )
         made = render
         if made.format.id != clip.format.id:

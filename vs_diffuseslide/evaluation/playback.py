@@ -22,7 +22,7 @@ class Playback:
     detail: list[float]
     """At each t between two source frames: the RMS of the finest detail, as a share of theirs."""
     smoothness: float
-    """The mean PSNR of a frame against what its two neighbours, brought along the motion, predict."""
+    """The mean PSNR of a frame against its two neighbours, brought along the motion."""
     roughest: float
     """The least of those."""
     first: int

@@ -79,8 +79,9 @@ def _playback(played: Played) -> str:
         for method, clips in played.items()
     }
     return (
-        f"<h2>Playback at {FACTOR}x</h2><table>{_row('th', headings)}{''.join(_row('td', row) for row in rows)}</table>"
-        "<p>Each method's roughest stretch is on the left, and the source's frames on the right.</p>"
+        f"<h2>Playback at {FACTOR}x</h2><table>{_row('th', headings)}"
+        f"{''.join(_row('td', row) for row in rows)}</table>"
+        "<p>The roughest stretch is on the left, and the source's frames are on the right.</p>"
     ) + "".join(
         f'<figure class="loop"><img alt="Loop" src="{_loop(found)}"><figcaption>{escape(method)}: '
         f"{escape(clip)}, from frame {found.first}</figcaption></figure>"

@@ -27,7 +27,7 @@ class Progress:
         self._bar.update(frames)
 
     def step(self, new: bool = True) -> None:
-        """The first `new` frame waits for the network to be compiled, which says nothing of the rest."""
+        """The wait for the first `new` frame, while the network is compiled, is not counted."""
         if new and not self._warm and not self._bar.disable:
             self._warm, done = True, self._bar.n
             self._bar.reset()

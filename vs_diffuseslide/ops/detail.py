@@ -1,7 +1,7 @@
 """Keeping grain and texture as strong in a new frame as in its source frames.
 
 Blending two frames averages their grain away, and reading between pixels softens them, both most at
-t = 0.5. So a frame's own finest detail is scaled back up. It moves with the picture, as noise would not.
+t = 0.5. So a frame's own finest detail is scaled back up. That moves with the picture.
 """
 
 import torch

@@ -33,7 +33,7 @@ class Ramp:
         last: Fraction | None = None,
         seconds: Callable[[Rational], Fraction] = parse_time,
     ) -> "Ramp":
-        """It starts at 0 or, if it starts backwards, at `last`, the time of the source's last frame."""
+        """It starts at 0 or, if it starts backwards, at `last`, the source's last frame."""
         listed: Sequence[Any] = speed if isinstance(speed, list | tuple) else [(0, speed)]
         if not listed or not all(isinstance(p, list | tuple) and len(p) in (2, 3) for p in listed):
             raise Refusal(f"speed must be a number or (source seconds, speed) pairs, not {speed!r}")
@@ -88,7 +88,7 @@ class Ramp:
         return steady + (self.speeds[i + 1] - self.speeds[i]) * elapsed * (u**2 - u**3 / 2)
 
     def ticks_until(self, source: Fraction, rate: Fraction) -> int:
-        """How many ticks of a clock at this rate pass before a `forwards` ramp reaches a source time.
+        """How many ticks at this rate pass before a `forwards` ramp reaches a source time.
 
         If it comes to rest first, it is those until then.
         """
@@ -127,7 +127,8 @@ def _length(first: _Point, second: _Point) -> Fraction:
         return Fraction(0)
     if (b - a) * (u + v) <= 0:
         raise Refusal(
-            "speed: the points' times must rise while it goes forwards and fall while it goes back, "
-            f"so speed {float(u):g} at {float(a):g} s cannot lead to speed {float(v):g} at {float(b):g} s"
+            "speed: the points' times must rise while it goes forwards and fall while it goes "
+            f"back, so speed {float(u):g} at {float(a):g} s cannot lead to speed {float(v):g} at "
+            f"{float(b):g} s"
         )
     return 2 * (b - a) / (u + v)
