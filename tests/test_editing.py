@@ -193,7 +193,7 @@ def test_a_draft_clip_keeps_what_neither_keyframe_has(model):
         (lambda c: repair(c, [(0, 3)]), "every frame"),
         (lambda c: repair(c, "1-2"), "must be a list"),
         (lambda c: repair(c, [1.5]), "neither a frame number"),
-        (lambda c: retime(c, 0), "above zero"),
+        (lambda c: retime(c, 0), "needs a time"),
         (lambda c: retime(c, "1/5000"), "1000 times"),
         (lambda c: retime(c, [(1, 1), (0, 2)]), "must rise"),
         (lambda c: retime(c, [1, 2]), "pairs"),

@@ -12,7 +12,8 @@ from helpers import convert, ffmpeg, ffprobe, pictures, refusal
 
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.engine.renderer import Renderer
-from vs_diffuseslide.media import files, sound, timecode
+from vs_diffuseslide.media import files, sound
+from vs_diffuseslide.timeline import timecode
 
 MOVING = "-f lavfi -i testsrc2=s=128x96:r=24:d=0.25"
 NTSC = Fraction(30000, 1001)

@@ -32,6 +32,8 @@ class VideoDecoder:
         self._repeats = self._context.name == "theora"
         """Whether an empty packet shows the last frame again."""
         self._context.thread_type = "SLICE" if self._repeats else "AUTO"
+        # Its threads run ahead, and PyAV fails if one logs just as the log is switched off.
+        self._context.options = {"log_level_offset": "64"}
         self._last: list[av.VideoFrame] = []
 
     def decode(self, packet: Any) -> list[av.VideoFrame]:
