@@ -207,6 +207,7 @@ def command(source: Path) -> None:
             row(f"{size}: seconds for 4 frames, and peak MB", f"{start_up:.1f}, {peak:.0f}")
             row(f"{size}: the share that plans and checks", f"{_planning(long, flags[0]):.3f}")
             short.unlink()
+            long.unlink()
 
 
 _FEATURES: dict[str, tuple[Callable[[vs.VideoNode], vs.VideoNode], str]] = {

@@ -220,7 +220,7 @@ def test_closed_captions_become_a_track(tmp_path, name):
 def test_a_name_and_a_title_that_are_not_utf_8(tmp_path):
     name = os.fsdecode(b"caf\xe9")
     path = ffmpeg(f"{MOVING} -metadata title={name}", tmp_path / f"{name}.mkv")
-    assert b"caf\xe9" in convert(path, f"{name}2.mkv").read_bytes()
+    assert b"caf\xe9" in convert(path, f"{name}2.mkv", "--quiet").read_bytes()
 
 
 def test_a_source_that_is_replaced_mid_run_is_detected(tmp_path, monkeypatch, capfd):

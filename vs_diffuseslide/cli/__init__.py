@@ -25,12 +25,11 @@ from .training import COMMANDS
 def main(argv: Sequence[str] | None = None) -> int:
     # A polite kill unwinds like Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    logging.getLogger("vs_diffuseslide").handlers = [AboveTheBar()]
+    log = logging.getLogger("vs_diffuseslide")
+    log.handlers = [AboveTheBar()]
     try:
         args = make_parser().parse_args(argv)
-        logging.getLogger("vs_diffuseslide").setLevel(
-            logging.ERROR if args.quiet else logging.NOTSET
-        )
+        log.setLevel(logging.ERROR if args.quiet else logging.NOTSET)
         COMMANDS.get(args.command, _convert)(args)
     except (Refusal, OSError) as error:
         print("vs-diffuseslide:", *str(error).splitlines(), file=sys.stderr)
@@ -38,6 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("vs-diffuseslide: interrupted", file=sys.stderr)
         return 130
+    finally:
+        log.setLevel(logging.NOTSET)
     return 0
 
 

@@ -23,7 +23,7 @@ from ..timeline import Timeline
 from .job import Job
 from .progress import Progress
 from .render import frames_of
-from .work import AHEAD, Work
+from .work import Work, ahead_on
 
 _LISTS = {
     "cuts": "Cuts",
@@ -37,7 +37,9 @@ def cuts_of(video: Video, job: Job, model: Model) -> list[int]:
     """The first frame of each new shot."""
     check_clip(video.clip)
     every = range(video.clip.num_frames)
-    renderer = Renderer(Timeline.plan(len(every), None, factor=1), job.options, AHEAD, model)
+    renderer = Renderer(
+        Timeline.plan(len(every), None, factor=1), job.options, ahead_on(model.device), model
+    )
     marked = build(Inputs(video.clip), renderer)
     with Progress(len(every)) as bar, frames_of(marked, every, renderer.runner, bar.step) as frames:
         return [n for n, frame in frames if n and frame.props["_SceneChangePrev"]]

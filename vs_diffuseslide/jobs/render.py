@@ -18,7 +18,7 @@ from ..media.codecs import CODECS
 from ..media.encoding import last_packets
 from .parts import Parts
 from .summary import Summary
-from .work import AHEAD, Work
+from .work import Work, ahead_on
 
 SEGMENT_SECONDS = 10.0
 """Of work. Each segment starts on a keyframe, so shorter ones would make files larger."""
@@ -85,7 +85,8 @@ def frames_of(
     clip: vs.VideoNode, frames: range, runner: Runner, done: Callable[[bool], object]
 ) -> Iterator[Frames]:
     """Frames in order. However the block ends, no callback is still running afterwards."""
-    pending = deque(clip.get_frame_async(n) for n in frames[:AHEAD])
+    ahead = ahead_on(runner.device)
+    pending = deque(clip.get_frame_async(n) for n in frames[:ahead])
 
     def numbered() -> Frames:
         for n in frames:
@@ -94,8 +95,8 @@ def frames_of(
                 pass
             frame = pending[0].result()
             pending.popleft()
-            if n + AHEAD < frames.stop:
-                pending.append(clip.get_frame_async(n + AHEAD))
+            if n + ahead < frames.stop:
+                pending.append(clip.get_frame_async(n + ahead))
             done(frame.props[ORIGIN] == "new")
             yield n, frame
 

@@ -6,6 +6,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
+import torch
 import vapoursynth as vs
 
 from ..engine.loading import Model
@@ -27,8 +28,10 @@ from ..timeline import Frames, Retimed, Timeline
 from ..timeline.chunks import ChunkGrid, sampling_factor
 from .job import Job
 
-AHEAD = 8
-"""Frames requested before they are needed, so that decoding, rendering and encoding overlap."""
+
+def ahead_on(device: torch.device) -> int:
+    """Frames requested before they are needed, so that decoding, rendering and encoding overlap."""
+    return 2 if device.type == "cpu" else 8
 
 
 class Work:
@@ -78,7 +81,9 @@ class Work:
     @cached_property
     def renderer(self) -> Renderer:
         """This is what loads the model."""
-        return Renderer(self.timeline, self._options, AHEAD, self._model, self._animation)
+        return Renderer(
+            self.timeline, self._options, ahead_on(self._model.device), self._model, self._animation
+        )
 
     @cached_property
     def clip(self) -> vs.VideoNode:
