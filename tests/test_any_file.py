@@ -3,6 +3,7 @@
 `FILES=1000 pytest tests/test_any_file.py` is the long form.
 """
 
+import logging
 import os
 import re
 from random import Random
@@ -43,6 +44,12 @@ FAULTS = {
     "dropped frames": ("", "select='not(between(t,0.25,0.35))'", "anull"),
 }
 FLASH = 0.62
+
+
+@pytest.fixture(autouse=True)
+def unlogged(monkeypatch):
+    """A damaged tag's name is no Unicode, and xdist cannot send a captured log that has one."""
+    monkeypatch.setattr(logging.getLogger("vs_diffuseslide"), "propagate", False)
 
 
 def build(folder, rng):

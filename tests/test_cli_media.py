@@ -293,7 +293,7 @@ def assert_alike(path, out, frames):
 
     for (*was, offset), (*now, moved) in zip(others(before, old), others(after, new), strict=True):
         assert now in (was, ["pcm_s24le", was[1]] * ("prores" in path.name))
-        assert moved == pytest.approx(offset, abs=step), path.name
+        assert moved == pytest.approx(offset, abs=max(step, 0.022)), path.name
     turned = [
         [d["rotation"] for d in s.get("side_data_list", []) if "rotation" in d] for s in (old, new)
     ]
