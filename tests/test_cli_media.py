@@ -1,6 +1,7 @@
 """Kinds of file that need more than a plain decode and copy, and each kind of output."""
 
 import io
+import os
 import subprocess
 from fractions import Fraction
 from random import Random
@@ -127,6 +128,19 @@ def test_each_codec_joins_its_segments(tmp_path, monkeypatch, name, codec, found
         for file in (out, path)
     )
     assert min(map(psnr, made, source)) > 35
+
+
+@pytest.mark.skipif(
+    not hasattr(os, "sched_getscheduler") or os.geteuid(), reason="only root on Linux is at risk"
+)
+def test_av1_does_not_raise_the_process_to_real_time_priority(tmp_path):
+    path = ffmpeg(f"{MOVING} -c:v ffv1", tmp_path / "in.mkv")
+    policy, priority = os.sched_getscheduler(0), os.sched_getparam(0)
+    try:
+        convert(path, "out.mkv", "--codec", "av1", factor=1)
+        assert os.sched_getscheduler(0) == policy
+    finally:
+        os.sched_setscheduler(0, policy, priority)
 
 
 def test_quality_and_options_reach_the_encoder(tmp_path):

@@ -88,7 +88,7 @@ def _matching(work: Work, parts: Parts, segment: Segment, encoder: Any) -> Segme
             return segment
         again, time = parts.partial(segment_suffix(work)), work.timeline.time
         with av.open(f"file:{again.resolve()}", "w") as out:
-            stream = work.encoding.add_stream(out)
+            stream = work.encoding.open_stream(out)
             for n, frame in zip(segment.frames, old.decode(video=0), strict=True):
                 frame.pict_type = av.video.frame.PictureType.NONE
                 stamped = work.encoding.stamped(frame, time(n) - time(segment.frames.start))

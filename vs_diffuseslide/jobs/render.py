@@ -68,7 +68,7 @@ def _encode(
     work: Work, out: OutputContainer, made: Frames, start: int, last: int, deadline: float
 ) -> tuple[int, Summary]:
     """Go on until frame `last` or the deadline, and say which frame comes next."""
-    stream, summary, stop = work.encoding.add_stream(out), Summary(), start
+    stream, summary, stop = work.encoding.open_stream(out), Summary(), start
     clock: Callable[[int], Fraction] = work.timeline.time
     for n, frame in made:
         out.mux(stream.encode(work.encoding.frame(frame, clock(n) - clock(start))))

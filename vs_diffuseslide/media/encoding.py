@@ -1,6 +1,7 @@
 """How the new picture is encoded: its codec, options, tags and clock."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from math import ceil
 from typing import Any
@@ -65,7 +66,7 @@ class Encoding:
             "color_range": look.range,
         }
 
-    def add_stream(self, out: OutputContainer, marked: bool = False) -> Any:
+    def open_stream(self, out: OutputContainer, marked: bool = False) -> Any:
         """A `marked` one tells its container how the picture is to be shown."""
         codec, look = CODECS[self.codec], self.conversion.look
         os.environ.setdefault("SVT_LOG", "1")  # Or it prints its settings for every segment.
@@ -75,6 +76,8 @@ class Encoding:
         if marked:
             put_marks(stream, self._side_data, look.width, look.height)
             stream.set_display_matrix(self.conversion.display_matrix)
+            if self.codec.startswith("hevc") and self.suffix != ".mkv":
+                context.codec_tag = "hvc1"  # QuickTime opens no other.
         context.width, context.height, context.pix_fmt = look.width, look.height, self.format
         context.time_base = stream.time_base = self.tick
         context.framerate, context.thread_type = rate, "AUTO"
@@ -88,6 +91,10 @@ class Encoding:
         for name in self._options.keys() - known:
             raise Refusal(f"{codec.encoder} has no option {name!r}")
         context.options = dict(self._options)
+        # As root, SVT-AV1 gives real-time priority to the thread that opens it. Later threads would
+        # inherit that, and torch's, which spin while they wait, would lock up the whole machine.
+        with ThreadPoolExecutor(1) as aside:
+            aside.submit(context.open).result()
         return stream
 
     def frame(self, frame: vs.VideoFrame, time: Fraction) -> av.VideoFrame:

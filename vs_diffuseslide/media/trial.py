@@ -27,8 +27,7 @@ def try_plan(plan: Plan, scratch: Path | None) -> None:
     picture = encoding.frame(encoding.conversion.clip(plan.video.clip).get_frame(0), Fraction(0))
     if scratch is None:
         with av.open(io.BytesIO(), "w", "null") as out:
-            open_encoder(stream := encoding.add_stream(out), plan)
-            stream.encode(picture)
+            open_encoder(out, plan).encode(picture)
         kept = ["rotation"] * encoding.conversion.upright + ["ICC profile"] * (
             encoding.codec == "png"
         )

@@ -21,17 +21,14 @@ class Writer:
     def __init__(
         self, out: OutputContainer, source: InputContainer | None, plan: Plan, most: int | None
     ) -> None:
-        self._out, self._plan, encoding = out, plan, plan.encoding
-        self.stream = encoding.add_stream(out, marked=True)
-        if encoding.codec.startswith("hevc") and encoding.suffix != ".mkv":
-            self.stream.codec_context.codec_tag = "hvc1"  # QuickTime opens no other.
+        self._out, self._plan = out, plan
+        self.stream = open_encoder(out, plan, marked=True)
         self.stream.metadata.update(plan.picture_tags)
         if plan.video.probe:
             self.stream.disposition = plan.video.probe.video.disposition
         self._others = OtherTracks(source, out, plan, most) if source else None
         out.metadata.update(plan.tags)
         out.set_chapters(plan.chapters)
-        open_encoder(self.stream, plan)
         out.start_encoding()
 
     def write(self, packet: Any, frame: int, place: int, delay: int) -> None:
@@ -58,10 +55,11 @@ class Writer:
         return encoding.timeline.time(frame) - origin
 
 
-def open_encoder(stream: Any, plan: Plan) -> None:
+def open_encoder(out: OutputContainer, plan: Plan, marked: bool = False) -> Any:
+    """The picture's stream, or a refusal that gives FFmpeg's reason."""
     with ffmpeg_log() as logs:
         try:
-            stream.codec_context.open()
+            return plan.encoding.open_stream(out, marked)
         except av.FFmpegError as error:
             codec, look = plan.encoding.codec, plan.encoding.conversion.look
             needs = f", which needs {CODECS[codec].hardware}," * bool(CODECS[codec].hardware)
