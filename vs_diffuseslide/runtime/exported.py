@@ -1,6 +1,8 @@
 """On a CPU, each stage is traced once and run by OpenVINO, which fuses what torch runs singly."""
 
+import ctypes
 import logging
+import platform
 import sys
 import warnings
 from collections.abc import Callable
@@ -59,6 +61,7 @@ class Exported(Eager):
         except (RuntimeError, AttributeError, ov.frontend.OpConversionFailure) as error:
             log.warning("OpenVINO failed, so plain torch runs, more slowly: %s", cause_of(error))
             return super().prepare(stage, examples)
+        _release_memory()
         results = flat.results
         computed = [x for x in leaves(results) if isinstance(x, _Result)]
 
@@ -93,6 +96,12 @@ class Exported(Eager):
         compiled = core.compile_model(_converted(flat, examples), "CPU", settings)
         write_cached(entry, compiled.export_model().getvalue())
         return compiled.create_infer_request()
+
+
+def _release_memory() -> None:
+    """Torch has just run the stage, and glibc would keep the hundreds of megabytes that it freed."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _converted(flat: "_Flat", examples: list[Tensor]) -> Any:
