@@ -72,6 +72,26 @@ def test_blur_leaves_what_is_still_exact_and_stops_at_a_cut(transfer):
     assert 0.5 < np.abs(luma(out, 1) - luma(clip, 1))[48:].mean() < 12
 
 
+def test_a_fast_thing_in_a_large_frame_leaves_an_even_streak():
+    def picture(x, y, n):
+        u, v = x - 300 - 60 * n, y - 500
+        thing = np.where(abs(u) < 2, 235, 30)
+        return np.where((abs(u) < 90) & (abs(v) < 60), thing, terrain(x / 3, y / 3))
+
+    made = luma(retime(drawn(picture, 5, (1920, 1080)), 1, shutter=180), 2)
+    streak = made[470:530, 409:432].mean(0)
+    assert streak.min() > 60 and np.ptp(streak) < 25
+
+
+def test_blur_does_not_bleed_out_of_bars():
+    def picture(x, y, n):
+        return np.where(y < 16, 16, 160 + terrain(x, y + 9 * n) / 4)
+
+    clip = drawn(picture, 5)
+    made = luma(retime(clip, 1, shutter=360), 2)
+    assert (made[:16] == 16).all() and made[16:].min() >= luma(clip, 2)[16:].min() - 2
+
+
 def test_blur_on_arrays():
     frames = [np.stack([luma(pan(8, 4), n)] * 3, 2).astype(np.uint8) for n in range(4)]
     made = list(interpolate_frames(frames, 1, shutter=360))[1]

@@ -1,10 +1,15 @@
-"""Motion blur: the mean, in linear light, of new frames over the time that a shutter is open."""
+"""Motion blur: the mean, in linear light, of new frames over the time that a shutter is open.
+
+They lie a few pixels of motion apart, and their sum is smeared over that step, so no ghosts show.
+"""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import batched
-from math import ceil
+from math import ceil, log2
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,18 +17,19 @@ from torch import Tensor
 from ..errors import Refusal
 from ..ops.filters import blur, size_of
 from ..ops.light import Light
-from ..ops.warp import length, scaled
+from ..ops.pairs import sides
+from ..ops.warp import length, scaled, smear
 from ..timeline import Moment, Timeline
 from .motion import Motion
-from .shots import Position, Shots
+from .shots import Shots
 from .sources import Pair
+from .stages import Scene, Stages
 
-_STEP = 1.5
-"""The most pixels that anything moves from one sample to the next, or it would show as ghosts."""
-_LEAST, _MOST = 3, 96
+_STEP = 3
+"""The most that anything moves from one sub-frame to the next, in pixels of the working size."""
+_LEAST, _MOST = 2, 96
 _LONGEST = 64
 """Source frames that one exposure may span."""
-_light = lru_cache(16)(Light)
 
 
 def exposure_reach(timeline: Timeline, shutter: float) -> int:
@@ -35,6 +41,58 @@ def exposure_reach(timeline: Timeline, shutter: float) -> int:
             f"limit is {_LONGEST}: give a smaller one"
         )
     return ceil(frames / 2)
+
+
+class _SubFrame(NamedTuple):
+    """One, or the sum of several."""
+
+    light: list[Tensor]
+    confidence: Tensor
+    moving: Tensor
+    """Above 0 wherever the finish has put nothing back."""
+    flow: Tensor
+    """Over one source frame. Of a sum, the fastest that passed each place."""
+
+    def plus(self, other: "_SubFrame") -> "_SubFrame":
+        return _SubFrame(
+            [a + b for a, b in zip(self.light, other.light, strict=False)],
+            self.confidence.minimum(other.confidence),
+            self.moving.maximum(other.moving),
+            torch.where(length(self.flow) < length(other.flow), other.flow, self.flow),
+        )
+
+
+@dataclass(frozen=True)
+class _Stages:
+    frames: Stages
+    light: Light
+
+    def new(
+        self, scene: Scene, samples: list[Tensor], protected: Tensor | None, t: Tensor
+    ) -> _SubFrame:
+        frames = self.frames
+        pairs = frames.canvas.layout.to_planes(samples)
+        synthesis = frames.model.synthesize(scene.paths, t)
+        draft = frames.draft(synthesis, scene, pairs, t)
+        light = self.light.linear(frames.finished(draft, pairs, protected))
+        moving = torch.ones_like(draft.planes[0]) if draft.restored is None else 1 - draft.restored
+        back, onward = sides(synthesis.flows)
+        return _SubFrame(light, draft.confidence, moving, onward - back)
+
+    def source(self, samples: list[Tensor]) -> _SubFrame:
+        light = self.light.linear(samples)
+        none = light[0].new_zeros(light[0].shape[0], 1, 1, 1)
+        return _SubFrame(light, none + 1, none, none.expand(-1, 2, 1, 1))
+
+    def developed(self, total: _SubFrame, count: Tensor, step: Tensor) -> list[Tensor]:
+        """`step` is the source frames from one sub-frame to the next."""
+        zoom = size_of(total.light[0])[1] / self.frames.canvas.size[1]
+        passes = max(ceil(log2(_STEP * zoom / 1.5) - 0.1), 1)
+        light = smear(torch.cat(total.light, 1), total.flow * step, total.moving > 0, passes)
+        return self.light.samples([light[:, :3], light[:, 3:]][: len(total.light)], count)
+
+
+_stages = lru_cache(16)(_Stages)
 
 
 class Exposure:
@@ -66,47 +124,39 @@ class Exposure:
             * float(min(end.place - key, Fraction(1)) - max(start.place - key, Fraction(0)))
             for key in range(start.key, end.key + bool(end.t))
         )
-        if travel < 0.2 or centre > end:
+        if travel * self._zoom(centre.key) < 0.2 or centre > end:
             return None
         whole = abs(last.place - centre.place) + abs(centre.place - first.place)
         count = min(max(ceil(travel * whole / (end.place - start.place) / _STEP), _LEAST), _MOST)
         times = (n + self._half * Fraction(2 * i + 1 - count, count) for i in range(count))
         moments = [x for x in map(timeline.position, times) if start <= x <= end] or [centre]
-        sums: list[Tensor] = []
-        confidence = torch.ones(1, 1, 1, 1, device=motion.runtime.device)
-        for group in batched(map(shots.resolve, moments), motion.runtime.batch):
-            for light, own in self._lights(group):
-                sums = [a + b for a, b in zip(sums, light, strict=False)] if sums else light
-                confidence = confidence if own is None else confidence.minimum(own)
-        stage = self._light(centre.key, centre.key).samples
-        return motion.runtime.one(stage, [sums], [float(len(moments))]), confidence
+        total = reduce(_SubFrame.plus, self._sub_frames(moments))
+        stage, step = self._stages(centre.key).developed, float(whole / count)
+        return motion.runtime.one(stage, [total], [float(len(moments))], [step]), total.confidence
 
     def _speed(self, pair: Pair) -> float:
-        """Of its fastest part, in the frame's own pixels for each source frame."""
+        """Of its fastest part, in pixels of the working size for each source frame."""
         if not self._shots.moves(pair):
             return 0
         flow = self._motion.matched([pair])[pair].flow.vectors.float()
-        (height, width), (rows, columns) = self._motion[pair.first].size, size_of(flow)
+        (height, width), (rows, columns) = self._motion.stages(*pair).canvas.size, size_of(flow)
         fastest = blur(length(scaled(flow, width / columns, height / rows))).max()
         return float(fastest) / (pair.second - pair.first)
 
-    def _light(self, *keys: int) -> Light:
-        source = self._motion[keys[0]]
-        sizes = tuple((x.shape[0], x.shape[1]) for x in source.planes) * 3
-        return _light(self._motion.stages(*keys).canvas.layout, source.transfer, sizes[:3])
+    def _zoom(self, key: int) -> float:
+        return self._motion[key].size[1] / self._motion.stages(key).canvas.size[1]
 
-    def _lights(
-        self, positions: tuple[Position, ...]
-    ) -> Iterator[tuple[list[Tensor], Tensor | None]]:
-        motion = self._motion
-        new = [(at.pair, float(at.t)) for at in positions if at.origin == "new"]
-        rendered = iter(motion.rendered(new, self._shots.neighbours) if new else ())
-        frames = [
-            next(rendered) if at.origin == "new" else (motion.samples(at.pair.first), None)
-            for at in positions
-        ]
-        jobs = {
-            i: (self._light(*at.pair).linear, i, [[frames[i][0]]]) for i, at in enumerate(positions)
-        }
-        lights = motion.runtime.run(jobs)
-        return ((lights[i], confidence) for i, (_, confidence) in enumerate(frames))
+    def _stages(self, *keys: int) -> _Stages:
+        source, frames = self._motion[keys[0]], self._motion.stages(*keys)
+        sizes = tuple((x.shape[0], x.shape[1]) for x in source.planes) * 3
+        return _stages(frames, Light(frames.canvas.layout, source.transfer, sizes[:3]))
+
+    def _sub_frames(self, moments: list[Moment]) -> Iterator[_SubFrame]:
+        motion, shots = self._motion, self._shots
+        for group in batched(map(shots.resolve, moments), motion.runtime.batch):
+            new = [(at.pair, float(at.t)) for at in group if at.origin == "new"]
+            made = motion.rendered(new, shots.neighbours, lambda pair: self._stages(*pair).new)
+            for ((first, second), _), each in zip(new, made, strict=True):
+                yield each._replace(flow=each.flow / (second - first))
+            for pair in (at.pair for at in group if at.origin != "new"):
+                yield motion.runtime.one(self._stages(*pair).source, [motion.samples(pair.first)])

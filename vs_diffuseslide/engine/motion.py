@@ -17,7 +17,7 @@ from ..models.protocol import MotionModel
 from ..ops.canvas import Canvas, Picture, motion_size
 from ..ops.layout import Layout, Planes
 from ..ops.pairs import mapped
-from ..runtime.eager import Eager, Job
+from ..runtime.eager import Eager, Job, Stage
 from .settings import Plan
 from .sources import Chunk, Pair, Source
 from .stages import Encoded, Matched, Scene, Stages
@@ -129,15 +129,18 @@ class Motion:
         return self._scenes.get_all(pairs, build)
 
     def rendered(
-        self, moments: Sequence[tuple[Pair, float]], neighbours: Neighbours
-    ) -> list[tuple[list[Tensor], Tensor]]:
-        """Finished new frames, with the confidence in each."""
+        self,
+        moments: Sequence[tuple[Pair, float]],
+        neighbours: Neighbours,
+        stage: Callable[[Pair], Stage] | None = None,
+    ) -> list[Any]:
+        """Finished new frames, with the confidence in each, or what another `stage` gives."""
         scenes = self.scenes((pair for pair, _ in moments), neighbours)
 
         def job(n: int) -> Job:
             pair, t = moments[n]
             item = [scenes[pair]], self._paired_samples(*pair), self._masks(pair), [t]
-            return self.stages(*pair).render, n, item
+            return stage(pair) if stage else self.stages(*pair).render, n, item
 
         made = self._run(range(len(moments)), job)
         return [made[n] for n in range(len(moments))]

@@ -74,6 +74,19 @@ def warp(x: Tensor, flow: Tensor) -> Tensor:
     return sample(x, sampling_grid(flow, size_of(x)))
 
 
+def smear(x: Tensor, flow: Tensor, where: Tensor, passes: int) -> Tensor:
+    """The mean along a line as long as the flow and centred on each pixel, from 2 ** passes points.
+
+    Only pixels `where` it is true are changed, or read.
+    """
+    weight = where.float().expand_as(x[:, :1])
+    sums = torch.cat([x * weight, weight], 1)
+    for n in range(passes):
+        part = flow / 2 ** (n + 2)
+        sums = warp(sums, part) + warp(sums, -part)
+    return torch.where(where & (sums[:, -1:] > 0.1), sums[:, :-1] / sums[:, -1:], x)
+
+
 def inside(flow: Tensor) -> Tensor:
     """1 where a flow ends in the picture, falling to 0 one pixel outside it."""
     height, width = size_of(flow)

@@ -99,7 +99,7 @@ class Exported(Eager):
 
 
 def _release_memory() -> None:
-    """Torch has just run the stage, and glibc would keep the hundreds of megabytes that it freed."""
+    """Torch has just run the stage, and glibc would keep the hundreds of MB that it freed."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 
