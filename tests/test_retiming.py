@@ -172,8 +172,11 @@ def test_auto_rebuilds_only_the_bad_frames():
         lambda x, y, n: texture(x + 4 * (n // 2), y),
         lambda x, y, n: 16 + (texture(x + n, y) - 16) * min(abs(n - 10) / 8, 1),
         lambda x, y, n: terrain(x + 2 * n, y, n // 10),
+        lambda x, y, n: (
+            terrain(x + n, y) * (1 - np.exp(-((abs(x - 64 + 1j * (y - 48)) / 30) ** 4)) * (n == 9))
+        ),
     ],
-    ids=["on twos", "a dip to black", "a cut"],
+    ids=["on twos", "a dip to black", "a cut", "a bird at the lens"],
 )
 def test_auto_leaves_what_is_meant(picture):
     out = repair(drawn(picture, 20), "auto")

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
@@ -15,6 +16,7 @@ _RUN, _BLACK_RUN = 3, 6
 """The most frames in a row that are a fault, and not meant."""
 _ODD, _AROUND = 0.32, 12
 """How far a corrupt frame's score stands out, and from how many frames either side."""
+_SEAM = 2.7
 
 
 class Faults(NamedTuple):
@@ -35,6 +37,8 @@ class _Measures(NamedTuple):
     brightest: NDArray[np.float64]
     outliers: NDArray[np.float64]
     """For each length of run, and each first frame: the `_outlier` score."""
+    blocky: NDArray[np.float64]
+    """Likewise, whether that part has the outline of damage."""
 
 
 def _apart(first: Tensor, second: Tensor) -> Tensor:
@@ -42,16 +46,28 @@ def _apart(first: Tensor, second: Tensor) -> Tensor:
     return F.avg_pool2d((first - second).abs().sum(1, True), 8)
 
 
-def _outlier(frames: list[Tensor]) -> float:
+def _outlier(frames: list[Tensor]) -> tuple[float, bool]:
     """Of a run with two frames either side: the share of a patch or a slice that does not belong.
 
     There, going into the run and out of it both change far more than skipping it does, and more
-    than the frames before and after it do.
+    than the frames before and after it do. It is blocky if it fills the frame or has a seam.
     """
     earlier, before, *run, after, later = frames
     usual = _apart(before, after).maximum(_apart(earlier, before)).maximum(_apart(after, later))
     odd = (_apart(before, run[0]).minimum(_apart(run[-1], after)) > 1.5 * usual + 0.02).float()
-    return max(float(F.avg_pool2d(odd, shape, 1).max()) for shape in ((4, 8), (2, 20)))
+    score = max(float(F.avg_pool2d(odd, shape, 1).max()) for shape in ((4, 8), (2, 20)))
+    return score, score > _ODD and (float(odd.mean()) > 0.6 or _seam(before, run[0], after) > _SEAM)
+
+
+def _seam(before: Tensor, frame: Tensor, after: Tensor) -> float:
+    """The steepest step, as a ratio, in its difference from both neighbours down the rows.
+
+    Damage starts along a row of blocks. A wing or a flash has a soft or ragged outline.
+    """
+    own = torch.minimum(*((frame - x).abs().sum(1, True) for x in (before, after)))
+    rows = F.avg_pool2d(own, (1, 48), (1, 8))
+    above, below = rows[..., :-2, :], rows[..., 2:, :]
+    return float((above.maximum(below) / (above.minimum(below) + 0.02)).max())
 
 
 def _measure(pictures: Iterable[Tensor]) -> _Measures:
@@ -62,16 +78,17 @@ def _measure(pictures: Iterable[Tensor]) -> _Measures:
         """The runs that end two frames before frame `end`, which this is."""
         recent[:] = [*(recent or [picture])[-_RUN - 3 :], picture]
         for run in range(1, len(recent) - 3):
-            rows[end - 1 - run][3 + run] = _outlier(recent[-run - 4 :])
+            rows[end - 1 - run][3 + run :: _RUN] = _outlier(recent[-run - 4 :])
 
     for n, picture in enumerate(pictures):
         last, blocks = recent[-1] if recent else picture, F.avg_pool2d(picture[:, :1], 8)
         change, peak = F.avg_pool2d(picture - last, 8).abs().mean(), _apart(picture, last).max()
-        rows.append([float(x) for x in (change, peak, blocks.mean(), blocks.max())] + [0.0] * _RUN)
+        rows.append([float(x) for x in (change, peak, blocks.mean(), blocks.max())])
+        rows[-1] += [0.0] * 2 * _RUN
         score(picture, n)
     score(recent[-1], len(rows))
     table = np.array(rows).T
-    return _Measures(table[0], table[1], table[2], table[3], table[4:])
+    return _Measures(table[0], table[1], table[2], table[3], *np.split(table[4:], 2))
 
 
 def find_faults(pictures: Iterable[Tensor]) -> Faults:
@@ -92,7 +109,7 @@ def find_faults(pictures: Iterable[Tensor]) -> Faults:
         ):
             bad |= dict.fromkeys(range(first, stop), "black")
     for run, scores in reversed(list(enumerate(found.outliers, 1))):
-        for first in np.flatnonzero(scores > _ODD).tolist():
+        for first in np.flatnonzero(found.blocky[run - 1]).tolist():
             # Something that flickers or races about does this again and again.
             earlier, later = scores[: max(first - run, 0)], scores[first + run + 1 :]
             around = [0, 0, *earlier[-_AROUND:], *later[:_AROUND]]
