@@ -16,7 +16,7 @@ _RUN, _BLACK_RUN = 3, 6
 """The most frames in a row that are a fault, and not meant."""
 _ODD, _AROUND = 0.32, 12
 """How far a corrupt frame's score stands out, and from how many frames either side."""
-_SEAM = 2.7
+_SEAM = 2.05
 
 
 class Faults(NamedTuple):
@@ -65,9 +65,10 @@ def _seam(before: Tensor, frame: Tensor, after: Tensor) -> float:
     Damage starts along a row of blocks. A wing or a flash has a soft or ragged outline.
     """
     own = torch.minimum(*((frame - x).abs().sum(1, True) for x in (before, after)))
-    rows = F.avg_pool2d(own, (1, 48), (1, 8))
-    above, below = rows[..., :-2, :], rows[..., 2:, :]
-    return float((above.maximum(below) / (above.minimum(below) + 0.02)).max())
+    rows = (F.avg_pool2d(own, (1, 8)) + 0.02).log()
+    # It must run along three quarters of seven blocks.
+    steps = (rows[..., 2:, :] - rows[..., :-2, :]).unfold(3, 7, 1)
+    return float(torch.cat([steps, -steps]).quantile(0.25, -1).max().exp())
 
 
 def _measure(pictures: Iterable[Tensor]) -> _Measures:
