@@ -60,7 +60,7 @@ class Motion:
         if layout.alpha != self[keys[-1]].layout.alpha:
             layout = replace(layout, alpha=None)
         size = self[keys[0]].size
-        canvas = Canvas(layout, motion_size(size, plan.pixels_at(size)))
+        canvas = Canvas(layout, motion_size(size, plan.pixels_at(size), plan.zoom))
         return _stages(
             self._model, canvas, plan.rounds, plan.finish, plan.finish and plan.steady_detail
         )

@@ -99,6 +99,8 @@ class Plan:
     draft: str = "motion"
     pixels: tuple[int, int] = (640 * 360, 768 * 432)
     """The most that the bundled network works at: for frames up to 1440p, and for larger."""
+    zoom: float = 1
+    """The most that it enlarges a smaller frame."""
     rounds: int = 3
     """Of refining the flow."""
     cut_sensitivity: float = 1
@@ -139,7 +141,9 @@ _PLANS = {
         steps=1, window=3, stride=1, pixels=(384 * 216, 512 * 288), rounds=2, steady_detail=False
     ),
     ("mivid", "standard"): Plan(steps=1, window=3, stride=1),
-    ("mivid", "best"): Plan(steps=1, window=3, stride=1, pixels=(960 * 540,) * 2, rounds=5),
+    ("mivid", "best"): Plan(
+        steps=1, window=3, stride=1, pixels=(1152 * 648,) * 2, zoom=1.5, rounds=5
+    ),
     ("mivid", "paper"): Plan(steps=0, stride=1),
     ("svd", "fast"): Plan(steps=6, stride=12),
     ("svd", "standard"): Plan(steps=7, reinjection_steps=2, reinjections=2, stride=12),

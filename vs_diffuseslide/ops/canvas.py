@@ -37,9 +37,9 @@ def working_size(frame: Size, pixels: int, multiple: int) -> Size:
     return height, width
 
 
-def motion_size(frame: Size, pixels: int) -> Size:
-    zoom = 2 if frame[0] * frame[1] < _LEAST else 1
-    return working_size((frame[0] * zoom, frame[1] * zoom), pixels, 32)
+def motion_size(frame: Size, pixels: int, zoom: float = 1) -> Size:
+    zoom = 2 if frame[0] * frame[1] < _LEAST else zoom
+    return working_size((round(frame[0] * zoom), round(frame[1] * zoom)), pixels, 32)
 
 
 @dataclass(frozen=True)
