@@ -63,6 +63,18 @@ def test_a_small_fast_ball_over_a_still_picture_is_kept():
     assert (made[144:157, 114:127] > 200).sum() > 0.7 * np.pi * 6**2
 
 
+@pytest.mark.parametrize("followed", [True, False])
+def test_confidence_tells_whether_a_small_thing_is_kept(followed):
+    def picture(x, y, n):
+        ball = np.hypot(x - 60 - (24 if followed else 330) * n, y - 150) < 6
+        return np.where(ball, 235, terrain(x + 4 * n, y) * 0.5)
+
+    out = interpolate(drawn(picture, 3, (854, 480)), 2)
+    assert ((luma(out, 1) > 200).sum() > 50) == followed
+    confidence = out.get_frame(1).props["DiffuseSlideConfidence"]
+    assert confidence > 0.8 if followed else confidence < 0.4
+
+
 def test_a_plain_square_against_a_pan_is_one_solid_square():
     def picture(x, y, n):
         square = (abs(x - 20 * n - 7.5) < 8) & (abs(y - 47.5) < 8)

@@ -110,6 +110,9 @@ class Stages:
     def draft(self, synthesis: Synthesis, scene: Scene, pairs: Planes, t: Tensor) -> Draft:
         layout, masks, aligned = self.canvas.layout, scene.masks, warp(scene.lumas, synthesis.flows)
         confidence = damage.confidence(aligned, synthesis.mask, masks.area if masks else 1.0)
+        confidence = confidence.minimum(
+            damage.nothing_lost(aligned, synthesis.flows, synthesis.mask)
+        )
         synthesis = synthesis._replace(still=synthesis.still.maximum(damage.is_blank(scene.lumas)))
         if not masks:
             return Draft(compose(synthesis, pairs, t, layout), None, confidence)
