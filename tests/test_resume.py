@@ -106,7 +106,7 @@ def test_other_settings_or_another_source_are_never_mixed_in(source, rendered, c
 @pytest.mark.parametrize("damage", [lambda x: x[:3000], lambda x: x[:3000] + b"????" + x[3004:]])
 def test_a_damaged_segment_is_named_and_rendered_again(source, rendered, capfd, damage):
     interrupt(source, rendered)
-    second = Parts.beside(source.with_name("out.mkv")).segments()[1].path
+    second = Parts(source.with_name("out.mkv.parts")).segments()[1].path
     second.write_bytes(damage(second.read_bytes()))
     assert main(command(source)) == 0 and f"{second} is damaged" in capfd.readouterr().err
     assert sorted(rendered) == [4, 5, 6, 7, *range(16, 36)]
@@ -133,11 +133,11 @@ def test_a_failure_in_joining_keeps_every_frame(source, rendered, monkeypatch, c
 
 def test_two_commands_do_not_share_an_output(source, capfd):
     out = source.with_name("out.mkv")
-    with Parts.beside(out).claimed(
+    with Parts(out.with_name(f"{out.name}.parts")).claimed(
         Job(command="interpolate", source=source, destination=out), "any", {}
     ):
         assert main(command(source)) == 1
-        assert (Parts.beside(out).folder / "job.json").exists()
+        assert (out.with_name(f"{out.name}.parts") / "job.json").exists()
     assert "another command is writing" in capfd.readouterr().err
 
 

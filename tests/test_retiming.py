@@ -129,6 +129,11 @@ def test_refusals(keywords, cause):
         retime(pan(1, 9), **keywords)
 
 
+def test_a_repair_takes_no_shutter():
+    with pytest.raises(vs.Error, match="takes no shutter"):
+        repair(pan(1, 9), [3], shutter=180)
+
+
 def test_times():
     assert [parse_time(x) for x in (1.5, "90", "1:30.5", "1:00:00")] == [1.5, 90, 90.5, 3600]
     ntsc = Fraction(30000, 1001)

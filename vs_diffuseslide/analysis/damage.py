@@ -40,7 +40,9 @@ def nothing_lost(aligned: Tensor, flows: Tensor, mask: Tensor) -> Tensor:
     """
     disagreement = torch.sub(*sides(aligned)).abs()
     spots = F.max_pool2d(blur(disagreement), 2) - 3 * blur(halve(disagreement), 4)
-    flows, share = resize_flow(flows, size_of(spots)), resize(mask, size_of(spots))
+    # By halving, as a smoother filter would mix a small thing's flow with its background's.
+    flows = halve(resize_flow(flows, size_of(aligned))) / 2
+    share = halve(resize(mask, size_of(aligned)))
     read = warp(splat(paired(1 - share, share), flows), flows)
     unread = torch.maximum(*sides(ramp(read, 0.25, 0))) * torch.minimum(*sides(inside(flows)))
     boldest = (spots.clamp_min(0) * unread).amax((2, 3), True)

@@ -12,7 +12,7 @@ from ..jobs.folders import run_folder
 from ..jobs.inspection import as_text, cuts_of, inspect
 from ..jobs.job import Job
 from ..jobs.pipes import run_pipe
-from ..jobs.run import run_job
+from ..jobs.run import counted, run_job
 from ..jobs.summary import timecode
 from ..media.codecs import STDOUT
 from ..media.destination import writing
@@ -50,7 +50,7 @@ def _cuts(job: Job, model: Model) -> None:
         return
     with writing(job.destination, job.overwrite) as partial:
         partial.write_text(text)
-    log.warning("Wrote %s: %d cut%s", job.destination, len(cuts), "s" * (len(cuts) != 1))
+    log.warning("Wrote %s: %s", job.destination, counted(len(cuts), "cut"))
 
 
 def _check(job: Job, _: Model) -> None:

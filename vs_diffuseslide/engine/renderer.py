@@ -15,7 +15,7 @@ from torch import Tensor
 from ..errors import Refusal
 from ..memo import Memo
 from ..runtime.eager import Download
-from ..timeline import FrameSet, Timeline
+from ..timeline import FrameSet, Repaired, Timeline
 from ..timeline.chunks import MAX_FACTOR, Batches, ChunkGrid, sampling_factor
 from .animation import Animation
 from .cels import Cels
@@ -253,6 +253,8 @@ def _check(timeline: Timeline, options: Options, factor: int) -> None:
     """What can be refused only once the timeline is known, but before any weights load."""
     FrameSet("cut_list", options.cut_list or (), timeline.frames)
     FrameSet("leave", options.leave or (), timeline.frames)
+    if options.shutter and isinstance(timeline, Repaired):
+        raise Refusal("a repair leaves good frames exact, and so takes no shutter")
     if options.draft == "clip" and options.pretrained and timeline.factor != factor:
         raise Refusal(
             f"{options.model} refines a draft clip only at a whole factor up to {MAX_FACTOR}"

@@ -10,7 +10,7 @@ import vapoursynth as vs
 from ..engine.renderer import Rendered
 from ..engine.sources import Source
 from ..errors import Refusal
-from ..ops.layout import Layout
+from ..ops.layout import Layout, luma_weights
 
 FAMILIES: dict[vs.ColorFamily, Literal["yuv", "rgb", "grey"]] = {
     vs.YUV: "yuv",
@@ -19,8 +19,6 @@ FAMILIES: dict[vs.ColorFamily, Literal["yuv", "rgb", "grey"]] = {
 }
 ORIGIN, CONFIDENCE = "DiffuseSlideOrigin", "DiffuseSlideConfidence"
 REPEATS = "DiffuseSlideRepeats"
-_BT601, _BT709, _BT2020 = (0.299, 0.114), (0.2126, 0.0722), (0.2627, 0.0593)
-_LUMA_WEIGHTS = {1: _BT709, 5: _BT601, 6: _BT601, 9: _BT2020, 10: _BT2020}
 _OF_ONE_FRAME = ("_AbsoluteTime", "_PictType", "DolbyVisionRPU", "HDR10Plus")
 """Properties that describe one source frame, and would be false on any other."""
 
@@ -62,11 +60,10 @@ def _layout(frame: vs.VideoFrame) -> Layout:
     """The matrix and range decide only what a pretrained model is shown, so they may be guessed."""
     props, form = props_of(frame), frame.format
     family = FAMILIES[form.color_family]
-    untagged = _BT601 if family == "yuv" and frame.width <= 1024 and frame.height <= 576 else _BT709
     return Layout(
         family,
         _bits(form),
-        _LUMA_WEIGHTS.get(props.get("_Matrix"), untagged),
+        luma_weights(family, props.get("_Matrix"), frame.width, frame.height),
         limited=not props.get("_Range", family == "rgb"),
     )
 

@@ -11,7 +11,6 @@ import vapoursynth as vs
 
 from ..engine.renderer import Renderer
 from ..engine.settings import Settings
-from ..errors import Refusal
 from ..timeline import Frames, Rational, Speed, Timeline
 from . import timelines
 from .graph import build
@@ -82,7 +81,5 @@ def _filter(
     with refusing_as(name):
         check_clip(clip)
         options, timeline = options_of(keywords), plan()
-        if options.shutter and name == "repair":
-            raise Refusal("it leaves good frames exact, and so takes no shutter")
         inputs = inputs_of(clip, timeline, keywords)
         return build(inputs, Renderer(timeline, options, vs.core.num_threads))

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from fractions import Fraction
 from typing import Any, Literal, TypedDict
 
 import vapoursynth as vs
@@ -12,6 +11,7 @@ from ..engine.settings import DRAFTS, Options, Settings
 from ..errors import Refusal, check_frame_size, require_choice
 from ..timeline import Frames, Rational, Repaired, Timeline
 from .graph import Inputs
+from .timelines import rate_of
 
 
 class Keywords(TypedDict, total=False):
@@ -79,10 +79,8 @@ def inputs_of(clip: vs.VideoNode, timeline: Timeline, keywords: Keywords) -> Inp
         if protect.format.color_family != vs.YUV:
             protect = protect.std.SetFrameProps(_Range=1)
         protect = protect.std.ShufflePlanes(0, vs.GRAY).std.RemoveFrameProps(["_Alpha"])
-    trusted = (
-        clip.fps_num and keywords.get("timestamps") is None and not isinstance(timeline, Repaired)
-    )
-    rate = Fraction(clip.fps_num, clip.fps_den) if trusted else None
+    trusted = keywords.get("timestamps") is None and not isinstance(timeline, Repaired)
+    rate = rate_of(clip) if trusted else None
     return Inputs(clip, draft if isinstance(draft, vs.VideoNode) else None, protect, rate)
 
 

@@ -39,11 +39,13 @@ def for_rate(
     if not isinstance(loop, bool):
         raise Refusal(f"loop must be True or False, not {loop!r}")
     times = _timed(clip, times, needed=fps is not None and factor is None)
-    timeline = Timeline.plan(clip.num_frames, _rate(clip), factor=factor, fps=fps, timestamps=times)
+    timeline = Timeline.plan(
+        clip.num_frames, rate_of(clip), factor=factor, fps=fps, timestamps=times
+    )
     if loop and _ends_as_it_starts(clip):
         keys = clip.num_frames - 1
         times = None if times is None else times[: keys + 1]
-        timeline = Timeline.plan(keys, _rate(clip), factor=factor, fps=fps, timestamps=times)
+        timeline = Timeline.plan(keys, rate_of(clip), factor=factor, fps=fps, timestamps=times)
     return Looped.of(timeline) if loop else timeline
 
 
@@ -67,10 +69,10 @@ def for_repair(clip: vs.VideoNode, frames: Frames | Literal["auto"], times: Time
 
 
 def _unchanged(clip: vs.VideoNode, times: Sequence[Rational] | None) -> Timeline:
-    return Timeline.plan(clip.num_frames, _rate(clip), factor=1, timestamps=times)
+    return Timeline.plan(clip.num_frames, rate_of(clip), factor=1, timestamps=times)
 
 
-def _rate(clip: vs.VideoNode) -> Fraction | None:
+def rate_of(clip: vs.VideoNode) -> Fraction | None:
     return Fraction(clip.fps_num, clip.fps_den) if clip.fps_num else None
 
 
@@ -91,7 +93,7 @@ def _timed(clip: vs.VideoNode, times: Timestamps, needed: bool = True) -> Sequen
     if not asked or len(set(durations)) == 1 or len(durations) < 3:
         return starts
     return undo_rounding(
-        [int(time / tick) for time in starts[:-1]], tick, _rate(clip) or Fraction(0)
+        [int(time / tick) for time in starts[:-1]], tick, rate_of(clip) or Fraction(0)
     )
 
 

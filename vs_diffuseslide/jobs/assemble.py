@@ -61,16 +61,12 @@ def _place_pictures(work: Work, parts: Parts, segments: list[Segment], pattern: 
 def _join(work: Work, parts: Parts, segments: list[Segment], path: Path) -> None:
     with open_writer(path, work.plan) as writer:
         segments = [_matching(work, parts, x, writer.stream.codec_context) for x in segments]
+        order = [frame for segment in segments for frame in order_of(segment) or ()]
         # Frames are stored out of order, and each must be decoded before it is due.
-        delay = max(
-            n - shown
-            for s in segments
-            for n, shown in zip(s.frames, order_of(s) or (), strict=True)
-        )
-        for segment in segments:
-            shown = zip(_packets(segment), order_of(segment) or (), segment.frames, strict=True)
-            for packet, frame, n in shown:
-                writer.write(packet, frame, n, delay)
+        delay = max(n - frame for n, frame in zip(work.frames, order, strict=True))
+        packets = (packet for segment in segments for packet in _packets(segment))
+        for packet, frame, n in zip(packets, order, work.frames, strict=True):
+            writer.write(packet, frame, n, delay)
         writer.finish()
 
 

@@ -61,7 +61,7 @@ def _with_whole_paths(job: Job) -> Job:
 
 def _render_part(job: Job, run: str, frames: range) -> int:
     """On a worker. `run` is the text of the folder's record, which tells this job from others."""
-    parts = Parts.beside(job.destination)
+    parts = Parts(job.parts)
     record = parts.folder / "job.json"
     if not record.is_file() or record.read_text() != run:
         raise Refusal(

@@ -15,7 +15,6 @@ from ..filters.faults import faults_of
 from ..filters.graph import Inputs, build
 from ..filters.keywords import check_clip
 from ..media.fates import Fate
-from ..media.routes import MUXERS
 from ..media.source import open_video
 from ..media.trial import try_plan
 from ..media.video import Video
@@ -95,7 +94,7 @@ def _plan(job: Job, model: Model) -> dict[str, Any]:
     try:
         plan = Work(replace(job, factor="1"), model).plan
         with TemporaryDirectory() as folder:
-            try_plan(plan, Path(folder, f"trial{job.suffix}") if job.suffix in MUXERS else None)
+            try_plan(plan, Path(folder, f"trial{job.suffix}"))
     except Refusal as refusal:
         return {"refused": str(refusal), "plan": []}
     return {"codec": plan.encoding.codec, "plan": [asdict(fate) for fate in plan.fates]}

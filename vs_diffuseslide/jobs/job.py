@@ -52,9 +52,14 @@ class Job:
         return [path for path in (self.source, self.draft_video, self.protect) if path]
 
     @property
+    def parts(self) -> Path:
+        """The folder that holds its finished segments."""
+        return self.destination.with_name(f"{self.destination.name}.parts")
+
+    @property
     def placing(self) -> Path:
         """While this file exists, numbered pictures at the destination are this render's own."""
-        return self.destination.with_name(f"{self.destination.name}.parts") / "job.placing"
+        return self.parts / "job.placing"
 
     def check(self) -> None:
         """Every check of its files that needs no decoding."""

@@ -10,7 +10,6 @@ import hashlib
 import json
 import logging
 import re
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ from filelock import FileLock, Timeout
 
 from ..durable import keep
 from ..errors import Refusal
-from ..media.destination import writing
+from ..media.destination import partial_in, writing
 from .job import Job
 
 log = logging.getLogger("vs_diffuseslide")
@@ -57,10 +56,6 @@ class Segment:
 class Parts:
     folder: Path
 
-    @staticmethod
-    def beside(destination: Path) -> "Parts":
-        return Parts(destination.with_name(f"{destination.name}.parts"))
-
     def stored(self) -> dict[str, Any]:
         """The record as it stands, unchecked. It is empty if there is none to read."""
         try:
@@ -72,7 +67,7 @@ class Parts:
         return self.folder / f"{frames.start:09}-{frames.stop:09}.json"
 
     def partial(self, suffix: str) -> Path:
-        return self.folder / f"partial-{secrets.token_hex(4)}{suffix}"
+        return partial_in(self.folder, suffix)
 
     def add(self, frames: range, partial: Path) -> Segment:
         checksum = _checksum(partial)

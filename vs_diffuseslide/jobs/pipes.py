@@ -23,7 +23,7 @@ from ..media.decoder import VideoDecoder
 from ..media.files import exact
 from ..media.looks import FULL, Look
 from ..media.planes import from_av, to_av
-from ..ops.layout import Layout
+from ..ops.layout import Layout, luma_weights
 from ..timeline import Streamed
 from ..timeline.rates import parse_fps
 from .job import Job
@@ -147,7 +147,8 @@ class _Pipe:
         pixels: Any = look.pixels
         bits = None if pixels.bits == 32 else pixels.bits
         alpha = Layout("grey", bits) if pixels.alpha else None
-        layout = Layout(pixels.family, bits, limited=look.range != FULL, alpha=alpha)
+        weights = luma_weights(pixels.family, look.matrix, look.width, look.height)
+        layout = Layout(pixels.family, bits, weights, limited=look.range != FULL, alpha=alpha)
         return Source([x.copy() for x in from_av(frame, pixels)], layout, transfer=look.transfer)
 
     def write(self, n: int, planes: list[Any]) -> None:

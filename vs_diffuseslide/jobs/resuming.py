@@ -23,7 +23,7 @@ def as_begun(job: Job, model: Model) -> tuple[Work, dict[str, Any]]:
     def read(reading: dict[str, Any]) -> tuple[Work, dict[str, Any]]:
         return Work(replace(job, reading=replace(job.reading, **reading)), model), reading
 
-    parts = Parts.beside(job.destination)
+    parts = Parts(job.parts)
     stored = {} if job.restart else parts.stored()
     if stored.get("version") != 1:
         kept = stored.get("reading") if stored and parts.segments() else None

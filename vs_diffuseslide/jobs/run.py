@@ -38,9 +38,9 @@ def run_job(job: Job, model: Model) -> None:
         raise Refusal(f"{job.source}: {cause_of(error)}") from None
     rate = f"{float(work.timeline.rate):.6g} fps" if work.timeline.rate else "a variable rate"
     wrote = f"Wrote {job.destination}: {len(work.frames)} frames at {rate}, {work.encoding.codec}"
-    wrote += f", {_counted(summary.cuts, 'cut')}" * bool(summary.cuts)
+    wrote += f", {counted(summary.cuts, 'cut')}" * bool(summary.cuts)
     if job.options.duplicates != "keep":
-        wrote += f", {_counted(summary.repeats, 'repeated frame')} found"
+        wrote += f", {counted(summary.repeats, 'repeated frame')} found"
     if job.frames == "auto" and isinstance(work.timeline, Repaired):
         first, bad = work.video.first_number, work.timeline.damaged
         listed = ", ".join(str(first + n) for n in work.frames if n in bad)
@@ -48,7 +48,7 @@ def run_job(job: Job, model: Model) -> None:
     log.warning("\n".join([wrote, *summary.worth_a_look()]))
 
 
-def _counted(count: int, thing: str) -> str:
+def counted(count: int, thing: str) -> str:
     return f"{count} {thing}{'s' * (count != 1)}"
 
 
@@ -61,7 +61,7 @@ def _to_stdout(work: Work) -> Summary:
 
 
 def _to_file(job: Job, work: Work, model: str, reading: dict[str, Any]) -> Summary:
-    parts = Parts.beside(job.destination)
+    parts = Parts(job.parts)
     with parts.claimed(job, model, reading):
         job.check()  # Another command may have finished it since.
         _tell(work, None if job.suffix in IMAGES else parts.partial(job.suffix))

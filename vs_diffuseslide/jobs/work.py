@@ -70,8 +70,6 @@ class Work:
                 self.timeline,
                 {"draft": draft, "protect": protect, "timestamps": self.video.timestamps},
             )
-        if job.options.shutter and job.frames is not None:
-            raise Refusal("repair leaves good frames exact, and so takes no --shutter")
         self._options = job.options
         self.frames = _wanted(job, self.timeline, *part)
         self.encoding = Encoding(self.video, self.timeline, job.suffix, job.request)

@@ -21,11 +21,6 @@ class Clock:
     """How long a source frame lasts."""
 
     @property
-    def winds(self) -> bool:
-        """Whether it freezes or goes backwards."""
-        return min(self.ramp.speeds) <= 0
-
-    @property
     def retimes(self) -> bool:
         return set(self.ramp.speeds) != {1}
 
@@ -36,7 +31,9 @@ class Clock:
 
     def heard(self, start: float, end: float) -> tuple[Fraction, Fraction] | None:
         """The `span` of a sound track. One that is wound fills the whole output."""
-        return (Fraction(0), self.length or Fraction(0)) if self.winds else self.span(start, end)
+        return (
+            (Fraction(0), self.length or Fraction(0)) if self.ramp.winds else self.span(start, end)
+        )
 
     def source_time(self, time: Fraction) -> Fraction:
         return self.start + self.ramp.source_time(time + self.origin)

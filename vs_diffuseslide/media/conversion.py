@@ -47,10 +47,8 @@ class Conversion:
                 new, width=new.height, height=new.width, shape=new.shape and 1 / new.shape
             )
         if not CODECS[codec].odd:
-            across, down = (1 << shift for shift in pixels.subsampling)
-            new = replace(
-                new, width=new.width + -new.width % across, height=new.height + -new.height % down
-            )
+            width, height = pixels.padded(new.width, new.height)
+            new = replace(new, width=width, height=height)
         self._size = new.width, new.height
         if suffix == ".webm" and new.shape not in (0, 1):
             new = replace(new, width=round(new.width * new.shape / 2) * 2, shape=Fraction(1))
@@ -89,9 +87,8 @@ class Conversion:
         if old.transfer != new.transfer:
             curve = SRGB if source.family == "rgb" else BT709
             colour |= {"transfer_in": curve, "transfer": new.transfer, "primaries_in": BT709}
-        across, down = (1 << shift for shift in pixels.subsampling)
-        if clip.width % across or clip.height % down:
-            width, height = clip.width + -clip.width % across, clip.height + -clip.height % down
+        width, height = pixels.padded(clip.width, clip.height)
+        if (width, height) != (clip.width, clip.height):
             clip = clip.resize.Point(width, height, src_width=width, src_height=height)
         dither = "error_diffusion" if pixels.bits < source.bits else "none"
         return clip.resize.Bicubic(format=format_of(pixels), dither_type=dither, **colour)

@@ -30,10 +30,14 @@ def identity(file: Path) -> object:
     return (found.st_dev, found.st_ino) if found.st_ino else file.resolve()
 
 
+def partial_in(folder: Path, suffix: str) -> Path:
+    return folder / f"partial-{secrets.token_hex(4)}{suffix}"
+
+
 @contextmanager
 def writing(path: Path, overwrite: bool, folder: Path | None = None) -> Iterator[Path]:
     """Yield a new name, beside `path` or in `folder`, that becomes it if the block succeeds."""
-    partial = (folder or path.parent) / f"partial-{secrets.token_hex(4)}{path.suffix}"
+    partial = partial_in(folder or path.parent, path.suffix)
     try:
         partial.touch(exist_ok=False)
     except OSError as error:

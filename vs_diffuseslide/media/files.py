@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import av
 from av.container import InputContainer
@@ -80,17 +80,17 @@ class _Hashing(io.FileIO):
             pass
 
 
-def open_input(path: Path, **options: Any) -> InputContainer:
+def open_input(path: Path) -> InputContainer:
     """The `file:` prefix keeps a name such as `rtmp:take1.mov` a name."""
-    return av.open(f"file:{path.resolve()}", "r", options=_ONLY_FILES, **options)
+    return av.open(f"file:{path.resolve()}", "r", options=_ONLY_FILES)
 
 
 @contextmanager
-def read_through(path: Path, **options: Any) -> Iterator[InputContainer]:
+def read_through(path: Path) -> Iterator[InputContainer]:
     """For the one pass over a whole file, which yields its digest too."""
     signature = Signature.of(path)
     with _Hashing(path.resolve()) as file:
-        with av.open(file, "r", options=_ONLY_FILES, buffer_size=2**18, **options) as container:
+        with av.open(file, "r", options=_ONLY_FILES, buffer_size=2**18) as container:
             yield container
         _digests[signature] = file.digest()
 

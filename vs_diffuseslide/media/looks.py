@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
 
 import av
 
@@ -36,14 +35,14 @@ class Look:
         name, tags = frame.format.name, (frame.colorspace, frame.color_primaries, frame.color_trc)
         # 0 and 3 are reserved, except that matrix 0 is RGB.
         matrix, primaries, transfer = (UNSPECIFIED if n in (0, 3) else n for n in tags)
-        rgb = frame.format.is_rgb or frame.format.has_palette or name.startswith(("ya", "xyz"))
+        rgb = Pixels.of(name).family == "rgb"
         return Look(
             frame.width, frame.height, name, shape,
             FULL if rgb or "yuvj" in name else frame.color_range,
             RGB if rgb else matrix, primaries, transfer, frame.chroma_location,
         )  # fmt: skip
 
-    @cached_property
+    @property
     def pixels(self) -> Pixels:
         return Pixels.of(self.format)
 

@@ -1,6 +1,7 @@
 """Planar pixel formats, as both FFmpeg and VapourSynth can describe them."""
 
 from dataclasses import dataclass
+from functools import cache
 
 _SUBSAMPLING = {(1, 1): 420, (1, 0): 422, (0, 1): 440, (0, 0): 444, (2, 0): 411, (2, 2): 410}
 _DEPTHS = (8, 9, 10, 12, 14, 16)
@@ -17,6 +18,7 @@ class Pixels:
     alpha: bool = False
 
     @staticmethod
+    @cache
     def of(name: str) -> "Pixels":
         """The planar format that holds one of FFmpeg's. Raises ValueError if there is none."""
         import av
@@ -49,6 +51,11 @@ class Pixels:
         chroma = ":".join(str(_SUBSAMPLING.get(self.subsampling)))
         kind = {"yuv": chroma, "rgb": "RGB"}.get(self.family, "grey")
         return f"{depth} {kind}{' with alpha' * self.alpha}"
+
+    def padded(self, width: int, height: int) -> tuple[int, int]:
+        """A size rounded up to whole chroma samples."""
+        across, down = (1 << shift for shift in self.subsampling)
+        return width + -width % across, height + -height % down
 
     def loss_in(self, other: "Pixels") -> tuple[int, int, int, int]:
         """What another format would lose, gravest first: colour, alpha, bits and chroma."""

@@ -170,7 +170,7 @@ class Plan:
 def _clock(video: Video, timeline: Timeline, frames: range, sounds: list[float]) -> Clock:
     """Sound that begins before the picture is kept, unless only a later part is wanted."""
     ramp = timeline.ramp if isinstance(timeline, Retimed) else Ramp.parse(1)
-    origin, winds = timeline.time(frames.start), min(ramp.speeds) <= 0
+    origin, winds = timeline.time(frames.start), ramp.winds
     lead = Fraction(round(min(sounds, default=video.start) * 720_000), 720_000) - video.start
     if not frames.start and not winds and lead < -0.001:
         origin = lead

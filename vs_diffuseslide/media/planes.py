@@ -53,9 +53,9 @@ def from_av(frame: av.VideoFrame, pixels: Pixels) -> Planes:
     planes = [rows_of(frame, i) for i in range(len(frame.planes))]
     if pixels.family == "rgb":
         planes[:3] = [planes[_GBR.index(i)] for i in range(3)]
-    across, down = (1 << shift for shift in pixels.subsampling)
-    if frame.height % down or frame.width % across:
-        margins = (0, -frame.height % down), (0, -frame.width % across)
+    width, height = pixels.padded(frame.width, frame.height)
+    if (width, height) != (frame.width, frame.height):
+        margins = (0, height - frame.height), (0, width - frame.width)
         planes[::3] = [np.pad(plane, margins, "edge") for plane in planes[::3]]
     return planes
 

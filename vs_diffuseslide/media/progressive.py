@@ -13,9 +13,9 @@ from .looks import FULL, UNSPECIFIED, Look
 from .planes import Planes, from_av, to_av
 
 
-def _graph(look: Look, format: str, *filters: tuple[str, str]) -> Graph:
+def _graph(look: Look, *filters: tuple[str, str]) -> Graph:
     graph = Graph()
-    form = f"video_size={look.width}x{look.height}:pix_fmt={format}:time_base=1/30"
+    form = f"video_size={look.width}x{look.height}:pix_fmt={look.pixels.name}:time_base=1/30"
     nodes = [graph.add(*step) for step in (("buffer", form), *filters)]
     graph.link_nodes(*nodes, graph.add("buffersink")).configure()
     return graph
@@ -69,7 +69,7 @@ class Progressive:
             follows = (last, order) == (n - 1, bottom_first) and self._looks[last] == look
             if graph is None or not follows:
                 options = f"mode=send_field:parity={'bff' if bottom_first else 'tff'}:deint=all"
-                graph = _graph(look, look.pixels.name, ("bwdif", options))
+                graph = _graph(look, ("bwdif", options))
             for other in (n + 1,) if follows else (n - 1, n, n + 1):
                 fields = _filtered(graph, self._planes(other, n), look, other + 1)
             self._deinterlacer = graph, n, bottom_first, fields
@@ -88,7 +88,7 @@ class Progressive:
                 ("format", main.pixels.name),
             ]
             steps += [("pad", f"{main.width}:{main.height}:-1:-1")] * (ratio != 1)
-            self._scalers[look] = _graph(look, look.pixels.name, *steps)
+            self._scalers[look] = _graph(look, *steps)
         return from_av(_filtered(self._scalers[look], planes, look)[0], main.pixels)
 
 

@@ -58,7 +58,7 @@ class Router:
             return _left_out(track, "it is empty")
         if track.kind == "audio":
             return self._sound(track, place) if place else _left_out(track, "it does not decode")
-        if not self.clock.ramp.forwards or (self.clock.winds and track.kind == "video"):
+        if not self.clock.ramp.forwards or (self.clock.ramp.winds and track.kind == "video"):
             return _left_out(track, _WOUND)
         text = _TEXT_COPIED.get(self.suffix, ("mov_text",))
         if track.cues and track.codec not in text:

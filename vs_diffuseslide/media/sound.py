@@ -63,11 +63,11 @@ class EncodedSound:
         self._count = self._placed = 0
         """Packets that were read, and samples that have been given their places."""
         self._resampler: tuple[object, Any] = None, None
-        self._pts = first = 0 if clock.winds else round(clock(place.start) * rate)
+        self._pts = first = 0 if clock.ramp.winds else round(clock(place.start) * rate)
         self._stop = None if clock.length is None else round(clock.length * rate)
         origin, kind = clock.source_time(Fraction(first, rate)), Varispeed if pitch else Stretcher
         self._retimer: Retimer | Winder | None = None
-        if clock.winds:
+        if clock.ramp.winds:
             self._retimer = Winder(kind, rate, self._channels, clock, place.start)
         elif clock.retimes:
             self._retimer = kind(

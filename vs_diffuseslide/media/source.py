@@ -142,8 +142,7 @@ def _clip(read: Callable[[int], Planes], length: int, look: Look, pixels: Pixels
         with lock:
             return read(n)
 
-    across, down = (1 << shift for shift in pixels.subsampling)
-    width, height = look.width + -look.width % across, look.height + -look.height % down
+    width, height = pixels.padded(look.width, look.height)
     blank = vs.core.std.BlankClip(None, width, height, format_of(pixels), length, keep=True)
     props = {"_Matrix": look.matrix, "_Primaries": look.primaries, "_Transfer": look.transfer}
     stated = {"_Range": look.range - 1, "_ChromaLocation": look.chroma_location - 1}

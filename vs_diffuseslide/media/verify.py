@@ -49,7 +49,7 @@ def _check_sound(route: Route, log: SoundLog, plan: Plan, shift: float) -> None:
     found, (start, end) = log.placed([], 0), (float(time) + shift for time in span)
     slack = _PADDING + 2 * float(found.lengths.max())
     # Resampling may leave a few milliseconds, which slow motion then stretches.
-    stretched = route.place.flaw and not plan.clock.winds
+    stretched = route.place.flaw and not plan.clock.ramp.winds
     short = slack / min(1.0, float(min(plan.clock.ramp.speeds))) if stretched else slack
     played = found.start + float(found.lengths.sum())
     if not (start - slack <= found.start <= start + _ROUNDING and abs(played - end) <= short):

@@ -17,12 +17,22 @@ _LARGEST = 1e30
 """Beyond this, sums of floating-point samples could overflow."""
 
 
+_BT601, _BT709, _BT2020 = (0.299, 0.114), (0.2126, 0.0722), (0.2627, 0.0593)
+_MATRICES = {1: _BT709, 5: _BT601, 6: _BT601, 9: _BT2020, 10: _BT2020}
+
+
+def luma_weights(family: str, matrix: int, width: int, height: int) -> tuple[float, float]:
+    """Of a matrix, by its number in ITU-T H.273. An unknown one is guessed as players do."""
+    standard_definition = family == "yuv" and width <= 1024 and height <= 576
+    return _MATRICES.get(matrix, _BT601 if standard_definition else _BT709)
+
+
 @dataclass(frozen=True)
 class Layout:
     family: Literal["yuv", "rgb", "grey"]
     bits: int | None
     """The depth of integer samples, or None for floating point."""
-    luma_weights: tuple[float, float] = (0.2126, 0.0722)
+    luma_weights: tuple[float, float] = _BT709
     """Of red and blue."""
     limited: bool = False
     packed: bool = False

@@ -56,6 +56,11 @@ class Ramp:
             raise Refusal("speed 0 needs a time to stay frozen for, as in (1.5, 0, 2) or 1.5:0+2")
         return Ramp(sources, speeds, list(accumulate(lengths, initial=Fraction(0))))
 
+    @property
+    def winds(self) -> bool:
+        """Whether it freezes or goes backwards."""
+        return min(self.speeds) <= 0
+
     @cached_property
     def forwards(self) -> bool:
         """Whether it never goes back."""
