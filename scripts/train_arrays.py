@@ -63,7 +63,7 @@ def main() -> None:
         found = pool.map(lambda path: read(path, args.clips), sorted(args.folder.rglob("*.mp4")))
         clips = [clip for each in found for clip in each]
     network = load_weights(args.start) if args.start else untrained(recipe)
-    network = Published(args.widths) if args.widths else network
+    network = Published(args.widths, cues=True) if args.widths else network
     torch.backends.cudnn.benchmark = True
     run = Run(network.to(choose_device(None)), clips, recipe, trunk=args.trunk)
     print(f"{len(clips)} clips read at {time.monotonic() - began:.0f} s", flush=True)

@@ -1,20 +1,23 @@
 """MiVID as published: its masks, its sampler, and its weights in the filter."""
 
+from dataclasses import replace
 from random import Random
 
 import numpy as np
 import pytest
 import torch
 import vapoursynth as vs
-from helpers import luma, pan, planes, same
+from helpers import luma, pan, planes, psnr, same, terrain
 
 from vs_diffuseslide import Settings, interpolate, repair
 from vs_diffuseslide.models.mivid.paper import Published, cross_fade
 from vs_diffuseslide.models.mivid.weights import BUNDLED, load_weights, save_weights
 from vs_diffuseslide.sampling import keyed_noise
 from vs_diffuseslide.sampling.ancestral import sample_ancestrally
+from vs_diffuseslide.training.footage import to_planes, to_rgb
 from vs_diffuseslide.training.masks import chances, draw_mask
 from vs_diffuseslide.training.recipe import MASKINGS, RECIPES
+from vs_diffuseslide.training.runs import Run, untrained
 
 CHANGES = [1, 1, 1, 9, 1, 1, 1, 1]
 
@@ -22,7 +25,10 @@ CHANGES = [1, 1, 1, 9, 1, 1, 1, 1]
 @pytest.fixture(scope="module")
 def weights(tmp_path_factory):
     torch.manual_seed(0)
-    network, path = Published([4, 4, 4, 8]), tmp_path_factory.mktemp("w") / "paper.safetensors"
+    network, path = (
+        Published([4, 4, 4, 8], cues=True),
+        tmp_path_factory.mktemp("w") / "paper.safetensors",
+    )
     torch.nn.init.normal_(network.up[0].weight, std=0.1)
     save_weights(network, path)
     return path
@@ -67,7 +73,30 @@ def test_the_cross_fade_runs_between_the_nearest_visible_frames():
 
 
 def test_the_weights_carry_their_configuration(weights):
-    assert load_weights(weights).widths == [4, 4, 4, 8]
+    assert load_weights(weights).widths == [4, 4, 4, 8] and load_weights(weights).cues
+
+
+def test_it_can_overfit_one_clip():
+    y, x = np.mgrid[:32, :32]
+    lumas = torch.from_numpy(np.stack([terrain(x + 4 * n, y) for n in range(9)])).byte()
+    clip = torch.stack([lumas, *[torch.full_like(lumas, 128)] * 2], 1)
+    recipe = replace(RECIPES["paper"], size=(32, 32), batch=2, steps=200, rate=4e-3, perceptual=0)
+    run = Run(untrained(recipe), [clip], recipe)
+    for _ in range(recipe.steps):
+        run.step()
+    true, network = to_rgb(to_planes(clip)).transpose(0, 1)[None], run.result()
+    masked = (torch.arange(9) % 2 > 0).view(1, 1, 9, 1, 1)
+    with torch.no_grad():
+        made = sample_ancestrally(
+            true,
+            masked,
+            lambda z, signal: network(z, masked, torch.tensor(signal)),
+            1,
+            lambda level: keyed_noise(true.shape, level),
+        )
+    own, faded = (psnr(x.numpy(), true.numpy(), 2) for x in (made, cross_fade(true, masked)))
+    print(f"{own:.1f} dB, and {faded:.1f} for the cross-fade")
+    assert own > faded + 1
 
 
 @pytest.mark.parametrize(("factor", "form"), [(2, vs.YUV420P10), ("5/2", vs.GRAY8)])

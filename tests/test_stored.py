@@ -19,6 +19,7 @@ from vs_diffuseslide import Settings, interpolate
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.errors import Refusal
 from vs_diffuseslide.models.mivid import weights
+from vs_diffuseslide.models.mivid.paper import Published
 from vs_diffuseslide.training.loop import Trainer
 
 FORMAT_1 = ROOT / "tests/format1"
@@ -91,6 +92,24 @@ def test_a_checkpoint_of_format_1_resumes_whole(tmp_path, monkeypatch, config):
     assert len(states) == 2 and states[0].keys() == stored.keys()
     assert all(states[0][name].flatten().equal(x.flatten()) for name, x in stored.items())
     assert weights.name_of(weights.load_weights(out)) == ("paper" if start else "bundled")
+
+
+def test_a_paper_run_that_began_without_cues_ends_without_them(tmp_path, monkeypatch):
+    def interrupted(trainer, progress):
+        if trainer.steps == 2:
+            raise KeyboardInterrupt
+        return step(trainer, progress)
+
+    out, step = tmp_path / "w.safetensors", Trainer.step
+    flags = "--config=paper", "--steps=4", "--batch=2", "--perceptual=0", "--device=cpu"
+    (footage := tmp_path / "footage").mkdir()
+    shutil.copy(ROOT / "examples/sample.mp4", footage)
+    command = ["train", str(footage), "--out", str(out), *flags]
+    with monkeypatch.context() as earlier:
+        earlier.setattr("vs_diffuseslide.training.files.train.untrained", lambda _: Published())
+        earlier.setattr(Trainer, "step", interrupted)
+        assert main(command) == 130
+    assert main(command) == 0 and weights.load_weights(out).cues is None
 
 
 def test_a_render_of_format_1_keeps_its_segments(tmp_path, capfd):

@@ -128,4 +128,4 @@ class Run:
 
 def untrained(recipe: Recipe) -> Weights:
     torch.manual_seed(recipe.seed)
-    return Published() if recipe.config == "paper" else Network()
+    return Published(cues=True) if recipe.config == "paper" else Network()

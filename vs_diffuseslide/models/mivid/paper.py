@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ...ops.filters import blur, squash
+
 SEGMENT = 9
 """Frames that are denoised together."""
 CELL = 16
@@ -53,8 +55,12 @@ class _Attention(nn.Module):
 
 
 class Published(nn.Module):
-    def __init__(self, widths: Sequence[int] = (16, 32, 64, 96)) -> None:
-        """`widths` are the channels at a half, a quarter, an eighth and a sixteenth of the size."""
+    def __init__(self, widths: Sequence[int] = (16, 32, 64, 96), cues: bool = False) -> None:
+        """`widths` are the channels at a half, a quarter, an eighth and a sixteenth of the size.
+
+        With `cues`, it also reads how the visible frames differ, and their fine detail, amplified.
+        Otherwise those are so small a part of its input that it takes very long to find them.
+        """
         super().__init__()
         self.widths = list(widths)
         step, spans = (1, 2, 2), (1, 3, 3, 3)
@@ -66,6 +72,7 @@ class Published(nn.Module):
         self.up = nn.ModuleList(
             nn.ConvTranspose3d(b, a, step, step) for a, b in pairwise([3, *widths])
         )
+        self.cues = nn.Conv3d(6, widths[0], step, step, bias=False) if cues else None
         for parameter in self.up[0].parameters():
             nn.init.zeros_(parameter)
 
@@ -81,9 +88,12 @@ class Published(nn.Module):
         surprise = (noisy * signal.rsqrt() - fade) * masked / deviation
         x = torch.cat([surprise, fade * 2, masked.expand_as(fade[:, :1])], 1)
         x = x.contiguous(memory_format=torch.channels_last_3d)
-        level, skips = self.level(_waves(sigma.log().flatten())), []
+        level, skips = self.level(_waves(sigma.log().flatten())), list[Tensor]()
         for down, block in zip(self.down, self.encoder, strict=True):
-            skips.append(x := block(down(x), level))
+            x = down(x)
+            if self.cues and not skips:
+                x = x + self.cues(_cues(noisy, masked))
+            skips.append(x := block(x, level))
         x = self.attention(skips.pop())
         for block, up in zip(reversed(self.decoder), reversed(self.up), strict=True):
             x = up(block(x, level))
@@ -92,11 +102,24 @@ class Published(nn.Module):
 
 
 def cross_fade(frames: Tensor, masked: Tensor) -> Tensor:
-    """Each masked frame as the blend of the nearest visible ones. Both ends must be visible."""
+    """Each masked frame as the blend of the nearest visible ones."""
+    return torch.lerp(*_nearest(frames, masked))
+
+
+def _cues(frames: Tensor, masked: Tensor) -> Tensor:
+    first, second, share = _nearest(frames, masked)
+    fade = first.lerp(second, share)
+    detail = fade - blur(fade.flatten(1, 2)).view_as(fade)
+    cues = squash(torch.cat([second - first, detail], 1), 16)
+    return cues.contiguous(memory_format=torch.channels_last_3d)
+
+
+def _nearest(frames: Tensor, masked: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The visible frames either side of each, and its share of the way. Both ends are visible."""
     count, hidden = frames.shape[2], masked.flatten(1)
     index = torch.arange(count, device=frames.device)
     before = index.where(~hidden, 0).cummax(1).values
     after = index.where(~hidden, count).flip(1).cummin(1).values.flip(1)
     share = ((index - before) / (after - before).clamp_min(1)).view_as(masked)
     first, second = (frames.gather(2, i.view_as(masked).expand_as(frames)) for i in (before, after))
-    return first.lerp(second, share)
+    return first, second, share

@@ -48,6 +48,8 @@ def load_motion_network(path: Path = BUNDLED) -> MotionNetwork:
 
 
 def save_weights(network: Weights, path: Path, precision: torch.dtype = torch.float32) -> None:
-    sizes = {"widths": network.widths} if isinstance(network, Published) else {}
+    sizes = {}
+    if isinstance(network, Published):
+        sizes = {"widths": network.widths, "cues": bool(network.cues)}
     tensors = {name: x.to(precision) for name, x in network.state_dict().items()}
     WEIGHTS.write(path, tensors, {"network": name_of(network)} | sizes)

@@ -100,8 +100,10 @@ def _identity(job: Training, network: Weights) -> str | None:
 def _starting_point(job: Training, checkpoint: Path) -> Weights:
     """A run that began on the network of format 1 ends on it."""
     start = _start(job)
-    if not job.start and job.recipe.config != "paper" and not job.restart and checkpoint.exists():
-        _, record, version = CHECKPOINT.read(checkpoint)
+    if not job.start and not job.restart and checkpoint.exists():
+        state, record, version = CHECKPOINT.read(checkpoint)
+        if job.recipe.config == "paper":
+            return Published(cues="network.cues.weight" in state)
         if version == 1 or record["run"]["network"] == "bundled":
             start = BUNDLED_V1
     network = load_weights(start) if start else untrained(job.recipe)
