@@ -41,9 +41,9 @@ METHODS: dict[str, Method] = {
     "fast": ours(preset="fast"),
     "standard": ours(),
     "best": ours(preset="best"),
-    "straight paths": ours(settings=Settings(curves=False)),
+    "straight paths": ours(settings=Settings(curves=False, steady_detail=False)),
     "unsteady": ours(settings=Settings(steady_detail=False)),
-    "two steps": ours(settings=Settings(steps=2)),
+    "two steps": ours(settings=Settings(steps=2, steady_detail=False)),
 }
 
 
