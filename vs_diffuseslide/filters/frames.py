@@ -57,7 +57,7 @@ def _bits(form: vs.VideoFormat) -> int | None:
 
 
 def _layout(frame: vs.VideoFrame) -> Layout:
-    """The matrix and range decide only what a pretrained model is shown, so they may be guessed."""
+    """Only pretrained models and motion blur need the matrix, so it may be guessed."""
     props, form = props_of(frame), frame.format
     family = FAMILIES[form.color_family]
     return Layout(

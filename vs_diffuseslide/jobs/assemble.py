@@ -48,8 +48,7 @@ def _place_pictures(work: Work, parts: Parts, segments: list[Segment], pattern: 
     numbers = range(first, first + len(work.frames))
     job.check()
     job.placing.touch()
-    packets = (packet for segment in segments for packet in _packets(segment))
-    for n, packet in zip(numbers, packets, strict=True):
+    for n, packet in zip(numbers, _packets(*segments), strict=True):
         with writing(pattern.file(n), True, parts.folder) as partial:
             partial.write_bytes(labelled(bytes(packet), work.plan))
     # Or the rest of a longer render would pass for part of this one.
@@ -64,15 +63,15 @@ def _join(work: Work, parts: Parts, segments: list[Segment], path: Path) -> None
         order = [frame for segment in segments for frame in order_of(segment) or ()]
         # Frames are stored out of order, and each must be decoded before it is due.
         delay = max(n - frame for n, frame in zip(work.frames, order, strict=True))
-        packets = (packet for segment in segments for packet in _packets(segment))
-        for packet, frame, n in zip(packets, order, work.frames, strict=True):
+        for packet, frame, n in zip(_packets(*segments), order, work.frames, strict=True):
             writer.write(packet, frame, n, delay)
         writer.finish()
 
 
-def _packets(segment: Segment) -> Iterator[Any]:
-    with open_input(segment.path) as container:
-        yield from (packet for packet in container.demux(video=0) if packet.size)
+def _packets(*segments: Segment) -> Iterator[Any]:
+    for segment in segments:
+        with open_input(segment.path) as container:
+            yield from (packet for packet in container.demux(video=0) if packet.size)
 
 
 def _matching(work: Work, parts: Parts, segment: Segment, encoder: Any) -> Segment:
