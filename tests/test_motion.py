@@ -10,6 +10,10 @@ from helpers import decoded, drawn, luma, planes, psnr, terrain, texture
 
 from vs_diffuseslide import interpolate
 from vs_diffuseslide.evaluation.playback import play
+from vs_diffuseslide.ops.detail import detail_of, steadied
+from vs_diffuseslide.ops.filters import blur
+from vs_diffuseslide.ops.layout import Layout
+from vs_diffuseslide.ops.synthesis import Synthesis
 from vs_diffuseslide.ops.warp import splat
 
 
@@ -114,6 +118,19 @@ def test_grain_is_as_strong_at_every_t(form):
     assert play(clip, interpolate).detail == pytest.approx([1] * 7, abs=0.08)
 
 
+@pytest.mark.parametrize(("finest", "grain"), [(5, 0), (8, 0), (8, 5)])
+def test_detail_that_a_blend_weakens_is_restored_whether_soft_or_grainy(finest, grain):
+    """The two frames are aligned to within a pixel, and no better."""
+    (y, x), rng = np.mgrid[:96, :128].astype(np.float32), np.random.default_rng(0)
+    frames = [terrain(x + n, y + n, 0, finest) + rng.normal(0, grain, x.shape) for n in (0, 1.2)]
+    pair, layout = torch.tensor(np.stack(frames))[:, None].float() / 255, Layout("grey", None)
+    half = torch.full((1, 1, 6, 8), 0.5)
+    synthesis, blend = Synthesis(torch.zeros(2, 2, 6, 8), half, half * 0), [pair.mean(0, True)]
+    [made] = steadied(blend, layout, detail_of([pair], layout), synthesis)
+    before, after, true = (float((x - blur(x)).std()) for x in (*blend, made, pair))
+    assert before / true < 0.92 and after / true == pytest.approx(0.96, abs=0.03)
+
+
 def test_a_small_thing_on_an_arc_over_a_pan_is_kept():
     def ball(x, y, n):
         return np.hypot(x - 80 - 22 * n, y - 260 + 26 * n - 3 * n * n) < 7
@@ -123,7 +140,6 @@ def test_a_small_thing_on_an_arc_over_a_pan_is_kept():
     )
     out, (y, x) = interpolate(clip, 2), np.mgrid[:480, :854]
     kept = [(luma(out, n)[ball(x, y, n / 2)] > 200).mean() for n in (3, 5, 7)]
-    print(kept)
     assert min(kept) > 0.7
 
 
