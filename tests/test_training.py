@@ -8,11 +8,14 @@ import torch
 from helpers import terrain
 
 from vs_diffuseslide.errors import Refusal
+from vs_diffuseslide.models.mivid.paths import Paths
 from vs_diffuseslide.models.mivid.weights import load_weights
+from vs_diffuseslide.models.protocol import Flow
 from vs_diffuseslide.ops.filters import halve
 from vs_diffuseslide.ops.pairs import leaves, swapped, twice
 from vs_diffuseslide.ops.warp import warp
 from vs_diffuseslide.training import adaptation, pool
+from vs_diffuseslide.training.labels import bent, labels_of
 from vs_diffuseslide.training.loop import Trainer
 from vs_diffuseslide.training.recipe import ADAPTING, RECIPES
 from vs_diffuseslide.training.runs import Run, untrained
@@ -85,6 +88,42 @@ def test_a_checkpoint_holds_the_whole_run(clips, tmp_path, config):
         k.split(".")[0] for k, x in load_weights().state_dict().items() if not x.equal(ended[k])
     }
     assert changed == {config} and whole.losses == resumed.losses
+
+
+@pytest.mark.parametrize("batch", [2, 3])
+def test_replayed_examples_stay_whole_and_a_fresh_replay_finds_them_again(clips, batch):
+    recipe = replace(RECIPES["denoiser"], batch=batch, perceptual=0, size=(64, 96))
+    used, fresh = (Run(load_weights(), clips, recipe).task for _ in range(2))
+    drawn = [used.draw(Random(step), step) for step in range(14)]
+    assert all(map(torch.equal, leaves(drawn[-1]), leaves(fresh.draw(Random(13), 13))))
+    # A synthetic example is known by its picture, and brings its own flows each time.
+    found = {}
+    for each in drawn:
+        found.setdefault(float(each.target[0].sum()), set()).add(
+            float(each.batch.frame_flows.sum())
+        )
+    assert 1 < len(found) <= 3 and all(len(flows) == 1 for flows in found.values())
+
+
+@pytest.mark.parametrize("t", [0.25, 0.5])
+@pytest.mark.parametrize(("jolt", "left"), [(1, 0.06), (0.04, 0.04)])
+def test_paths_are_bent_to_pass_near_the_target(t, jolt, left):
+    """A pan of 4 cells, whose target is `jolt` cells ahead of the straight line."""
+    y, x = np.mgrid[:64, :256].astype(np.float32)
+    place = 4 * t + jolt
+    lumas = torch.tensor(np.stack([terrain(x - 8 * n, y) for n in (0, 4, place)]))[:, None] / 255
+
+    def across(*moves):
+        return torch.tensor([[move, 0.0] for move in moves])[..., None, None].expand(-1, -1, 8, 32)
+
+    inward, time = across(-place, 4 - place), torch.full((1, 1, 1, 1), t)
+    found = Flow(inward, torch.full((2, 1, 8, 32), 9.0), inward)
+    labels = labels_of(found, torch.zeros(0, 2, 32, 128), lumas[:2], lumas[2:], time)
+    paths = bent(Paths(across(4, -4), across(0, 0), inward, inward), labels, time)
+    middle = np.s_[..., 8:-8]
+    torch.testing.assert_close(labels.flow[middle], paths.flow[middle])
+    offsets = paths.acceleration[:, 0][middle] * t * (t - 1)
+    assert offsets.numpy() == pytest.approx(jolt - left, abs=0.01)
 
 
 def test_a_pool_holds_a_bounded_window_that_a_fresh_one_finds_again():

@@ -14,7 +14,7 @@ from .runs import Run
 from .validation import Sample, mean_psnr, rebuild
 
 _HELD_EVERY, _MOST_CHECKS, _LEAST_CHECKS = 6, 8, 2
-_KEPT = 0.6
+_KEPT = 0.5
 """The share of the change that is kept. It was learnt on twice the motion that it will meet."""
 _LEAST_GAIN = 0.05
 """In dB. On so few frames, less is chance."""

@@ -1,4 +1,4 @@
-"""Supervising flow: by a scene's exact motion, or on real footage by self-distillation."""
+"""The losses on motion: on the flow between source frames, and on the new frame's flows."""
 
 import torch
 from torch import Tensor
@@ -6,9 +6,9 @@ from torch.nn import functional as F
 
 from ..models.mivid.denoiser import flows_of
 from ..models.mivid.flow import match_logits
-from ..ops.filters import blur, enlarge, resize, size_of
-from ..ops.pairs import sides, swapped, twice
-from ..ops.warp import axis, grid, inside, length, resize_flow, splat, warp
+from ..ops.filters import blur, resize, size_of
+from ..ops.warp import axis, grid, inside, length, resize_flow
+from .labels import Labels
 
 
 def _robust(error: Tensor) -> Tensor:
@@ -21,32 +21,20 @@ def emphasis(flows: Tensor) -> Tensor:
     return 1 + (apart / (blur(apart, 4) + 0.02)).clamp_max(12)
 
 
-def pseudo_labels(
-    flows: Tensor, confidence: Tensor, sources: Tensor, target: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    """From the two shorter flows that start at the target, and the three lumas at working size.
-
-    They are the pair's flows, their weights, and the weight of the shorter flows themselves.
-    """
-    warped = warp(F.avg_pool2d(sources, 4), enlarge(flows) * 2)
-    error = F.avg_pool2d((warped - twice(F.avg_pool2d(target, 4))).abs(), 2)
-    visible = (-error / (0.15 * twice(target.std((2, 3), keepdim=True)) + 0.002)).exp()
-    both = twice(torch.mul(*sides(confidence.sigmoid())))
-    weight = visible * inside(flows) * both
-    sums = splat(torch.cat([(swapped(flows) - flows) * weight, weight], 1), flows)
-    label = sums[:, :2] / (sums[:, 2:] + 1e-6)
-    apart = (length(label - blur(label, 4)) / 2).clamp_max(1.5)
-    return label, sums[:, 2:].clamp_max(1) * (1 + apart), both
-
-
 def flow_loss(
     flows: list[Tensor],
     confidences: list[Tensor],
     volume: Tensor | None,
-    label: Tensor,
-    weight: Tensor,
+    labels: Labels,
+    exact: Tensor,
 ) -> Tensor:
-    """Over every round, and the likelihood that global matching gives the right place."""
+    """Over every round, and the likelihood that global matching gives the right place.
+
+    `exact` is the flow of the synthetic examples.
+    """
+    taught, seen = labels.flow[len(exact) :], labels.seen[len(exact) :]
+    apart = (length(taught - blur(taught, 4)) / 2).clamp_max(1.5)
+    label, weight = torch.cat([exact, taught]), torch.cat([emphasis(exact), seen * (1 + apart)])
     size = size_of(label)
     terms = []
     for flow, logit, share in zip(
@@ -68,11 +56,9 @@ def flow_loss(
     return torch.stack(terms).sum()
 
 
-def alignment_loss(
-    fields: tuple[Tensor, ...], t: Tensor, exact: Tensor, taught: Tensor, weight: Tensor
-) -> Tensor:
+def alignment_loss(fields: tuple[Tensor, ...], t: Tensor, exact: Tensor, labels: Labels) -> Tensor:
     """The new frame's flows at 1/8, 1/4 and 1/2 size, against exact ones or else the teacher's."""
-    count = len(exact) // 2
+    count, taught, weight = len(exact) // 2, labels.inward[len(exact) :], labels.sure[len(exact) :]
     terms = [0.6 * (_robust(flows_of(fields[0][count:], t[count:]) - taught) * weight).mean()]
     weight = emphasis(F.avg_pool2d(exact, 4) / 4) if count else weight
     for field, cell in zip(fields, (4, 2, 1) if count else (), strict=False):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,11 +14,11 @@ from ..models.protocol import Flow, Neighbours, Noisy
 from ..ops.canvas import Canvas, Picture, motion_size
 from ..ops.filters import halve, resize, size_of
 from ..ops.layout import Layout
-from ..ops.pairs import mapped, paired, sides, twice
+from ..ops.pairs import mapped, paired, sides, swapped, twice
 from ..ops.synthesis import Synthesis, compose
-from ..ops.warp import resize_flow
 from . import flow_losses
 from .footage import centre, to_rgb
+from .labels import Labels, bent, labels_of
 from .losses import Perceptual, detail_distance, distance
 from .pool import Pool
 from .recipe import Recipe
@@ -27,9 +27,22 @@ from .scenes import Batch, Draw, Scenes
 _LAYOUT = Layout("yuv", None)
 _SHRINK = 1.35
 """In use, a frame is larger than the picture that the network works on. So it is here."""
-_ROUNDS = 3
+_ROUNDS, _PATCH = 3, 96
 _NOISY = 0.05
 """The share of examples in which the network is shown the target, with noise on it."""
+
+
+class Examples(NamedTuple):
+    """A batch, with all that the encoder and the flow make of it."""
+
+    batch: Batch
+    pictures: Picture
+    target: Tensor
+    """Its luma, at the working size."""
+    features: Any
+    flow: Flow
+    neighbours: Neighbours
+    labels: Labels
 
 
 class MotionTask:
@@ -43,6 +56,7 @@ class MotionTask:
         faithful: bool = False,
     ) -> None:
         self._model, self._pool, self._recipe = network, pool, recipe
+        self._faithful = faithful
         self.network = network.get_submodule("" if recipe.config == "whole" else recipe.config)
         network.requires_grad_(False)
         self.network.requires_grad_(True)
@@ -53,8 +67,8 @@ class MotionTask:
         )
         self._picture, self._picture_losses = canvas.picture, compiled(_picture_losses)
         self._perceptual = perceptual and compiled(perceptual.forward)
-        self._pseudo_labels, self._flow_loss, self._alignment_loss = map(
-            compiled, (flow_losses.pseudo_labels, flow_losses.flow_loss, flow_losses.alignment_loss)
+        self._labels, self._flow_loss, self._alignment_loss = map(
+            compiled, (labels_of, flow_losses.flow_loss, flow_losses.alignment_loss)
         )
         for stage in network.stages() if isinstance(network, Network) else ():
             stage.forward = compiled(stage.forward)
@@ -64,75 +78,58 @@ class MotionTask:
         return self._scenes.draw(rng, self._recipe.masking, step / self._recipe.steps)
 
     def losses(self, draw: Draw) -> dict[str, Tensor]:
+        examples, flow_loss = self.examples(draw)
+        # Flow alone is never the loss: the denoiser also reads the features and the hidden state.
+        return flow_loss | self.denoiser_losses(examples)
+
+    def examples(self, draw: Draw) -> tuple[Examples, dict[str, Tensor]]:
+        """Also the loss on their flow, if that is being learnt."""
         model: Any = self._model
-        config, fake = self._recipe.config, 2 * self._scenes.synthetic
+        fake = 2 * self._scenes.synthetic
         with torch.no_grad():
             batch = self._scenes.make(draw)
             pictures, outer, target = map(self._picture, batch[:3])
         features = model.encode(pictures)
-        flows, volume = self._match(features)
+        flows, volume = self._match(features, mapped(swapped, features))
         with torch.no_grad():
-            real = mapped(lambda x: twice(x[fake // 2 :]), target) if config != "denoiser" else None
-            beyond, outward, inward = self._context(features, outer, real, fake)
-        losses = {}
-        if inward:
-            taught = resize_flow(inward.vectors, size_of(batch.pair_flows))
-            sure = resize(inward.confidence, size_of(taught))
-            lumas = pictures.luma[fake:], target.luma[fake // 2 :]
-            label, weight, both = self._pseudo_labels(taught, sure, *lumas)
-            label = torch.cat([batch.pair_flows, label])
-            weight = torch.cat([flow_losses.emphasis(batch.pair_flows), weight])
-            rounds = [flow.vectors for flow in flows], [flow.confidence for flow in flows]
-            losses["flow"] = 0.35 * self._flow_loss(*rounds, volume, label, weight)
+            beyond = model.encode(outer)
+            neighbours = Neighbours(beyond, self._match(features, beyond)[0][-1], batch.gaps)
+            real = model.encode(mapped(lambda x: x[fake // 2 :], target))
+            inward = self._match(mapped(twice, real), mapped(lambda x: x[fake:], features))[0][-1]
+            labels = self._labels(inward, batch.frame_flows, pictures.luma, target.luma, batch.t)
+        examples = Examples(batch, pictures, target.luma, features, flows[-1], neighbours, labels)
+        if self._recipe.config == "denoiser":
+            return examples, {}
+        rounds = [flow.vectors for flow in flows], [flow.confidence for flow in flows]
+        return examples, {"flow": 0.35 * self._flow_loss(*rounds, volume, labels, batch.pair_flows)}
 
-        # Flow alone is never the loss: the denoiser also reads the features and the hidden state.
-        paths = model.pair(pictures, features, flows[-1], Neighbours(beyond, outward, batch.gaps))
-        noisy, rough = None, []
+    def denoiser_losses(self, examples: Examples) -> dict[str, Tensor]:
+        model: Any = self._model
+        batch, pictures, target, features, flow, neighbours, labels = examples
+        given, t = model.pair(pictures, features, flow, neighbours), batch.t
+        losses, noisy, rough = {}, None, []
         if isinstance(model, Network):
-            noisy = _noised(target.luma)
-            synthesis, (fields, lumas) = model.denoiser["frame"](paths, batch.t, noisy)
-            rough = [(lumas[0], halve(target.luma)), (lumas[1], target.luma)]
-            if inward:
-                exact = batch.frame_flows
-                losses["alignment"] = 0.2 * self._alignment_loss(
-                    fields, batch.t, exact, taught, both
-                )
+            if self._faithful:  # Or it would learn by heart where one clip's camera shook.
+                given = given._replace(paths=bent(mapped(Tensor.detach, given.paths), labels, t))
+            noisy = _noised(target)
+            synthesis, (fields, lumas) = model.denoiser["frame"](given, t, noisy)
+            rough = [(lumas[0], halve(target)), (lumas[1], target)]
+            losses["alignment"] = 0.2 * self._alignment_loss(fields, t, batch.frame_flows, labels)
         else:
-            synthesis = model.synthesize(paths, batch.t)
+            synthesis = model.synthesize(given, t)
         losses["pixels"], detail, *rgb = self._picture_losses(synthesis, batch, noisy, rough)
         if self._perceptual:
-            # On a CPU the trunk costs more than the whole network, so it sees two of each batch.
-            lpips = self._perceptual(*[x[-2:] if x.is_cpu else x for x in rgb])[1]
+            lpips = self._perceptual(*rgb)[1]
             losses["lpips"] = lpips * 1.5 * self._recipe.perceptual
             losses["detail"] = detail * 5 * self._recipe.perceptual
         return losses
 
-    def _match(self, features: Any) -> tuple[list[Flow], Tensor | None]:
-        """Every round's flow and the correlation volume, if the network shows them."""
+    def _match(self, features: Any, others: Any) -> tuple[list[Flow], Tensor | None]:
+        """The flow to the others, at every round and with the volume if the network shows them."""
         if isinstance(self._model, Network):
-            return self._model.motion["flow"](features, _ROUNDS)
-        return [self._model.match(features, _ROUNDS)], None
-
-    def _context(
-        self,
-        features: Any,
-        outer: Picture,
-        targets: Picture | None,
-        fake: int,
-    ) -> tuple[Any, Flow, Flow | None]:
-        """The neighbours' features, the flows to them, and from real targets to their pairs."""
-        count = len(outer.luma)
-        others = self._model.encode(
-            mapped(lambda *x: torch.cat(x), outer, targets) if targets else outer
-        )
-        beyond = mapped(lambda x: x[:count], others)
-        pairs = mapped(paired, features, beyond)
-        if targets:
-            inward = mapped(lambda own, x: paired(x[count:], own[fake:]), features, others)
-            pairs = mapped(lambda *x: torch.cat(x), pairs, inward)
-        found = mapped(lambda x: sides(x)[0].contiguous(), self._match(pairs)[0][-1])
-        outward = mapped(lambda x: x[:count], found)
-        return beyond, outward, mapped(lambda x: x[count:], found) if targets else None
+            return self._model.motion["flow"](features, others, _ROUNDS)
+        both_ways = self._model.match(mapped(paired, features, others), _ROUNDS)
+        return [mapped(lambda x: sides(x)[0].contiguous(), both_ways)], None
 
 
 def _noised(luma: Tensor) -> Noisy:
@@ -156,5 +153,20 @@ def _picture_losses(
         small = flow_losses.emphasis(F.avg_pool2d(sides(batch.frame_flows)[0], 4) / 2) - 1
         error = (planes[0] - target[0])[:count].abs()
         pixels = pixels + 4 * (error * resize(small, size)).mean()
-    predicted, true = (centre(to_rgb(x), (192, 224)) for x in (planes, target))
+    predicted, true = to_rgb(planes), to_rgb(target)
+    if predicted.is_cpu:  # There the trunk would cost more than the whole network.
+        predicted, true = _worst_patches(predicted, true)
+    predicted, true = (centre(x, (192, 224)) for x in (predicted, true))
     return pixels, detail_distance(planes[0], target[0]), predicted, true
+
+
+def _worst_patches(predicted: Tensor, true: Tensor) -> tuple[Tensor, Tensor]:
+    """Two patches of a batch, drawn with more chance where it is more wrong."""
+    side = min(_PATCH, *size_of(true))
+    error = F.avg_pool2d((predicted.detach() - true).abs().mean(1), side, 8)
+    drawn = torch.multinomial(error.flatten().nan_to_num() ** 1.5 + 1e-9, 2)
+    places = torch.stack(torch.unravel_index(drawn, error.shape), 1).tolist()
+    both = torch.stack([predicted, true])
+    patches = [both[:, n, :, 8 * y :, 8 * x :][..., :side, :side] for n, y, x in places]
+    made, own = torch.stack(patches, 1)
+    return made, own.detach()

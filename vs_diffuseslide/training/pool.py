@@ -115,17 +115,21 @@ class Pool:
         own = clip.to(self.frames.device)
         self.frames[slot * LONGEST :][:count] = own.index_select(2, rows).index_select(3, columns)
         times = self._times[number] if self._times else range(count)
-        return _surveyed(slot * LONGEST, size, times, F.avg_pool2d(own[:, :1].float(), 8).cpu())
+        # Adapting is for the clip's own motion, and the shortest gap is already twice that.
+        gaps, small = {2: 1.0} if self._times else _GAPS, F.avg_pool2d(own[:, :1].float(), 8).cpu()
+        return _surveyed(slot * LONGEST, size, times, small, gaps)
 
 
-def _surveyed(start: int, size: Size, times: Sequence[int], small: Tensor) -> Held:
+def _surveyed(
+    start: int, size: Size, times: Sequence[int], small: Tensor, gaps: dict[int, float]
+) -> Held:
     change = small.diff(dim=0).abs().mean((1, 2, 3)).numpy() / np.diff(times)
     padded, contrasts = np.pad(change, 1, "reflect"), small.std((1, 2, 3)).tolist()
     least, most = (pick(padded[:-2], padded[2:]) for pick in (np.minimum, np.maximum))
     breaks = (change < 0.25 * least) | (change < 0.05) | (change > 1.7 * most + 0.3)
     runs, changes = [0, *np.cumsum(breaks).tolist()], change.tolist()
     weights = {}
-    for gap, odds in _GAPS.items():
+    for gap, odds in gaps.items():
         for first in range(len(small) - gap):
             second, contrast = first + gap, contrasts[first]
             busy = min(sum(changes[first:second]) / gap / (contrast + 1e-3) * 40, 5) ** 0.8

@@ -45,5 +45,5 @@ RECIPES = {
     "whole": Recipe(config="whole", steps=20_000, rate=4e-4, batch=24, size=(304, 560)),
     "paper": Recipe(config="paper", steps=20_000, rate=1e-4, batch=8, size=(64, 64), seed=42),
 }
-ADAPTING = Recipe(config="denoiser", steps=450, rate=4e-4, batch=6, perceptual=0.4)
+ADAPTING = Recipe(config="denoiser", steps=450, rate=4e-4, batch=4, perceptual=0.15)
 """Its steps are the most for each clip. A few dozen frames have no more to teach."""

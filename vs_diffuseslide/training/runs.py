@@ -25,6 +25,7 @@ from .motion_task import MotionTask
 from .pool import Pool
 from .published_task import PublishedTask
 from .recipe import Recipe
+from .replay import Replay
 
 log = logging.getLogger("vs_diffuseslide")
 
@@ -69,7 +70,9 @@ class Run:
                 log.warning("Compiling for this GPU takes a few minutes the first time")
             compiled = partial(torch.compile, dynamic=False) if compiles else lambda f: f
             network.use(precision)
-            self.task = MotionTask(network, pool, recipe, perceptual, compiled, bool(times))
+            task = MotionTask(network, pool, recipe, perceptual, compiled, bool(times))
+            replays = recipe.config == "denoiser" and device.type == "cpu"
+            self.task = Replay(task, seed) if replays else task
         self._trainer = Trainer(self.task, recipe, seed, capture=cuda)
 
     @property

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...ops.filters import CROSS, SQUARE, blur, enlarge, shifted, size_of, squash
-from ...ops.pairs import swapped
 from ...ops.warp import axis, bilinear_taps, grid, inside, length, warp
 from ..protocol import Flow
 from .encoder import Features
@@ -62,7 +61,9 @@ class Round(nn.Module):
         )
         self.head = Head(64, _CANDIDATES + 4)
 
-    def forward(self, state: Flow, match: Tensor, volume: Tensor, features: Tensor) -> Flow:
+    def forward(
+        self, state: Flow, match: Tensor, volume: Tensor, features: Tensor, others: Tensor
+    ) -> Flow:
         flow, confidence = state.vectors, state.confidence.clamp(-6, 4)
         weight = (1.5 * confidence).exp()
         sums = enlarge(blur(F.avg_pool2d(torch.cat([flow * weight, weight], 1), 4), 2), 4)
@@ -80,7 +81,7 @@ class Round(nn.Module):
         )
         scores = _look_up(volume, *places)
 
-        moved, here = warp(swapped(features), flow), features.float()
+        moved, here = warp(others, flow), features.float()
         correlation = torch.cat([(here * x).mean(1, True) for x in shifted(moved, SQUARE)], 1)
         distances = ((u - own[0]).square() + (v - own[1]).square() + 1e-6).sqrt().log1p()[:, 1:]
         motion = squash(flow) / 2, squash(flow - blur(flow), 4), inside(flow)
@@ -99,9 +100,9 @@ class Matcher(nn.Module):
         super().__init__()
         self.read, self.head = Conv(72, 64), Head(64, 8)
 
-    def forward(self, features: Features) -> tuple[Flow, Tensor]:
-        """Each cell's best match, and the (2N, cells, keys) correlation volume."""
-        queries, keys = features.queries, swapped(features.keys)
+    def forward(self, features: Features, keys: Tensor) -> tuple[Flow, Tensor]:
+        """Each cell's best match, and the (N, cells, keys) correlation volume."""
+        queries = features.queries
         volume = (queries.flatten(2).transpose(1, 2) @ (keys.flatten(2) / 48)).float()
         cosines = volume.detach()
         best = cosines.amax(2, True)
@@ -122,9 +123,11 @@ class FlowNet(nn.Module):
         super().__init__()
         self.matcher, self.round = Matcher(), Round()
 
-    def forward(self, features: Features, rounds: int) -> tuple[list[Flow], Tensor]:
-        """For a batch of pairs: each frame's flow to the other at every round, and the volume."""
-        first, volume = self.matcher(features)
+    def forward(
+        self, features: Features, others: Features, rounds: int
+    ) -> tuple[list[Flow], Tensor]:
+        """Each frame's flow to its counterpart in `others` at every round, and the volume."""
+        first, volume = self.matcher(features, others.keys)
         flows = [first]
         for _ in range(rounds):
             # No gradient passes from one round's flow to the next, and every round is given the
@@ -133,5 +136,5 @@ class FlowNet(nn.Module):
                 x.detach().clone(memory_format=torch.contiguous_format) for x in flows[-1][:2]
             )
             state = Flow(flow, confidence, flows[-1].hidden)
-            flows.append(self.round(state, first.vectors, volume, features.eighth))
+            flows.append(self.round(state, first.vectors, volume, features.eighth, others.eighth))
         return flows, volume
