@@ -83,13 +83,14 @@ def playback(clips: Clips, methods: dict[str, Method]) -> None:
 
         return clip_of(clip, luma)
 
-    header("Method", "Footage", "Least detail", "Most", "Smoothness", "Roughest")
+    header("Method", "Footage", "Clips within 8%", "Least detail", "Most", "Smoothness", "Roughest")
     for name, method in methods.items():
         for kind, change in (("clean", lambda clip: clip), ("grainy", grainy)):
             found = [play(change(clip[10:14]), method) for clip in clips.values()]
             details = [share for each in found for share in each.detail]
             smooth = fmean(x.smoothness for x in found), fmean(x.roughest for x in found)
-            row(name, kind, *(f"{x:.2f}" for x in (min(details), max(details), *smooth)))
+            steady = sum(all(abs(share - 1) <= 0.08 for share in each.detail) for each in found)
+            row(name, kind, steady, *(f"{x:.2f}" for x in (min(details), max(details), *smooth)))
 
 
 def plot(results: Results, seconds: dict[str, float], k: int, path: Path) -> None:

@@ -109,10 +109,10 @@ def test_sharpness_does_not_pulse_between_source_frames():
     assert ratios == pytest.approx([1] * 9, abs=0.08)
 
 
-@pytest.mark.parametrize("form", [vs.YUV420P8, vs.RGB24])
-def test_grain_is_as_strong_at_every_t(form):
+@pytest.mark.parametrize(("form", "pan"), [(vs.YUV420P8, 2.5), (vs.RGB24, 2.5), (vs.YUV420P8, 0)])
+def test_grain_is_as_strong_at_every_t(form, pan):
     def picture(x, y, n):
-        return terrain(x + 2.5 * n, y) + np.random.default_rng(n).normal(0, 5, x.shape)
+        return terrain(x + pan * n, y) + np.random.default_rng(n).normal(0, 5, x.shape)
 
     clip = drawn(picture, 3, (192, 128)).resize.Point(format=form, matrix_in=1)
     assert play(clip, interpolate).detail == pytest.approx([1] * 7, abs=0.08)

@@ -106,8 +106,8 @@ def test_replayed_examples_stay_whole_and_a_fresh_replay_finds_them_again(clips,
 
 
 @pytest.mark.parametrize("t", [0.25, 0.5])
-@pytest.mark.parametrize(("jolt", "left"), [(1, 0.06), (0.04, 0.04)])
-def test_paths_are_bent_to_pass_near_the_target(t, jolt, left):
+@pytest.mark.parametrize("jolt", [1, -0.2])
+def test_paths_are_bent_to_pass_through_the_target(t, jolt):
     """A pan of 4 cells, whose target is `jolt` cells ahead of the straight line."""
     y, x = np.mgrid[:64, :256].astype(np.float32)
     place = 4 * t + jolt
@@ -119,11 +119,11 @@ def test_paths_are_bent_to_pass_near_the_target(t, jolt, left):
     inward, time = across(-place, 4 - place), torch.full((1, 1, 1, 1), t)
     found = Flow(inward, torch.full((2, 1, 8, 32), 9.0), inward)
     labels = labels_of(found, torch.zeros(0, 2, 32, 128), lumas[:2], lumas[2:], time)
-    paths = bent(Paths(across(4, -4), across(0, 0), inward, inward), labels, time)
+    paths = bent(Paths(across(4, -4), across(0, 0), inward, inward), labels)
     middle = np.s_[..., 8:-8]
     torch.testing.assert_close(labels.flow[middle], paths.flow[middle])
     offsets = paths.acceleration[:, 0][middle] * t * (t - 1)
-    assert offsets.numpy() == pytest.approx(jolt - left, abs=0.01)
+    assert offsets.numpy() == pytest.approx(jolt, abs=0.01)
 
 
 def test_a_pool_holds_a_bounded_window_that_a_fresh_one_finds_again():

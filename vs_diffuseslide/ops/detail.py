@@ -51,12 +51,15 @@ def _gain(detail: Tensor, wanted: Tensor) -> Tensor:
 
 
 def steadied(frame: Planes, layout: Layout, sources: Tensor, synthesis: Synthesis) -> Planes:
-    """`sources` is the `detail_of` both source frames. Chroma, alpha and cross-fades are left."""
+    """`sources` is the `detail_of` both source frames.
+
+    Chroma, alpha and a plain cross-fade are left as they are.
+    """
     details = [_high_pass(x) for x in frame[: 3 if layout.family == "rgb" else 1]]
     cells = size_of(sources)
     theirs = torch.lerp(*sides(warp(sources, synthesis.flows)), resize(synthesis.mask, cells))
     gain = _gain(details[layout.brightest], _AIM**2 * theirs)
-    gain = resize(gain * (1 - resize(synthesis.still, cells)), size_of(frame[0]))
+    gain = resize(gain * (resize(synthesis.still, cells) < 0.999), size_of(frame[0]))
     return [x + detail * gain for x, detail in zip(frame, details, strict=False)] + frame[
         len(details) :
     ]

@@ -14,10 +14,7 @@ from ..models.mivid.paths import Paths
 from ..models.protocol import Flow
 from ..ops.filters import blur, enlarge, resize, size_of
 from ..ops.pairs import paired, sides, swapped, twice
-from ..ops.warp import inside, length, resize_flow, splat, warp
-
-_NEAR = 0.06
-"""In cells, so half a pixel. A smaller miss is jitter, which the denoiser can learn to smooth."""
+from ..ops.warp import inside, resize_flow, splat, warp
 
 
 class Labels(NamedTuple):
@@ -53,12 +50,9 @@ def labels_of(found: Flow, exact: Tensor, sources: Tensor, target: Tensor, t: Te
     return Labels(inward, sure, flow, acceleration, total.clamp_max(1))
 
 
-def bent(paths: Paths, labels: Labels, t: Tensor) -> Paths:
-    """The paths, changed just enough to pass near the target."""
-    guess, seen = paths.acceleration, labels.seen
-    # Where a cell was not seen, those round it serve, or else the guess.
-    sums = torch.cat([labels.acceleration * seen, seen], 1)
+def bent(paths: Paths, labels: Labels) -> Paths:
+    """To pass through the target. A cell that was not seen goes as those round it, or as before."""
+    sums = torch.cat([labels.acceleration * labels.seen, labels.seen], 1)
     sums = sums + 0.05 * blur(sums, 2)
-    true = (sums[:, :2] + 0.002 * guess) / (sums[:, 2:] + 0.002)
-    miss = blur(length((true - guess) * twice(t * (1 - t))))
-    return paths._replace(acceleration=guess.lerp(true, (1 - _NEAR / miss).clamp_min(0)))
+    true = (sums[:, :2] + 0.002 * paths.acceleration) / (sums[:, 2:] + 0.002)
+    return paths._replace(acceleration=true)

@@ -110,7 +110,7 @@ class MotionTask:
         losses, noisy, rough = {}, None, []
         if isinstance(model, Network):
             if self._faithful:  # Or it would learn by heart where one clip's camera shook.
-                given = given._replace(paths=bent(mapped(Tensor.detach, given.paths), labels, t))
+                given = given._replace(paths=bent(mapped(Tensor.detach, given.paths), labels))
             noisy = _noised(target)
             synthesis, (fields, lumas) = model.denoiser["frame"](given, t, noisy)
             rough = [(lumas[0], halve(target)), (lumas[1], target)]
