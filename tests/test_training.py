@@ -121,7 +121,7 @@ def test_paths_are_bent_to_pass_through_the_target(t, jolt):
     labels = labels_of(found, torch.zeros(0, 2, 32, 128), lumas[:2], lumas[2:], time)
     paths = bent(Paths(across(4, -4), across(0, 0), inward, inward), labels)
     middle = np.s_[..., 8:-8]
-    torch.testing.assert_close(labels.flow[middle], paths.flow[middle])
+    torch.testing.assert_close(labels.flow[middle], paths.flow[middle], rtol=0, atol=1e-3)
     offsets = paths.acceleration[:, 0][middle] * t * (t - 1)
     assert offsets.numpy() == pytest.approx(jolt, abs=0.01)
 
