@@ -1,6 +1,7 @@
-"""What users have stored opens in this release. `format1` holds what version 0.3.0 wrote.
+"""What users have stored opens in this release.
 
-If one of these fails, their files no longer do: add a format version and a migration.
+`format1` holds what version 0.3.0 wrote, and `format2` what 0.4.0 did. If one of these tests fails,
+users' files no longer open: add a format version and a migration.
 """
 
 import gzip
@@ -11,18 +12,20 @@ import zlib
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, decoded, drawn, luma, pan, psnr, terrain
+from headers import rebuilt
+from helpers import ROOT, decoded, drawn, luma, psnr, terrain
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from vs_diffuseslide import Settings, interpolate
 from vs_diffuseslide.cli import main
+from vs_diffuseslide.engine.renderer import Renderer
 from vs_diffuseslide.errors import Refusal
 from vs_diffuseslide.models.mivid import weights
 from vs_diffuseslide.models.mivid.paper import Published
 from vs_diffuseslide.training.loop import Trainer
 
-FORMAT_1 = ROOT / "tests/format1"
+FORMAT_1, FORMAT_2 = ROOT / "tests/format1", ROOT / "tests/format2"
 
 
 def ball_over_a_pan():
@@ -33,15 +36,25 @@ def ball_over_a_pan():
     return drawn(picture, 4, (192, 128))
 
 
-def test_weights_of_format_1_make_the_frame_that_they_did():
+def assert_makes(recorded, path, **keywords):
     unfinished = Settings(finish=False)
-    out = interpolate(ball_over_a_pan(), 3, weights=weights.BUNDLED_V1, settings=unfinished)
-    assert psnr(luma(out, 4), np.array(Image.open(FORMAT_1 / "frame.png"))) > 60
+    out = interpolate(
+        ball_over_a_pan(), 3, weights=path, cuts="off", settings=unfinished, **keywords
+    )
+    assert psnr(luma(out, 4), np.array(Image.open(recorded))) > 60
 
 
-def test_published_weights_of_format_1_run():
-    out = interpolate(pan(0.5, 5), 2, weights=FORMAT_1 / "paper.safetensors")
-    assert 0 < np.abs(luma(out, 3) - luma(pan(0.25, 5), 3)).mean() < 25
+def test_weights_of_format_1_make_the_frame_that_they_did():
+    assert_makes(FORMAT_1 / "frame.png", weights.BUNDLED_V1)
+
+
+def test_weights_of_format_2_make_the_frame_that_they_did(tmp_path):
+    assert_makes(FORMAT_2 / "frame.png", rebuilt(FORMAT_2 / "weights.header.gz", tmp_path / "w"))
+
+
+@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2], ids=["format 1", "format 2"])
+def test_published_weights_make_the_frame_that_they_did(folder):
+    assert_makes(folder / "paper.png", folder / "paper.safetensors", preset="fast")
 
 
 def test_weights_of_format_2_keep_their_shapes():
@@ -68,30 +81,40 @@ def checkpoint_of_format_1(config, path):
     return save_file(tensors | {"steps": torch.tensor(2)}, path, metadata)
 
 
-@pytest.mark.parametrize("config", ["denoiser", "motion", "paper"])
-def test_a_checkpoint_of_format_1_resumes_whole(tmp_path, monkeypatch, config):
+def checkpoint_of_format_2(config, path):
+    if config == "paper":
+        return shutil.copy(FORMAT_2 / "paper-checkpoint.safetensors", path)
+    return rebuilt(FORMAT_2 / f"{config}-checkpoint.header.gz", path)
+
+
+@pytest.mark.parametrize(
+    ("version", "config"),
+    [(n, config) for n in (1, 2) for config in ("denoiser", "motion", "paper")] + [(2, "whole")],
+)
+def test_a_checkpoint_resumes_whole(tmp_path, monkeypatch, version, config):
     def watched(trainer, progress):
         states.append({name: x.clone() for name, x in trainer.state().items()})
         return step(trainer, progress)
 
+    fixtures, write, steps, network = {
+        1: (FORMAT_1, checkpoint_of_format_1, 4, "bundled"),
+        2: (FORMAT_2, checkpoint_of_format_2, 3, "mivid-2"),
+    }[version]
     out, footage = tmp_path / "w.safetensors", tmp_path / "footage"
     checkpoint = tmp_path / "w.safetensors.training/checkpoint.safetensors"
     for folder in (footage, checkpoint.parent):
         folder.mkdir()
     shutil.copy(ROOT / "examples/sample.mp4", footage)
-    checkpoint_of_format_1(config, checkpoint)
-    stored, states, step = (
-        {k: x.clone() for k, x in load_file(checkpoint).items()},
-        [],
-        Trainer.step,
-    )
+    write(config, checkpoint)
+    stored = {name: x.clone() for name, x in load_file(checkpoint).items()}
+    states, step = [], Trainer.step
     monkeypatch.setattr(Trainer, "step", watched)
-    flags = f"--config {config} --steps 4 --batch 2 --perceptual 0 --device cpu".split()
-    start = ["--start", str(FORMAT_1 / "paper.safetensors")] * (config == "paper")
+    flags = f"--config {config} --steps {steps} --batch 2 --perceptual 0 --device cpu".split()
+    start = ["--start", str(fixtures / "paper.safetensors")] * (config == "paper")
     assert main(["train", str(footage), "--out", str(out), *flags, *start]) == 0
-    assert len(states) == 2 and states[0].keys() == stored.keys()
+    assert len(states) == steps - 2 and states[0].keys() == stored.keys()
     assert all(states[0][name].flatten().equal(x.flatten()) for name, x in stored.items())
-    assert weights.name_of(weights.load_weights(out)) == ("paper" if start else "bundled")
+    assert weights.name_of(weights.load_weights(out)) == ("paper" if start else network)
 
 
 def test_a_paper_run_that_began_without_cues_ends_without_them(tmp_path, monkeypatch):
@@ -112,14 +135,17 @@ def test_a_paper_run_that_began_without_cues_ends_without_them(tmp_path, monkeyp
     assert main(command) == 0 and weights.load_weights(out).cues is None
 
 
-def test_a_render_of_format_1_keeps_its_segments(tmp_path, capfd):
+@pytest.mark.parametrize("fixtures", [FORMAT_1, FORMAT_2], ids=["format 1", "format 2"])
+def test_a_render_keeps_its_segments(tmp_path, monkeypatch, capfd, fixtures):
     source = shutil.copy(ROOT / "examples/sample.mp4", tmp_path / "in.mp4")
-    folder = shutil.copytree(FORMAT_1 / "render", tmp_path / "out.mp4.parts")
-    kept = sorted((FORMAT_1 / "render").glob("*.nut"))
+    folder = shutil.copytree(fixtures / "render", tmp_path / "out.mp4.parts")
+    kept, asked, render = sorted((fixtures / "render").glob("*.nut")), [], Renderer.render
+    monkeypatch.setattr(Renderer, "render", lambda *a: (asked.append(a[1]), render(*a))[1])
     assert main(["interpolate", str(source), str(tmp_path / "out.mp4"), "--factor=2"]) == 0
     said = capfd.readouterr().err
-    assert "version 0.3.0 made: the rest come from the new model, mivid-2" in said
-    assert "8/96" in said and "damaged" not in said and not folder.exists()
+    if fixtures == FORMAT_1:
+        assert "version 0.3.0 made: the rest come from the new model, mivid-2" in said
+    assert sorted(asked) == list(range(8, 96)) and "damaged" not in said and not folder.exists()
     made, old = decoded(tmp_path / "out.mp4"), decoded(kept[0]) + decoded(kept[1])
     assert len(made) == 96 and min(psnr(luma(made, n), luma(old, n)) for n in range(8)) > 45
 
