@@ -13,8 +13,8 @@ source = globals()["video_in"]
 
 
 def or_the_last(n: int) -> vs.VideoNode:
-    """mpv fails a request past the end of the file, and the filter reads a few frames ahead."""
-    for nearest in range(n, max(n - 8, 0), -1):
+    """mpv fails a request past the end of the file, and the filter reads up to 11 frames ahead."""
+    for nearest in range(n, max(n - 16, 0), -1):
         try:
             source.get_frame(nearest)
         except vs.Error:

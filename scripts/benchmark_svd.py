@@ -17,7 +17,7 @@ from vs_diffuseslide import interpolate_frames
 from vs_diffuseslide.engine import loading
 from vs_diffuseslide.models.diffusion.backbone import Placement
 from vs_diffuseslide.models.diffusion.svd import Svd
-from vs_diffuseslide.runtime.devices import choose_device
+from vs_diffuseslide.runtime.devices import choose_device, precision_on
 
 
 def random_svd(placement: Placement) -> Svd:
@@ -46,7 +46,7 @@ def main() -> None:
     parser.add_argument("--frames", type=int, default=14, help="of the source, which is doubled")
     parser.add_argument("--size", type=int, nargs=2, default=Svd.entry.size)
     args, device = parser.parse_args(), choose_device(None)
-    backbone = random_svd(Placement.on(device, Svd.entry))
+    backbone = random_svd(Placement.on(device, Svd.entry, precision_on(device)))
     loading.load_backbone = lambda options, device: backbone
     frames = [x.permute(1, 2, 0).numpy() for x in scene(tuple(args.size), args.frames)]
     list(interpolate_frames(frames[:2], model="svd", preset="fast"))

@@ -33,7 +33,7 @@ from vs_diffuseslide.jobs.resuming import as_begun
 from vs_diffuseslide.media.source import open_video
 from vs_diffuseslide.media.trial import try_plan
 from vs_diffuseslide.media.verify import verify
-from vs_diffuseslide.runtime.eager import Eager, Program, Stage
+from vs_diffuseslide.runtime.eager import Eager, Program, Stage, Tuning
 
 _COMMAND = [sys.executable, "-m", "vs_diffuseslide"]
 
@@ -133,8 +133,7 @@ def overhead(clip: vs.VideoNode, frames: int = 400) -> None:
 
     header("Pairs in a chunk", "Frames a second at 2x", "A bare copy's", "Ratio")
     for batch in (1, 4):
-        runtime = _Idle(torch.device("cpu"))
-        runtime.batch = batch
+        runtime = _Idle(torch.device("cpu"), Tuning(batch))
         placed = loading._placed(loading._bundled(), runtime)
         with mock.patch.object(loading, "_tuned", lambda *_, placed=placed: placed):
             turns = [
@@ -260,8 +259,7 @@ def features(source: Path, frames: int = 16) -> None:
 
 def _idle_command(source: Path, out: Path) -> None:
     """The command with a model that does nothing, beside ffmpeg encoding the same frames."""
-    runtime = _Idle(torch.device("cpu"))
-    runtime.batch = 4
+    runtime = _Idle(torch.device("cpu"), Tuning(batch=4))
     placed, ratios = loading._placed(loading._bundled(), runtime), []
     plain = f"ffmpeg -v error -y -i {source} -c:v libx264 -crf 14 -preset superfast {out}"
     with mock.patch.object(loading, "_tuned", lambda *_: placed):

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from helpers import ROOT
+from helpers import FOOTAGE, ROOT
 from hypothesis import settings
 
 from vs_diffuseslide.models.diffusion.catalogue import BACKBONES
@@ -18,22 +18,41 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def runtime(request, monkeypatch):
-    """Exporting takes seconds for each size and format, so only tests marked `exported` do it."""
+    """Exporting takes seconds for each size and format, so only tests marked `exported` do it.
+
+    In those, falling back to plain torch is a failure.
+    """
     from vs_diffuseslide.engine import loading
     from vs_diffuseslide.runtime.eager import Eager
 
-    if not (request.node.get_closest_marker("exported") or os.environ.get("TEST_EXPORTED")):
-        monkeypatch.setattr(
-            loading, "_tuned", lambda *given: loading._placed(given[0], Eager(given[1]))
-        )
+    def fail(runtime, error, *_):
+        raise AssertionError(f"{runtime.title} could not prepare a stage") from error
+
+    if request.node.get_closest_marker("exported") or os.environ.get("TEST_EXPORTED"):
+        monkeypatch.setattr(Eager, "_fall_back", fail)
+    else:
+        monkeypatch.setattr(loading, "fastest_runtime", lambda _: Eager)
 
 
 @pytest.fixture
 def footage():
-    folder = Path(__file__).parents[2] / "shared" / "footage"
-    if not folder.is_dir():
+    if not FOOTAGE.is_dir():
         pytest.skip("the footage folder is absent")
-    return folder
+    return FOOTAGE
+
+
+def pytest_collection_modifyitems(items):
+    """vspipe loads Python as a shared library, which some builds of Python lack."""
+    library = Path(*(sysconfig.get_config_var(name) or "" for name in ("LIBDIR", "LDLIBRARY")))
+    if (
+        os.name == "nt"
+        or os.environ.get("TEST_VSPIPE")
+        or (library.suffix != ".a" and library.is_file())
+    ):
+        return
+    for item in items:
+        if item.get_closest_marker("vspipe"):
+            item.add_marker(pytest.mark.skip("this Python has no shared library for vspipe"))
 
 
 @pytest.fixture
@@ -63,3 +82,10 @@ def short_schedules(monkeypatch):
     for model, kind in (("svd", Svd), ("i2vgen", I2vgen)):
         monkeypatch.setitem(BACKBONES, model, replace(BACKBONES[model], steps=3))
         monkeypatch.setattr(kind, "entry", BACKBONES[model])
+
+
+@pytest.fixture
+def undoubled(monkeypatch):
+    """Tiny frames are doubled for the network, which triples the time. Tests of files and of
+    timing have no small objects to lose, and do without."""
+    monkeypatch.setattr("vs_diffuseslide.ops.canvas._LEAST", 0)

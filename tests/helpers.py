@@ -1,10 +1,14 @@
 """Small clips and files with known right answers."""
 
 import json
+import os
 import shlex
 import shutil
+import signal
 import subprocess
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest import mock
 
 import av
 import numpy as np
@@ -14,6 +18,9 @@ import vapoursynth as vs
 from vs_diffuseslide.filters.arrays import clip_of
 
 ROOT = Path(__file__).parents[1]
+FOOTAGE = Path(os.environ.get("FOOTAGE", ROOT.parent / "shared/footage"))
+PLAIN = "--settings=plain_torch=true"
+"""For a command in a process of its own, where exporting would take most of the time."""
 TEXTURE = "geq=lum='128+50*sin(X/5)*cos(Y/7)+40*sin(X*X/3000+Y/11)':cb=128:cr=128"
 
 
@@ -62,8 +69,12 @@ def psnr(a, b, peak=255):
 def offset_of(picture, near, pattern=texture):
     """How far along `pattern` a picture of it has travelled, to 0.05 px."""
     y, x = np.mgrid[: picture.shape[0], : picture.shape[1]]
-    shifts = near + np.arange(-3, 3, 0.05)
-    return min(shifts, key=lambda s: np.square(picture - pattern(x + s, y))[8:-8, 12:-12].mean())
+    for shifts in (np.arange(-3, 3, 0.5), np.arange(-0.3, 0.31, 0.05)):
+        errors = [
+            np.square(picture - pattern(x + near + s, y))[8:-8, 12:-12].mean() for s in shifts
+        ]
+        near += shifts[np.argmin(errors)]
+    return near
 
 
 def cuts_in(clip):
@@ -106,12 +117,44 @@ def refusal(capfd, source, name, *flags):
     """The last line of a command that must fail before it renders."""
     from vs_diffuseslide.cli import main
 
-    assert (
-        main(["interpolate", *map(str, [source, source.parent / name, "--factor=1", *flags])]) == 1
-    )
-    said = capfd.readouterr().err
-    assert "frame/s" not in said
-    return said.splitlines()[-1]
+    arguments = map(str, [source, source.parent / name, "--factor=1", *flags])
+    with renders() as rendered:
+        assert main(["interpolate", *arguments]) == 1
+    assert not rendered
+    return capfd.readouterr().err.splitlines()[-1]
+
+
+@contextmanager
+def renders():
+    """A list that gains each output frame's number as it is rendered."""
+    from vs_diffuseslide.engine.renderer import Renderer
+
+    numbers, render = [], Renderer.render
+    with mock.patch.object(Renderer, "render", lambda *a: (numbers.append(a[1]), render(*a))[1]):
+        yield numbers
+
+
+@contextmanager
+def in_a_terminal(command, env):
+    """A running command whose stderr is a terminal, and what it shows there, line by line."""
+    pty, termios = pytest.importorskip("pty"), pytest.importorskip("termios")
+    screen, stderr = pty.openpty()
+    termios.tcsetwinsize(stderr, (24, 160))
+
+    def lines():
+        with suppress(OSError), os.fdopen(screen, errors="replace") as shown:  # It ends with EIO.
+            yield from shown
+
+    def allow_ctrl_c():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen(command, env=env, stderr=stderr, preexec_fn=allow_ctrl_c) as process:
+        os.close(stderr)
+        try:
+            yield process, lines()
+        except BaseException:
+            process.kill()
+            raise
 
 
 def pictures(path, format="gray"):

@@ -13,20 +13,22 @@ import time
 import torch
 
 from vs_diffuseslide.engine import loading
+from vs_diffuseslide.ops import canvas
 
 torch.set_num_threads(1)
-loading.choose_runtime = lambda device, _: loading.Eager(device)
+loading.fastest_runtime = lambda _: loading.Eager
+canvas._LEAST = 0  # As the fixture `undoubled` does.
 
 
 def start(ready):
     if pid := os.fork():
         return pid
-    from vs_diffuseslide.cli import commands, main
+    from vs_diffuseslide import cli
     from vs_diffuseslide.jobs import render
 
-    render.SEGMENT_SECONDS, run = 0.03, commands.run
-    commands.run = lambda job, **more: (os.write(ready, b"."), run(job, **more))
-    os._exit(main(sys.argv[2:]))
+    render.SEGMENT_SECONDS, run = 0.03, cli.run
+    cli.run = lambda job, **more: (os.write(ready, b"."), run(job, **more))
+    os._exit(cli.main(sys.argv[2:]))
 
 
 rng, (wait, ready) = random.Random(0), os.pipe()

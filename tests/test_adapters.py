@@ -184,9 +184,9 @@ def test_half_precision_with_offloading_agrees_with_full(checkpoints, model):
 @pytest.mark.parametrize(
     ("free", "total", "offload", "chunk"), [(70, 80, False, 7), (9, 24, True, 7), (7, 8, True, 2)]
 )
-def test_a_gpu_gets_half_precision_and_offloads_when_short(
-    monkeypatch, free, total, offload, chunk
-):
+def test_a_gpu_offloads_when_short(monkeypatch, free, total, offload, chunk):
     monkeypatch.setattr(torch.accelerator, "get_memory_info", lambda _: (free * 1e9, total * 1e9))
     gpu = torch.device("cuda")
-    assert Placement.on(gpu, BACKBONES["svd"]) == Placement(gpu, torch.float16, offload, chunk)
+    assert Placement.on(gpu, BACKBONES["svd"], torch.float16) == Placement(
+        gpu, torch.float16, offload, chunk
+    )

@@ -11,10 +11,11 @@ from random import Random
 import av
 import numpy as np
 import pytest
-from helpers import clicks, ffmpeg, pictures
+from helpers import clicks, ffmpeg, heard, pictures, renders
 
 from vs_diffuseslide.cli import main
 
+pytestmark = pytest.mark.usefixtures("undoubled")
 SEEDS = range(int(os.environ.get("FILES", 30)))
 CONTAINERS = {
     "mp4": ("libx264 mpeg4 libvpx-vp9", "aac ac3 libmp3lame alac"),
@@ -89,10 +90,11 @@ def build(folder, rng):
 def converted(path, rng, capfd, command="interpolate", *flags):
     """The output, or None if the file was refused as it should be, and what was said."""
     out = path.with_name(rng.choice(["out.mp4", "out.mov", "out.mkv", "out.webm"]))
-    status = main([command, str(path), str(out), "--cuts=off", *(flags or ["--factor=1"])])
+    with renders() as rendered:
+        status = main([command, str(path), str(out), "--cuts=off", *(flags or ["--factor=1"])])
     said = "".join(capfd.readouterr()).replace(str(path.parent), "")
     print(said)
-    assert out.exists() == (status == 0) and (status == 0 or "frame/s" not in said)
+    assert out.exists() == (status == 0) and (status == 0 or not rendered)
     return out if status == 0 else None, said
 
 
@@ -125,25 +127,34 @@ def test_a_whole_file_keeps_its_length_and_its_sync(tmp_path, capfd, seed):
     assert clicks(out)[0] - flash(out) == pytest.approx(sound_after_flash(path), abs=0.035)
 
 
+def decodes_as(path, sound, frames):
+    try:
+        return np.array_equal(pictures(path)[1], frames) and np.array_equal(heard(path)[1], sound)
+    except (av.FFmpegError, LookupError, ValueError):
+        return False
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_damaged_file_is_refused_or_loses_nothing_in_silence(
     tmp_path, capfd, record_property, seed
 ):
     rng = Random(f"damaged {seed}")
     whole = (path := build(tmp_path, rng)).read_bytes()
-    frames = len(pictures(path)[0])
+    frames, sound = pictures(path)[1], heard(path)[1]
     at, size = rng.randrange(len(whole)), rng.choice([1, 8, 200, 2000, None])
     path.write_bytes(whole[:at] + (rng.randbytes(size) + whole[at + size :] if size else b""))
     out, said = converted(path, rng, capfd)
     told = re.search("damaged|missing", said)
     record_property("outcome", "refused" if not out else "told" if told else "converted")
+    if not out:
+        assert not decodes_as(path, sound, frames), "it was refused though nothing in it is lost"
     # A broadcast stream states no length, so one that is cut passes for a shorter one.
     if (
         out
         and not told
         and not (path.suffix in (".ts", ".vob") and at + (size or len(whole)) >= len(whole))
     ):
-        assert len(pictures(out)[0]) >= frames * (0.8 if "telecine" in said else 1) - (
+        assert len(pictures(out)[0]) >= len(frames) * (0.8 if "telecine" in said else 1) - (
             "telecine" in said
         )
 

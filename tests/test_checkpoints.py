@@ -9,6 +9,7 @@ import torch
 import vapoursynth as vs
 from helpers import pan
 from huggingface_hub import errors
+from huggingface_hub.utils import httpx
 from safetensors.torch import load_file, save_file
 
 from vs_diffuseslide import Settings, animate, interpolate
@@ -58,6 +59,7 @@ def test_damaged_weights(copy):
         (errors.GatedRepoError("403", response=Mock()), "accept its licence at https://"),
         (errors.RepositoryNotFoundError("401", response=Mock()), "check its spelling"),
         (errors.LocalEntryNotFoundError("offline"), "check the connection"),
+        (httpx.RemoteProtocolError("peer closed connection"), "run the same command again"),
     ],
 )
 def test_the_hubs_refusals(monkeypatch, error, remedy):

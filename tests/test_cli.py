@@ -9,6 +9,7 @@ from helpers import ROOT, decoded, ffmpeg, ffprobe, luma, psnr, same
 
 from vs_diffuseslide.cli import main
 
+pytestmark = pytest.mark.usefixtures("undoubled")
 MOVING = "-f lavfi -i testsrc2=s=128x96:r=24:d=0.25"
 SOUND = "-f lavfi -i sine=d=0.25"
 
@@ -182,9 +183,11 @@ def test_a_file_name_is_only_a_name(tmp_path, monkeypatch):
 def test_the_sample_converts_with_no_ffmpeg_program(tmp_path, tools_env):
     env = {**tools_env, "PATH": tools_env["PATH"].split(":")[0]}
     sample, result = ROOT / "examples/sample.mp4", tmp_path / "out.mp4"
-    command = ["vs-diffuseslide", "interpolate", sample, result, "--fps", "60"]
+    command = ["vs-diffuseslide", "interpolate", sample, result, "--fps", "60", "--device=cpu"]
     done = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
-    assert done.stdout == "" and "120/120" in done.stderr and "h264, 1 cut" in done.stderr
+    first, last = done.stderr.splitlines()
+    assert done.stdout == "" and first == "vs-diffuseslide: mivid, standard, on cpu, OpenVINO"
+    assert last == f"Wrote {result}: 120 frames at 60 fps, h264, 1 cut"
     out = video(result)
     assert (out["nb_frames"], out["duration"], out["color_space"]) == ("120", "2.000000", "bt709")
     assert psnr(luma(decoded(result), 5), luma(decoded(sample), 2)) > 40

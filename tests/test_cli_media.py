@@ -9,13 +9,14 @@ from random import Random
 import av
 import numpy as np
 import pytest
-from helpers import ROOT, TEXTURE, decoded, ffmpeg, ffprobe, luma, offset_of, psnr, same
+from helpers import FOOTAGE, PLAIN, TEXTURE, decoded, ffmpeg, ffprobe, luma, offset_of, psnr, same
 
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.jobs import render
 from vs_diffuseslide.media.encoding import last_packets
 from vs_diffuseslide.media.times import frame_times
 
+pytestmark = pytest.mark.usefixtures("undoubled")
 MOVING = "-f lavfi -i testsrc2=s=128x96:r=24:d=0.25"
 REPEAT = ["--cuts", "off", "--settings", "steps=0", "--draft", "linear"]
 
@@ -165,7 +166,7 @@ def test_styled_subtitles_are_converted_for_mp4_with_a_notice(tmp_path, capfd):
     (tmp_path / "s.srt").write_text("1\n00:00:00,050 --> 00:00:00,200\n字幕\n", encoding="utf-8")
     path = ffmpeg(f"{MOVING} -i {tmp_path}/s.srt -c:s ass -c:v ffv1", tmp_path / "in.mkv")
     out = convert(path, "out.mp4", *REPEAT)
-    assert "converted to mov_text" in capfd.readouterr().err.splitlines()[0]
+    assert "converted to mov_text" in capfd.readouterr().err.splitlines()[1]
     assert "字幕" in ffmpeg(f"-i {out}", tmp_path / "o.srt").read_text(encoding="utf-8")
 
 
@@ -225,7 +226,7 @@ def test_numbered_pictures_in_and_out(tmp_path, capfd, kind, pixels):
 
 def test_y4m_on_stdout(tmp_path, tools_env):
     path = ffmpeg(f"{MOVING} -pix_fmt yuv422p10le -c:v ffv1", tmp_path / "in.mkv")
-    command = ["vs-diffuseslide", "interpolate", path, "-", "--factor", "2"]
+    command = ["vs-diffuseslide", "interpolate", path, "-", "--factor", "2", PLAIN]
     piped = subprocess.run(command, env=tools_env, cwd=tmp_path, stdout=subprocess.PIPE, check=True)
     assert [file.name for file in tmp_path.iterdir()] == ["in.mkv"]
     (tmp_path / "out.y4m").write_bytes(piped.stdout)
@@ -263,7 +264,7 @@ def test_damage_never_loses_frames_in_silence(tmp_path, capfd, name, how):
             assert frames >= 12 or "are missing" in told, (seed, told)
 
 
-WILD = sorted(x.name for x in (ROOT.parent / "shared/footage/wild").glob("*") if x.suffix != ".tsv")
+WILD = sorted(x.name for x in (FOOTAGE / "wild").glob("*") if x.suffix != ".tsv")
 
 
 @pytest.mark.parametrize("name", WILD)
@@ -294,20 +295,23 @@ def assert_alike(path, out, frames):
             key, (old.get(key) == "1:1" and "1:1") or None
         ), (path.name, key)
 
-    def others(found, video):
-        return [
-            (
+    def others(file, found, video):
+        """Sound starts at its first sample that is heard, after any that an encoder added."""
+        for s in (s for s in found["streams"] if s is not video):
+            start = float(s["start_time"])
+            if s["codec_type"] == "audio":
+                with av.open(file) as container:
+                    start = next(container.decode(container.streams[s["index"]])).time
+            yield (
                 s["codec_name"],
                 s.get("tags", {}).get("language"),
-                float(s["start_time"]) - float(video["start_time"]),
+                start - float(video["start_time"]),
             )
-            for s in found["streams"]
-            if s is not video
-        ]
 
-    for (*was, offset), (*now, moved) in zip(others(before, old), others(after, new), strict=True):
+    both = zip(others(path, before, old), others(out, after, new), strict=True)
+    for (*was, offset), (*now, moved) in both:
         assert now in (was, ["pcm_s24le", was[1]] * ("prores" in path.name))
-        assert moved == pytest.approx(offset, abs=max(step, 0.022)), path.name
+        assert moved == pytest.approx(offset, abs=0.002), path.name
     turned = [
         [d["rotation"] for d in s.get("side_data_list", []) if "rotation" in d] for s in (old, new)
     ]
@@ -338,7 +342,7 @@ def test_prores_4444(tmp_path, capfd, pixels, flags, found):
     out = convert(path, "out.mov", *flags, *REPEAT)
     assert ffprobe(out)["streams"][0]["codec_name"] == found
     assert raw(out, "rgba")[3] == pytest.approx(raw(path, "rgba")[3], abs=1)
-    assert "12" in capfd.readouterr().err.splitlines()[0].split(": ")[-1]
+    assert "12" in capfd.readouterr().err.splitlines()[1].split(": ")[-1]
 
 
 @pytest.mark.parametrize("sound", ["libopus", "flac"])

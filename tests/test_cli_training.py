@@ -27,6 +27,7 @@ from vs_diffuseslide.training.recipe import RECIPES
 
 PAPER = ["--config", "paper", "--perceptual", "0", "--batch", "1", "--device", "cpu"]
 EAGER = (
+    "from vs_diffuseslide.engine import loading; loading.fastest_runtime = lambda _: loading.Eager;"
     "import sys; from vs_diffuseslide.training.files import train;"
     "from vs_diffuseslide.cli import main; train.CHECKPOINT_SECONDS = 0; sys.exit(main())"
 )
@@ -129,6 +130,8 @@ def test_two_processes_learn_together(folder, tmp_path):
     script = tmp_path / "both.py"
     script.write_text(
         "import sys; from vs_diffuseslide.cli import main\n"
+        "from vs_diffuseslide.engine import loading\n"
+        "loading.fastest_runtime = lambda _: loading.Eager\n"
         "from vs_diffuseslide.training import runs\n"
         "step = runs.Run.step\n"
         "def told(run):\n"

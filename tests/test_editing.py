@@ -23,6 +23,8 @@ from standin import StandIn
 from vs_diffuseslide import Settings, interpolate, repair, retime
 from vs_diffuseslide.engine import loading
 
+pytestmark = pytest.mark.usefixtures("undoubled")
+
 
 @pytest.fixture(params=["mivid", "svd"])
 def model(request, monkeypatch):

@@ -7,15 +7,18 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 import vapoursynth as vs
 from helpers import TEXTURE, decoded, ffmpeg, luma, pan, psnr
 
 from vs_diffuseslide import interpolate
 from vs_diffuseslide.cli import main
+from vs_diffuseslide.engine import loading
 from vs_diffuseslide.errors import Refusal
 from vs_diffuseslide.evaluation.playback import play
 from vs_diffuseslide.evaluation.scores import METRICS, Judge
 from vs_diffuseslide.evaluation.withheld import Protocol, judged, mean
+from vs_diffuseslide.training.perceptual import Perceptual
 
 NAME = (
     "a&b 'é' $x$.mkv" if os.name == "nt" else '<img src=x onerror="document.title=1"> $x$ &lt;é.mkv'
@@ -41,6 +44,7 @@ def evaluated(tmp_path_factory, judge):
     outputs = ["--json", f"{folder}/scores.json", "--report", f"{folder}/report.html"]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("vs_diffuseslide.evaluation.command.Judge", lambda: judge)
+        patch.setattr(loading, "fastest_runtime", lambda _: loading.Eager)
         assert main(["evaluate", str(folder), "--preset", "fast", "standard", *outputs]) == 0
     return folder
 
@@ -177,3 +181,14 @@ def test_playback_tells_a_snap_from_smooth_motion():
 
     smooth, snapping = (play(pan(6, 3), method) for method in (interpolate, repeated))
     assert smooth.roughest > snapping.roughest + 10
+
+
+def test_lpips_is_the_published_metric_and_runs_no_pickle(judge, monkeypatch):
+    """The figure is what the `lpips` package gives with the same trunk."""
+    monkeypatch.setattr(torch, "load", None)
+    y, x = torch.meshgrid(torch.arange(64.0), torch.arange(96.0), indexing="ij")
+    first, second = (
+        torch.stack([((x + shift) / (3 + c)).sin() * (y / 5).cos() for c in range(3)])[None]
+        for shift in (0, 2)
+    )
+    assert Perceptual()(first, second)[1].item() == pytest.approx(0.107057, abs=1e-5)

@@ -10,6 +10,9 @@ import pytest
 import vapoursynth as vs
 from helpers import ROOT, decoded, ffmpeg, ffprobe, luma, psnr, same
 
+from vs_diffuseslide.engine import loading
+from vs_diffuseslide.runtime.eager import Tuning
+
 EXAMPLES = ROOT / "examples"
 SAMPLE = EXAMPLES / "sample.mp4"
 
@@ -20,19 +23,22 @@ def in_the_examples_folder(monkeypatch):
     monkeypatch.chdir(EXAMPLES)
 
 
+@pytest.mark.vspipe
 def test_real_footage_by_a_relative_name_on_the_tuned_runtime(footage, tmp_path, tools_env):
     true = decoded(footage / "train" / "live_skateboarder_a.mp4")[:9]
     with (tmp_path / "in.y4m").open("wb") as file:
         true[::2].std.AssumeFPS(fpsnum=30).output(file, y4m=True)
     (tmp_path / "examples").symlink_to(EXAMPLES)
     line = "vspipe -c y4m --arg source=in.y4m examples/to_60fps.vpy out.y4m"
-    env = tools_env | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
-    run = subprocess.run(line, shell=True, cwd=tmp_path, env=env, capture_output=True, check=True)
-    assert len(run.stderr) < 1000 and b"plain torch" not in run.stderr
+    run = subprocess.run(
+        line, shell=True, cwd=tmp_path, env=tools_env, capture_output=True, check=True
+    )
+    assert len(run.stderr) < 1000 and b"plain torch" not in run.stderr and b"OpenVINO" in run.stderr
     made, blend = decoded(tmp_path / "out.y4m"), (luma(true, 2) + luma(true, 4)) / 2
     assert psnr(luma(made, 3), luma(true, 3)) > psnr(blend, luma(true, 3)) + 3
 
 
+@pytest.mark.vspipe
 def test_the_pipe_to_ffmpeg_keeps_the_sources_own_tags(tmp_path, tools_env):
     tags = "-color_primaries bt470bg -color_trc gamma28 -colorspace bt470bg -timecode 01:00:00:12"
     ffmpeg(
@@ -47,21 +53,33 @@ def test_the_pipe_to_ffmpeg_keeps_the_sources_own_tags(tmp_path, tools_env):
     assert psnr(luma(decoded(tmp_path / "out.mp4"), 5), luma(decoded(SAMPLE), 2)) > 37
 
 
-def test_the_readmes_commands_and_script_work_as_typed(tmp_path, tools_env):
+def run_the_readmes(program, more, folder, env):
+    """Its lines that start with a program, and then one more, with its script as script.vpy."""
     readme = (ROOT / "README.md").read_text(encoding="utf-8").split("bin/activate`:")[1]
     commands, script = re.findall(r"```\w+\n(.*?)```", readme, re.S)[:2]
-    (tmp_path / "examples").symlink_to(EXAMPLES)
-    (tmp_path / "script.vpy").write_text(script)
+    (folder / "examples").symlink_to(EXAMPLES)
+    (folder / "script.vpy").write_text(script)
     for name in ("in.mp4", "in.mov"):
-        ffmpeg(f"-i {SAMPLE} -t 0.25", tmp_path / name)
-    typed = f"{commands}vspipe -c y4m script.vpy script.y4m"
-    subprocess.run(
-        ["bash", "-eo", "pipefail", "-c", typed], env=tools_env, cwd=tmp_path, check=True
-    )
-    made = [len(decoded(tmp_path / x)) for x in ("out.mp4", "slow.mov", "piped.mp4", "script.y4m")]
-    assert made == [15, 24, 15, 15]
+        ffmpeg(f"-i {SAMPLE} -t 0.25 -colorspace bt709", folder / name)
+    typed = "\n".join([*(x for x in commands.splitlines() if x.startswith(program)), more])
+    subprocess.run(["bash", "-eo", "pipefail", "-c", typed], env=env, cwd=folder, check=True)
 
 
+def test_the_readmes_commands_and_script_work_as_typed(tmp_path, tools_env):
+    script = "vs-diffuseslide render script.vpy - > script.y4m"
+    run_the_readmes("vs-diffuseslide", script, tmp_path, tools_env)
+    names = "out.mp4", "slow.mov", "rendered.mp4", "script.y4m"
+    assert [len(decoded(tmp_path / name)) for name in names] == [15, 24, 15, 15]
+    assert ffprobe(tmp_path / "rendered.mp4")["streams"][1]["codec_type"] == "audio"
+
+
+@pytest.mark.vspipe
+def test_the_readmes_vspipe_line_and_script_work_as_typed(tmp_path, tools_env):
+    run_the_readmes("vspipe", "vspipe -c y4m script.vpy script.y4m", tmp_path, tools_env)
+    assert [len(decoded(tmp_path / name)) for name in ("piped.mp4", "script.y4m")] == [15, 15]
+
+
+@pytest.mark.vspipe
 def test_slow_motion(tmp_path, tools_env):
     command = ["vspipe", "-c", "y4m", "--end", "8", EXAMPLES / "slow_motion.vpy", "-"]
     piped = subprocess.run(command, env=tools_env, stdout=subprocess.PIPE, check=True).stdout
@@ -113,20 +131,22 @@ def test_the_review_overlay():
     vs.clear_outputs()
 
 
-def test_the_mpv_script_on_a_clip_as_mpv_gives_it():
+@pytest.mark.parametrize("batch", [1, 4])
+def test_the_mpv_script_on_a_clip_as_mpv_gives_it(monkeypatch, batch):
     """It has no rate and all but no end.
 
     Only frames near the newest can be had, and none past the last.
     """
-    source, asked = decoded(SAMPLE), []
+    monkeypatch.setattr(loading, "Tuning", lambda *_: Tuning(batch))
+    source, asked = decoded(SAMPLE).resize.Bilinear(128, 72), []
     endless = source.std.BlankClip(length=2**31 // 16, fpsnum=0, fpsden=1)
-    video_in = endless.std.FrameEval(lambda n: (asked.append(n), source[:15][n])[1])
+    video_in = endless.std.FrameEval(lambda n: (asked.append(n), source[:20][n])[1])
     runpy.run_path(EXAMPLES / "mpv.vpy", {"video_in": video_in})
     out = vs.get_output().clip
-    frames = [out.get_frame(n) for n in range(30)]
-    assert [f.props["DiffuseSlideOrigin"] for f in frames[:29]] == (["source", "new"] * 15)[:29]
+    frames = [out.get_frame(n) for n in range(40)]
+    assert [f.props["DiffuseSlideOrigin"] for f in frames[:39]] == (["source", "new"] * 20)[:39]
     assert {(f.props["_DurationNum"], f.props["_DurationDen"]) for f in frames} == {(1, 48)}
     assert all(max(asked[: i + 1]) - n < 16 for i, n in enumerate(asked))
     with pytest.raises(vs.Error):
-        out.get_frame(30)
+        out.get_frame(40)
     vs.clear_outputs()

@@ -9,12 +9,14 @@ import threading
 import pytest
 import torch
 import vapoursynth as vs
-from helpers import drawn, luma, pan, same, terrain
+from helpers import ROOT, drawn, luma, pan, same, terrain
 
 from vs_diffuseslide import Settings, interpolate
 from vs_diffuseslide.engine import loading
 from vs_diffuseslide.engine.renderer import Renderer
 from vs_diffuseslide.models.mivid.network import Network
+
+pytestmark = pytest.mark.usefixtures("undoubled")
 
 
 @pytest.mark.parametrize(
@@ -67,7 +69,7 @@ def busy(frames):
     "settings", [None, Settings(steps=2, reinjection_steps=1, reinjections=1, window=4)]
 )
 def test_frames_do_not_depend_on_order_threads_or_starting_point(settings):
-    source = busy(9)
+    source = busy(7)
 
     def make():
         return interpolate(source, "5/2", settings=settings)
@@ -77,7 +79,7 @@ def test_frames_do_not_depend_on_order_threads_or_starting_point(settings):
     expected = [luma(in_order, n).tobytes() for n in order]
     random.Random(0).shuffle(order)
     assert all(luma(shuffled, n).tobytes() == expected[n] for n in order)
-    assert luma(make(), 17).tobytes() == expected[17]
+    assert luma(make(), 14).tobytes() == expected[14]
     threads, vs.core.num_threads = vs.core.num_threads, 16
     try:
         list(threaded.frames(prefetch=16))
@@ -116,17 +118,24 @@ def test_the_process_is_left_as_it_was(capfd):
 
 def test_with_no_gpu_and_no_network_it_runs_and_names_the_device(tools_env):
     script = """
-import socket, vapoursynth as vs
+import socket, sys, vapoursynth as vs
 socket.socket.connect = None
 from vs_diffuseslide import interpolate
-clip = vs.core.std.BlankClip(width=64, height=64, length=4).text.FrameNum()
+clip = vs.core.bs.VideoSource(sys.argv[1], cachemode=0)[:4]
 assert len(list(interpolate(clip, 2).frames())) == 8
 """
     env = {**tools_env, "CUDA_VISIBLE_DEVICES": ""}
-    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script, ROOT / "examples/sample.mp4"],
+        env=env,
+        capture_output=True,
+        text=True,
+    )
     assert (done.returncode, done.stdout) == (0, "")
     [line] = done.stderr.splitlines()
-    assert line.endswith("on mps:0" if torch.backends.mps.is_available() else "on cpu")
+    assert line.endswith(
+        "on mps:0, plain torch" if torch.backends.mps.is_available() else "on cpu, OpenVINO"
+    )
 
 
 def test_a_dropped_filter_frees_its_engine_and_its_thread():

@@ -9,6 +9,7 @@ from helpers import decoded, drawn, ffmpeg, luma, offset_of, pan, same, texture
 
 from vs_diffuseslide import Settings, interpolate
 
+pytestmark = pytest.mark.usefixtures("undoubled")
 core = vs.core
 
 

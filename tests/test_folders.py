@@ -1,11 +1,18 @@
 """A folder job converts or names every file, and trusts only its own finished work."""
 
+import os
+import stat
+from pathlib import Path
+from types import SimpleNamespace
+
 import pytest
 from helpers import ffmpeg
 
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.engine import loading
+from vs_diffuseslide.media.listing import files_in
 
+pytestmark = pytest.mark.usefixtures("undoubled")
 CLIP = "-f lavfi -i testsrc2=s=64x64:d=0.12"
 
 
@@ -29,8 +36,9 @@ def run(tmp_path, capfd):
 
 
 def test_every_video_is_converted_and_the_rest_are_named(tmp_path, run, monkeypatch):
-    loads, load = [], loading._tuned
-    monkeypatch.setattr(loading, "_tuned", lambda *given: (loads.append(1), load(*given))[1])
+    loads, load = [], loading._placed
+    loading._tuned.cache_clear()
+    monkeypatch.setattr(loading, "_placed", lambda *given: (loads.append(1), load(*given))[1])
     (tmp_path / "card").mkdir()
     for name in ("in/a.avi", "in/a.mkv", "in/b.m2v", "in/c.nut", "in/d.apng", "card/e.MOV"):
         ffmpeg(CLIP, tmp_path / name)
@@ -68,3 +76,15 @@ def test_no_input_is_ever_replaced(tmp_path, run):
     status, said = run("in/day2", "--factor=1", "--overwrite")
     assert status == 1 and "write to another folder" in said
     assert (tmp_path / "in/day2/a.mp4").read_bytes() == original
+
+
+def test_what_windows_hides_is_passed_over(tmp_path, monkeypatch):
+    def lstat(path):
+        hidden = stat.FILE_ATTRIBUTE_HIDDEN * (path.name in ("$RECYCLE.BIN", "old.mp4"))
+        return SimpleNamespace(st_mode=os.lstat(path).st_mode, st_file_attributes=hidden)
+
+    (tmp_path / "$RECYCLE.BIN").mkdir()
+    for name in ("$RECYCLE.BIN/deleted.mp4", "old.mp4", "take.mp4"):
+        (tmp_path / name).touch()
+    monkeypatch.setattr(Path, "lstat", lstat)
+    assert files_in(tmp_path) == [tmp_path / "take.mp4"]

@@ -20,6 +20,7 @@ from vs_diffuseslide.filters.frames import to_source
 from vs_diffuseslide.timeline import Timeline
 from vs_diffuseslide.timeline.chunks import ChunkGrid, sampling_factor
 
+pytestmark = pytest.mark.usefixtures("undoubled")
 DRAFT = Settings(steps=0)
 
 

@@ -1,16 +1,19 @@
 """Sources on stdin, and the command's small conveniences."""
 
 import io
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import decoded, ffmpeg, ffprobe, pictures, same
+from helpers import PLAIN, decoded, ffmpeg, ffprobe, pictures, same
 
 from vs_diffuseslide.cli import main
 
+pytestmark = pytest.mark.usefixtures("undoubled")
 MOVING = "-f lavfi -i testsrc2=s=128x96:r=24:d=0.5"
 
 
@@ -29,7 +32,7 @@ def piped(monkeypatch):
 def test_between_two_ffmpegs(tmp_path, tools_env):
     line = (
         f"ffmpeg -v error {MOVING} -f lavfi -i sine=d=0.5 -c:v rawvideo -c:a pcm_s16le -f nut - | "
-        "vs-diffuseslide interpolate - - --fps 60 --quiet | ffmpeg -v error -i - out.mkv"
+        f"vs-diffuseslide interpolate - - --fps 60 --quiet {PLAIN} | ffmpeg -v error -i - out.mkv"
     )
     command = ["bash", "-o", "pipefail", "-c", line]
     done = subprocess.run(command, env=tools_env, cwd=tmp_path, capture_output=True, check=True)
@@ -91,3 +94,27 @@ def test_version_and_completion(capfd, flags, said):
     with pytest.raises(SystemExit) as ended:
         main(flags)
     assert not ended.value.code and said in capfd.readouterr().out
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_the_copy_of_stdin_is_closed_before_it_is_deleted(tmp_path, monkeypatch, piped):
+    """Windows cannot delete an open file."""
+
+    def rmtree(*arguments, **options):
+        opened.append([x for x in Path("/proc/self/fd").iterdir() if x.resolve().name == "stdin"])
+        remove(*arguments, **options)
+
+    given, opened, remove = ffmpeg(MOVING, tmp_path / "in.y4m").read_bytes(), [], shutil.rmtree
+    monkeypatch.setattr(shutil, "rmtree", rmtree)
+    assert (
+        piped(given, "interpolate", "-", tmp_path / "out.mp4", "--factor=1", "--cuts=off")[0] == 0
+    )
+    assert opened == [[]]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="earlier Pythons have no lazy imports")
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "vs_diffuseslide", "interpolate", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "argparse" in loaded and not loaded & {"av", "numpy", "torch", "tqdm", "vapoursynth"}

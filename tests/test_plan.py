@@ -13,8 +13,10 @@ from helpers import convert, ffmpeg, ffprobe, pictures, refusal
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.engine.renderer import Renderer
 from vs_diffuseslide.media import files, sound
+from vs_diffuseslide.media.codecs import CODECS
 from vs_diffuseslide.timeline import timecode
 
+pytestmark = pytest.mark.usefixtures("undoubled")
 MOVING = "-f lavfi -i testsrc2=s=128x96:r=24:d=0.25"
 NTSC = Fraction(30000, 1001)
 
@@ -286,3 +288,19 @@ def test_a_hardware_encoder_works_or_names_its_hardware(tmp_path, capfd, codec, 
     path, out = ffmpeg(MOVING, tmp_path / "in.mp4"), tmp_path / "out.mp4"
     status = main(["interpolate", str(path), str(out), "--factor=1", f"--codec={codec}"])
     assert needs in capfd.readouterr().err if status else len(pictures(out)[0]) == 6
+
+
+@pytest.mark.parametrize(
+    ("codec", "quality", "given", "options"),
+    [
+        ("hevc-nvenc", None, {}, {"rc": "constqp", "qp": "16"}),
+        ("av1-nvenc", 20.5, {}, {"rc": "constqp", "qp": "102"}),
+        ("h264-nvenc", None, {"qp": "18"}, {"rc": "constqp", "qp": "18"}),
+        ("h264-nvenc", None, {"cq": "18"}, {"cq": "18"}),
+        ("h264-nvenc", None, {"b": "20M"}, {"b": "20M"}),
+        ("hevc-videotoolbox", None, {"b": "20M"}, {"b": "20M"}),
+    ],
+)
+def test_a_hardware_encoder_is_given_one_rate_control(codec, quality, given, options):
+    found = CODECS[codec].options_with(quality, given) | given
+    assert {name: value for name, value in found.items() if name != "preset"} == options

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 import vapoursynth as vs
-from helpers import ROOT, decoded, ffmpeg, ffprobe, luma, planes, same
+from helpers import ROOT, decoded, ffmpeg, ffprobe, in_a_terminal, luma, planes, same
 from PIL import Image
 
 from vs_diffuseslide import Settings, animate
@@ -33,7 +33,8 @@ def picture(tmp_path):
 
 
 @both
-def test_a_video_on_the_command_line(checkpoints, video, capfd, model):
+def test_a_video_on_the_command_line(checkpoints, video, capfd, monkeypatch, model):
+    monkeypatch.setattr("vs_diffuseslide.engine.runner._QUIET_SECONDS", 0)
     out = video.with_name("out.mkv")
     flags = ["--factor", "2", "--model", model, "--weights", checkpoints / model]
     assert main(["interpolate", *map(str, [video, out, *flags])]) == 0
@@ -69,6 +70,7 @@ def test_a_picture_on_the_command_line(checkpoints, picture, short_schedules, mo
 
 
 @both
+@pytest.mark.vspipe
 @pytest.mark.parametrize("script", ["pretrained.vpy", "animate.vpy"])
 def test_the_examples_through_vspipe(checkpoints, video, picture, tools_env, model, script):
     source = picture if script == "animate.vpy" else video
@@ -136,17 +138,11 @@ def test_the_check_command(checkpoints, video, short_schedules, capfd, monkeypat
 
 def test_ctrl_c_stops_inside_a_chunk(checkpoints, video, tools_env):
     command = ["vs-diffuseslide", "interpolate", video, video.with_name("out.mkv"), "--factor", "2"]
-    endless = ["--settings", "reinjection_steps=7,reinjections=1000"]
-    with subprocess.Popen(
-        [*command, "--model", "svd", "--weights", checkpoints / "svd", *endless],
-        env=tools_env,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        while "sampling a chunk: 3/7007" not in (line := process.stderr.readline()):
-            assert line
+    endless = ["--settings", "reinjection_steps=7,reinjections=1000,plain_torch=true"]
+    command += ["--model", "svd", "--weights", checkpoints / "svd", *endless]
+    with in_a_terminal(command, tools_env) as (process, lines):
+        assert any("sampling a chunk: 3/7007" in line for line in lines)
         process.send_signal(signal.SIGINT)
-        rest = process.stderr.read()
+        rest = "".join(lines)
     assert process.returncode == 130 and "Traceback" not in rest and "7000/7007" not in rest
     assert not list(video.parent.glob("out*"))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 import vapoursynth as vs
-from helpers import luma, pan, planes, psnr, same, terrain
+from helpers import ROOT, luma, pan, psnr, same, terrain
 
 from vs_diffuseslide import Settings, interpolate, repair
 from vs_diffuseslide.models.mivid.paper import Published, cross_fade
@@ -19,6 +19,7 @@ from vs_diffuseslide.training.masks import chances, draw_mask
 from vs_diffuseslide.training.recipe import MASKINGS, RECIPES
 from vs_diffuseslide.training.runs import Run, untrained
 
+pytestmark = pytest.mark.usefixtures("undoubled")
 CHANGES = [1, 1, 1, 9, 1, 1, 1, 1]
 
 
@@ -118,9 +119,15 @@ def test_a_segment_stops_at_a_cut(weights):
     assert same(made(20), 3, made(230), 3) and same(made(20), 5, pan(2, 3), 2)
 
 
-def test_repair_works_with_them(weights):
-    clip = pan(0.5, 6)
-    assert np.abs(planes(repair(clip, [2], weights=weights), 2)[0] - luma(clip, 2)).mean() < 25
+def test_repair_works_with_them():
+    true = pan(0.5, 6)
+    out = repair(
+        true[:2] + true[2].std.Invert() + true[3:],
+        [2],
+        weights=ROOT / "weights/published.safetensors",
+    )
+    made, repeated = (np.abs(x - luma(true, 2)).mean() for x in (luma(out, 2), luma(true, 1)))
+    assert made < repeated / 2
 
 
 def test_the_preset_and_the_weights_must_suit_each_other(weights):

@@ -11,7 +11,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import ROOT, TEXTURE, decoded, ffmpeg, luma, psnr, same
+from helpers import PLAIN, ROOT, TEXTURE, decoded, ffmpeg, in_a_terminal, luma, psnr, same
 
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.engine.renderer import Renderer
@@ -19,12 +19,15 @@ from vs_diffuseslide.jobs import render, run
 from vs_diffuseslide.jobs.job import Job
 from vs_diffuseslide.jobs.parts import Parts
 
+pytestmark = pytest.mark.usefixtures("undoubled")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
-def two_shots(path, seconds=0.5):
-    pan = f"color=s=320x96:r=24:d={seconds},{TEXTURE},crop=128:96:'mod(4*n,180)':0"
-    bars = "-f lavfi -i smptebars=s=128x96:r=24:d=0.25"
+def two_shots(path, seconds=0.5, size="128x96"):
+    pan = (
+        f"color=s=352x128:r=24:d={seconds},{TEXTURE},crop={size.replace('x', ':')}:'mod(4*n,180)':0"
+    )
+    bars = f"-f lavfi -i smptebars=s={size}:r=24:d=0.25"
     return ffmpeg(f'-f lavfi -i "{pan}" {bars} -filter_complex concat=n=2 -c:v ffv1', path)
 
 
@@ -206,17 +209,11 @@ def test_format_1_counts_pictures_from_0(tmp_path, rendered):
 @posix
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_leaves_no_output(source, tools_env, stop):
-    with subprocess.Popen(
-        ["vs-diffuseslide", *command(source, "out.mp4", "--factor=500")],
-        env=tools_env,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        while not re.search(r"[1-9]/9000", line := process.stderr.readline()):
-            assert line
+    endless = ["vs-diffuseslide", *command(source, "out.mp4", "--factor=500", PLAIN)]
+    with in_a_terminal(endless, tools_env) as (process, lines):
+        assert any(re.search(r"[1-9]/9000", line) for line in lines)
         process.send_signal(stop)
-        rest = process.stderr.read()
+        rest = "".join(lines)
     assert process.returncode == 130 and "Traceback" not in rest
     assert not source.with_name("out.mp4").exists()
 
@@ -233,11 +230,10 @@ def test_twenty_kills_end_with_the_frames_of_an_unbroken_run(tmp_path):
 
 
 @posix
-@pytest.mark.exported
 def test_a_cluster_that_loses_a_worker(tmp_path, tools_env):
     import distributed
 
-    source = two_shots(tmp_path / "in.mkv", 4)
+    source = two_shots(tmp_path / "in.mkv", 3, "160x128")  # Too large for workers to double.
     folder = tmp_path / "out.mkv.parts"
     (tmp_path / "doomed.py").write_text(  # One worker dies at the first frame that it is to encode.
         "import os; from vs_diffuseslide.media.encoding import Encoding\n"
@@ -253,7 +249,7 @@ def test_a_cluster_that_loses_a_worker(tmp_path, tools_env):
         try:
             cluster.wait_for_workers(2, timeout=120)
             job = subprocess.run(
-                ["vs-diffuseslide", *command(source), "--scheduler", address], **ours
+                ["vs-diffuseslide", *command(source), PLAIN, "--scheduler", address], **ours
             )
             assert workers[0].wait(30) == 9
         finally:

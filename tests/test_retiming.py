@@ -237,9 +237,11 @@ def test_drawings_stay_whole_while_the_pan_is_smooth(step, hold):
         interpolate(drawn(picture, 9, (320, 180)), fps=60, duplicates="cel"),
         np.mgrid[:180, :320],
     )
+    shares = []
     for n in range(18):
         made, time = luma(out, n), n / 2.5
         assert offset_of(made[:28], step * time, ground) == pytest.approx(step * time, abs=0.25)
         wrong, own = np.abs(made - picture(x, y, time)) > 60, drawing(x, y, int(time) // hold)[0]
-        # An outline may be a pixel out. Another pose, or a dissolve, gets a third of it wrong.
-        assert wrong[:, :300].sum() < 0.12 * own.sum(), n
+        shares.append(wrong[:, :300].sum() / own.sum())
+    # An outline may be a pixel out. Another pose, or a dissolve, gets a third of it wrong.
+    assert np.mean(shares) < 0.05 and max(shares) < (0.11 if step > 4 else 0.05)

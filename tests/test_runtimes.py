@@ -1,8 +1,9 @@
 """What a runtime needs of the stages, and that each runtime gives the same frames."""
 
-import logging
 import subprocess
 import sys
+from functools import partial
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -11,30 +12,28 @@ from helpers import decoded, planes, psnr, terrain
 
 from vs_diffuseslide.engine import loading
 from vs_diffuseslide.engine.renderer import Renderer
-from vs_diffuseslide.engine.settings import Options
+from vs_diffuseslide.engine.settings import Options, Settings
 from vs_diffuseslide.engine.sources import Chunk, Source
+from vs_diffuseslide.errors import Refusal
+from vs_diffuseslide.models.mivid.layers import Conv
+from vs_diffuseslide.models.mivid.network import Network
+from vs_diffuseslide.ops.filters import resize
 from vs_diffuseslide.ops.layout import Layout
-from vs_diffuseslide.runtime import exported as exporting
-from vs_diffuseslide.runtime.eager import Download, Eager
+from vs_diffuseslide.runtime.eager import Download, Eager, Tuning
 from vs_diffuseslide.runtime.exported import Exported, openvino
 from vs_diffuseslide.timeline import Timeline
 
-
-def exported(test):
-    return pytest.mark.exported(pytest.mark.skipif(not openvino(), reason="no OpenVINO")(test))
-
-
+exported = pytest.mark.exported
 CPU = torch.device("cpu")
-Y, X = np.mgrid[:96, :128].astype(np.float32)
 
 
 def running(monkeypatch, runtime):
-    monkeypatch.setattr(loading, "_tuned", lambda given, _: loading._placed(given, runtime))
+    monkeypatch.setattr(loading, "_tuned", lambda given, *_: loading._placed(given, runtime))
 
 
-def sources(count, bits=8, cut=99):
-    """4:2:0, with bars and a caption, so that every mask has something to find."""
-    made = {}
+def sources(count, bits=8, cut=99, size=(96, 128)):
+    """4:2:0 or float RGB, with bars and a caption, so that every mask has something to find."""
+    made, (Y, X) = {}, np.mgrid[: size[0], : size[1]].astype(np.float32)
     for n in range(count):
         luma = np.where(
             (abs(Y - 70) < 5) & (abs(X - 64) < 40) & ((X // 2 + Y // 2) % 3 < 1),
@@ -43,15 +42,18 @@ def sources(count, bits=8, cut=99):
         )
         luma[:10] = 16
         planes = [luma, *(terrain(X + 5 * n, Y, c)[::2, ::2] / 4 + 96 for c in (2, 3))]
+        planes = planes if bits else [luma * share for share in (1, 0.9, 0.7)]
         scale, kind = {8: (1, np.uint8), 16: (256, np.uint16), None: (1 / 255, np.float32)}[bits]
         made[n] = Source(
-            [(x * scale).astype(kind) for x in planes], Layout("yuv", bits, limited=True)
+            [(x * scale).astype(kind) for x in planes],
+            Layout("yuv" if bits else "rgb", bits, limited=bool(bits)),
         )
     return made
 
 
-def render(given, frames, factor=2):
-    renderer = Renderer(Timeline.plan(len(given), None, factor=factor), Options(device="cpu"))
+def render(given, frames, factor=2, **options):
+    timeline = Timeline.plan(len(given), None, factor=factor)
+    renderer = Renderer(timeline, Options(device="cpu", **options), given[0].size)
     chunks = {
         n: Chunk({key: given[key] for key in renderer.keys(n) if key in given}) for n in frames
     }
@@ -60,15 +62,13 @@ def render(given, frames, factor=2):
 
 def test_each_stage_traces_whole(monkeypatch):
     class Tracing(Eager):
-        batch = 2
-
         def prepare(self, stage, arguments):
             traced.append(stage.__name__)
             whole = torch.compile(stage, fullgraph=True, dynamic=False, backend="eager")
             return super().prepare(whole, arguments)
 
     traced, [plain] = [], render(sources(4), [3])
-    running(monkeypatch, Tracing(CPU))
+    running(monkeypatch, Tracing(CPU, Tuning(batch=2)))
     [made] = render(sources(4), [3])
     assert traced == ["encode", "match", "pair", "render"]
     assert psnr(made.planes[0].numpy(), plain.planes[0].numpy()) > 60
@@ -78,25 +78,28 @@ def test_a_chunk_runs_on_the_meta_device_and_the_host_reads_once(monkeypatch):
     """That device computes nothing, so it can hand over no value. Nor does it mix with the CPU."""
 
     class Blind(Eager):
-        batch = 4
-
         def download(self, scores, planes, to_host):
             reads.append([x.device.type for x in scores + planes])
             return Download(torch.zeros(len(scores)), planes)
 
     reads = []
-    running(monkeypatch, Blind(torch.device("meta")))
+    running(monkeypatch, Blind(torch.device("meta"), Tuning(batch=4)))
     made = render(sources(8), range(8))
     assert [len(frame.planes) for frame in made] == [0, 3] * 4
     assert set(reads[0]) == {"meta"} and len(reads) <= 2, "the second is of the next chunk"
 
 
-@pytest.mark.parametrize("factor", [2, "5/2", "2/3", 20])
-def test_batches_give_the_frames_that_single_pairs_do(monkeypatch, factor):
-    given, runtime = sources(10, cut=5), Eager(CPU)
+@pytest.mark.parametrize(
+    ("factor", "batch"), [(2, 4), ("5/2", 4), ("2/3", 4), (20, 4), (2, 2), (3, 1)]
+)
+def test_a_gpus_batches_give_the_frames_that_single_pairs_do(monkeypatch, factor, batch):
+    class Overlapping(Eager):
+        overlaps = True
+
+    given = sources(10, cut=5, size=(128, 160))
     frames = range(Timeline.plan(10, None, factor=factor).length)[-125:][:25]
-    single, runtime.batch = render(given, frames, factor), 4
-    running(monkeypatch, runtime)
+    single = render(given, frames, factor)
+    running(monkeypatch, Overlapping(CPU, Tuning(batch)))
     batched = render(given, frames, factor)
     assert any(frame.ends_shot for frame in single)
     for one, other in zip(single, batched, strict=True):
@@ -107,12 +110,15 @@ def test_batches_give_the_frames_that_single_pairs_do(monkeypatch, factor):
 
 
 @exported
-@pytest.mark.parametrize("bits", [8, 16, None])
-def test_openvino_agrees_with_torch_and_repeats_exactly(monkeypatch, caplog, bits):
-    given, peak = sources(5, bits), 2**bits if bits else 1
-    with caplog.at_level(logging.WARNING):
-        first, again = render(given, [1, 3, 5]), render(given, [5, 3, 1])[::-1]
-    assert "failed" not in caplog.text
+@pytest.mark.parametrize(("bits", "size"), [(8, (180, 320)), (16, (128, 160)), (None, (96, 128))])
+def test_openvino_agrees_with_torch_and_repeats_exactly(monkeypatch, caplog, bits, size):
+    given, peak = sources(5, bits, size=size), 2**bits if bits else 1
+    first = render(given, [1, 3, 5])
+    loading._tuned.cache_clear()
+    with monkeypatch.context() as patch:  # From the cache, not one layer runs in torch.
+        patch.setattr(Conv, "forward", None)
+        again = render(given, [5, 3, 1])[::-1]
+    assert set(caplog.messages) == {"vs-diffuseslide: mivid, standard, on cpu, OpenVINO"}
     running(monkeypatch, Eager(CPU))
     for own, same, plain in zip(first, again, render(given, [1, 3, 5]), strict=True):
         assert all(a.equal(b) for a, b in zip(own.planes, same.planes, strict=True))
@@ -139,13 +145,14 @@ def test_an_exported_stage_is_cached_and_a_damaged_one_is_made_again(monkeypatch
             return "doubling"
 
     def run():
-        assert Exported("test").one(Doubling(), [torch.ones(1, 1, 2, 2)])[0].unique().tolist() == [
-            3
-        ]
+        [made] = Exported(CPU, Tuning(), "test").one(Doubling(), [torch.ones(1, 1, 2, 2)])
+        assert made.unique().tolist() == [3]
 
-    exports, convert = [], exporting._converted
+    assert openvino()
+    exporting = import_module("vs_diffuseslide.runtime.conversion")
+    exports, convert = [], exporting.converted
     monkeypatch.setattr("vs_diffuseslide.runtime.cache.cache_folder", lambda: tmp_path)
-    monkeypatch.setattr(exporting, "_converted", lambda *a: (exports.append(a), convert(*a))[1])
+    monkeypatch.setattr(exporting, "converted", lambda *a: (exports.append(a), convert(*a))[1])
     run()
     run()
     assert len(exports) == 1
@@ -155,14 +162,66 @@ def test_an_exported_stage_is_cached_and_a_damaged_one_is_made_again(monkeypatch
     assert len(exports) == 2
 
 
-@exported
-def test_torch_takes_over_if_an_export_fails(monkeypatch, caplog):
+def test_torch_takes_over_if_an_export_fails_and_says_so_once(monkeypatch, caplog):
     def failing(*_):
         raise RuntimeError("no such operation")
 
     monkeypatch.setattr(Exported, "_compiled", failing)
-    assert Exported("test").one(lambda x: (x + 1,), [torch.ones(1, 1, 1, 1)])[0].item() == 2
-    assert "plain torch runs, more slowly: no such operation" in caplog.text
+    runtime, one = Exported(CPU, Tuning(), "test"), [torch.ones(1, 1, 1, 1)]
+    assert [runtime.one(stage, one).item() for stage in (torch.neg, torch.square)] == [-1, 1]
+    [said] = caplog.messages
+    assert said.endswith("OpenVINO failed, so plain torch runs, more slowly: no such operation")
+
+
+@exported
+def test_bfloat16_layers_export_whole():
+    """OpenVINO's frontend turns channels-last bfloat16 weights into NaN."""
+    runtime, network = Exported(CPU, Tuning(), "bfloat16"), Network()
+    network.eval().requires_grad_(False).use(torch.bfloat16)
+    layer, x = network.motion["encoder"].quarter, torch.rand(1, 32, 8, 8)
+    assert psnr(runtime.one(layer, [x]).numpy(), layer(x).float().numpy(), 1) > 40
+
+
+@exported
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("size", [(20, 30), (90, 100), (7, 150)])
+def test_openvino_resizes_as_torch_does(mode, size):
+    stage, x = partial(resize, size=size, mode=mode), torch.rand(2, 2, 54, 70)
+    assert openvino()
+    model, _ = import_module("vs_diffuseslide.runtime.conversion").converted(stage, [x])
+    compiled = openvino().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    assert compiled(x.numpy())[0] == pytest.approx(stage(x).numpy(), abs=1e-4)
+
+
+@exported
+def test_the_setting_plain_torch_leaves_openvino_out(monkeypatch, caplog):
+    monkeypatch.setattr(Exported, "prepare", None)
+    [made] = render(sources(2), [1], settings=Settings(plain_torch=True))
+    assert made.planes and caplog.messages[0].endswith("on cpu, plain torch")
+
+
+@pytest.mark.parametrize("batch", [1, 4])
+@pytest.mark.parametrize(
+    ("stage", "options"),
+    [
+        ("match", {}),
+        ("match", {"cuts": "off"}),
+        ("match", {"cuts": "off", "duplicates": "cel"}),
+        ("match", {"cuts": "off", "shutter": 180}),
+        ("synthesize", {}),
+    ],
+)
+def test_flow_that_is_not_finite_is_an_error(monkeypatch, batch, stage, options):
+    def spoilt(*arguments):
+        made = real(*arguments)
+        made[0][..., 3, 3] = torch.nan
+        return made
+
+    real = getattr(Network, stage)
+    monkeypatch.setattr(Network, stage, spoilt)
+    running(monkeypatch, Eager(CPU, Tuning(batch)))
+    with pytest.raises(Refusal, match=r"not finite.*float32=true"):
+        render(sources(2), [1], **options)
 
 
 @exported
@@ -173,9 +232,11 @@ sys.addaudithook(lambda event, _: event.startswith(("socket.", "urllib.")) and p
 import numpy as np
 from vs_diffuseslide import interpolate_frames
 frames = np.random.default_rng(0).random((1, 64, 100)).repeat(2, 0)
-list(interpolate_frames([frames[0, :, :96], frames[1, :, 4:]], device="cpu"))
-print("openvino" in sys.modules, [name for name in sys.modules if "openvino_telemetry" in name])
+list(interpolate_frames([frames[0, :, :96], frames[1, :, 4:]], 1, device="cpu"))
+print("openvino.frontend.pytorch" in sys.modules, end=" ")
+print([name for name in sys.modules if "openvino_telemetry" in name])
 """
-    env = tools_env | {"HOME": str(tmp_path)}
+    (home := tmp_path / "home").mkdir()
+    env = tools_env | {"HOME": str(home), "XDG_CACHE_HOME": str(tmp_path / "cache")}
     done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
-    assert done.stdout == "True []\n" and not list(tmp_path.iterdir()), done.stderr
+    assert done.stdout == "True []\n" and not list(home.iterdir()), done.stderr

@@ -9,6 +9,7 @@ from helpers import convert, ffmpeg, ffprobe, pictures, refusal
 from vs_diffuseslide.media.fields import Scan
 from vs_diffuseslide.media.source import open_video
 
+pytestmark = pytest.mark.usefixtures("undoubled")
 MPEG2 = "-c:v mpeg2video -q:v 2"
 FLAGGED = f"{MPEG2} -flags +ildct+ilme -top 1"
 

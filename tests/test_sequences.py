@@ -11,6 +11,7 @@ from PIL import Image, ImageCms
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.jobs import assemble
 
+pytestmark = pytest.mark.usefixtures("undoubled")
 MOVING = "-f lavfi -i testsrc2=s=128x96:r=24:d=0.25"
 RATE = ["--source-fps", 24]
 

@@ -6,6 +6,7 @@ from helpers import clicks, convert, ffmpeg, ffprobe, heard, refusal
 
 from vs_diffuseslide.media.stretch import Stretcher, Varispeed
 
+pytestmark = pytest.mark.usefixtures("undoubled")
 CONTAINERS = ["mp4", "mov", "mkv", "webm"]
 
 

@@ -13,13 +13,12 @@ import numpy as np
 import pytest
 import torch
 from headers import rebuilt
-from helpers import ROOT, decoded, drawn, luma, psnr, terrain
+from helpers import ROOT, decoded, drawn, luma, psnr, renders, terrain
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from vs_diffuseslide import Settings, interpolate
 from vs_diffuseslide.cli import main
-from vs_diffuseslide.engine.renderer import Renderer
 from vs_diffuseslide.errors import Refusal
 from vs_diffuseslide.models.mivid import weights
 from vs_diffuseslide.models.mivid.paper import Published
@@ -136,12 +135,13 @@ def test_a_paper_run_that_began_without_cues_ends_without_them(tmp_path, monkeyp
 
 
 @pytest.mark.parametrize("fixtures", [FORMAT_1, FORMAT_2], ids=["format 1", "format 2"])
-def test_a_render_keeps_its_segments(tmp_path, monkeypatch, capfd, fixtures):
+@pytest.mark.exported
+def test_a_render_keeps_its_segments(tmp_path, capfd, fixtures):
     source = shutil.copy(ROOT / "examples/sample.mp4", tmp_path / "in.mp4")
     folder = shutil.copytree(fixtures / "render", tmp_path / "out.mp4.parts")
-    kept, asked, render = sorted((fixtures / "render").glob("*.nut")), [], Renderer.render
-    monkeypatch.setattr(Renderer, "render", lambda *a: (asked.append(a[1]), render(*a))[1])
-    assert main(["interpolate", str(source), str(tmp_path / "out.mp4"), "--factor=2"]) == 0
+    kept = sorted((fixtures / "render").glob("*.nut"))
+    with renders() as asked:
+        assert main(["interpolate", str(source), str(tmp_path / "out.mp4"), "--factor=2"]) == 0
     said = capfd.readouterr().err
     if fixtures == FORMAT_1:
         assert "version 0.3.0 made: the rest come from the new model, mivid-2" in said

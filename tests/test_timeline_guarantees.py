@@ -7,7 +7,6 @@ from math import ceil
 import numpy as np
 import pytest
 import vapoursynth as vs
-from helpers import luma
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -18,6 +17,7 @@ from vs_diffuseslide.filters.arrays import clip_of
 from vs_diffuseslide.timeline import FrameSet, Looped, Ramp, Repaired, Retimed, Timeline
 from vs_diffuseslide.timeline.framesets import parse_frames
 
+pytestmark = pytest.mark.usefixtures("undoubled")
 ratios = st.fractions(Fraction(1, 3), 4, max_denominator=5)
 slots = st.lists(st.integers(1, 3), min_size=2, max_size=9)
 ramps = st.lists(st.tuples(st.integers(1, 6), ratios), min_size=1, max_size=4).map(
@@ -154,10 +154,11 @@ def test_frames_keep_their_order_and_never_mix_across_a_cut(job, slots, cut, cut
         draft="linear",
         settings=Settings(steps=0),
     )
-    shown = [luma(out, n)[0, 0] for n in range(out.num_frames)]
+    frames = list(out.frames())
+    shown = [int(frame[0][0, 0]) for frame in frames]
     assert all(level <= levels[cut - 1] or levels[cut] <= level <= levels[-1] for level in shown)
     assert shown[0] == levels[0] and (np.diff(shown) >= 0).all()
-    for level, frame in zip(shown, out.frames(), strict=True):
+    for level, frame in zip(shown, frames, strict=True):
         assert frame.props["_DurationNum"] > 0 if out.fps_num else True
         assert frame.props["DiffuseSlideOrigin"] not in ("source", "held") or level in levels
 

@@ -148,7 +148,7 @@ def test_adapting_never_sees_the_frames_that_judge_it(clips, monkeypatch):
     monkeypatch.setattr(adaptation, "Run", lambda *a: (seen.extend(a[1]), Run(*a))[1])
     recipe = replace(ADAPTING, perceptual=0, size=SIZE)
     done = adaptation.adapt(load_weights(), [clip], recipe, 5, lambda _: None)
-    assert (done.frames, done.steps) == (2, 2) and done.before.psnr != done.after.psnr > 30
+    assert (done.frames, done.steps) == (2, 3) and done.before.psnr != done.after.psnr > 30
     assert seen and all(each.equal(clip[[0, 1, 2, 4, 5, 6, 7, 8, 10]]) for each in seen)
     with pytest.raises(Refusal, match="at least 11"):
         adaptation.adapt(load_weights(), [clip[:10]], recipe, 5, print)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .filters.animation import animate
     from .filters.interpolation import find_cuts, interpolate, repair, retime
 
+__version__ = "0.5.0"
 __all__ = [
     "Settings",
     "animate",

@@ -29,6 +29,6 @@ def needing(extra: str) -> Iterator[None]:
         ) from None
 
 
-def cause_of(error: Exception) -> str:
+def cause_of(error: BaseException) -> str:
     """VapourSynth's errors may carry a whole traceback, which ends with the cause."""
-    return str(error).strip().splitlines()[-1]
+    return str(error).strip().rpartition("\n")[2]

@@ -21,7 +21,8 @@ def chart(panels: Mapping[str, Mapping[str, Line]], across: str) -> str:
             axes = figure.add_subplot(1, len(panels), place, title=title, xlabel=across)
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
             drawn = [axes.plot(list(line), list(line.values()), ".-")[0] for line in lines.values()]
-            axes.legend(drawn, list(lines), fontsize="small")
+            # A long name would leave the plot no room.
+            axes.legend(drawn, list(lines), fontsize="small").set_in_layout(False)
         out = StringIO()
         figure.savefig(out, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Type")))
     return out.getvalue()[out.getvalue().index("<svg") :]

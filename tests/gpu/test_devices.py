@@ -20,7 +20,8 @@ from vs_diffuseslide.engine.sources import Chunk, Source
 from vs_diffuseslide.models.mivid.weights import BUNDLED_V1
 from vs_diffuseslide.ops.layout import Layout
 from vs_diffuseslide.runtime.captured import Captured
-from vs_diffuseslide.runtime.eager import Eager
+from vs_diffuseslide.runtime.choice import fastest_runtime
+from vs_diffuseslide.runtime.eager import Eager, Tuning
 from vs_diffuseslide.timeline import Timeline
 
 GPU = torch.accelerator.current_accelerator(check_available=True)
@@ -41,7 +42,7 @@ def render(device, size, frames, keys=4, bits=8, factor=2, **options):
     """Some output frames, on the scale of 8 bits. One that is a source frame's copy is its key."""
     scale, kind = 2 ** (bits - 8), np.uint8 if bits == 8 else np.uint16
     timeline = Timeline.plan(keys, None, factor=factor)
-    renderer, made = Renderer(timeline, Options(device=str(device), **options)), {}
+    renderer, made = Renderer(timeline, Options(device=str(device), **options), size), {}
     for n in frames:
         near = [key for key in renderer.keys(n) if 0 <= key < keys]
         planes = {key: (picture(size, key) * scale).round().astype(kind) for key in near}
@@ -56,7 +57,7 @@ def psnr(a, b):
 
 
 def running(runtime):
-    return mock.patch.object(loading, "_tuned", lambda given, _: loading._placed(given, runtime()))
+    return mock.patch.object(loading, "_tuned", lambda given, *_: loading._placed(given, runtime()))
 
 
 def reference(*arguments, **options):
@@ -89,19 +90,17 @@ class HalfPrecisionOnTheCpu(Pictures, unittest.TestCase):
     device = "cpu"
 
     def runtime(self):
-        runtime = Eager(torch.device("cpu"))
-        runtime.batch, runtime.precision = 4, torch.float16
+        runtime = Eager(torch.device("cpu"), Tuning(batch=4))
+        runtime.precision = torch.float16
         return runtime
 
 
 @unittest.skipUnless(GPU, "needs a GPU")
 class OnTheGpu(Pictures, unittest.TestCase):
-    device, compiles = GPU, False
+    device = GPU
 
     def runtime(self):
-        runtime = loading.choose_runtime(loading.choose_device(None), "")
-        runtime.compiles = self.compiles
-        return runtime
+        return fastest_runtime(GPU)(loading.choose_device(None), Tuning(batch=4, compile=False), "")
 
     def test_coordinates_past_2048_are_as_exact_as_the_rest(self):
         size = (64, 2560)
@@ -115,6 +114,9 @@ class OnTheGpu(Pictures, unittest.TestCase):
             (11, {"cuts": "extend"}),
             (11, {"cuts": "blend"}),
             (3, {"duplicates": "retime"}),
+            (3, {"duplicates": "cel"}),
+            (3, {"shutter": 180}),
+            (3, {"preset": "best"}),
             (3, {"settings": Settings(steps=2)}),
             (3, {"weights": BUNDLED_V1}),
         ):
@@ -158,8 +160,10 @@ class OnTheGpu(Pictures, unittest.TestCase):
 class Compiled(unittest.TestCase):
     def test_it_repeats_exactly_and_agrees_with_the_cpu(self):
         frames = [1, 3, 9, 13]
+        first = render(GPU, (128, 192), frames, keys=9, settings=Settings(compile=True))
         with self.assertLogs("vs_diffuseslide") as said:
-            first, again = (render(GPU, (128, 192), own, keys=9) for own in (frames, frames[::-1]))
+            again = render(GPU, (128, 192), frames[::-1], keys=9)
+        self.assertIn("loading the network that was compiled", "".join(said.output))
         self.assertNotIn("failed", "".join(said.output))
         full = reference((128, 192), frames, keys=9)
         for n in frames:

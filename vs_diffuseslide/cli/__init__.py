@@ -1,5 +1,7 @@
 """The `vs-diffuseslide` command. Heavy libraries load only once the arguments are known good."""
 
+__lazy_modules__ = ["vs_diffuseslide.cli.commands"]
+
 import logging
 import signal
 import sys
@@ -18,6 +20,7 @@ from ..media.reading import Reading
 from ..media.sequences import files_of
 from ..timeline.rates import parse_fps, parse_positive
 from .arguments import make_parser
+from .commands import run
 from .messages import AboveTheBar
 from .training import COMMANDS
 
@@ -44,8 +47,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _convert(args: Namespace) -> None:
     job = _job(args)
-    from .commands import run
-
     run(job, as_json=vars(args).get("json", False))
 
 
@@ -74,6 +75,8 @@ def _job(args: Namespace) -> Job:
     elif job.command == "cuts":
         if job.suffix != STDOUT:
             check_destination(job.destination, job.inputs, job.overwrite)
-    elif job.command != "check" and (job.command == "animate" or not job.source.is_dir()):
+    elif job.command in ("animate", "render") or (
+        job.command not in ("check", "prepare") and not job.source.is_dir()
+    ):
         job.check()
     return job

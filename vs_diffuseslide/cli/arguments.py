@@ -2,12 +2,12 @@
 
 import argparse
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
 import shtab
 
+from .. import __version__
 from ..engine.settings import CUTS, DUPLICATES, MODELS, PRESETS
 from ..errors import Refusal
 from ..media.codecs import NAMES, SOUNDS
@@ -28,9 +28,7 @@ class _Parser(argparse.ArgumentParser):
 
 def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="vs-diffuseslide", description="Change a video's frame rate or speed.")
-    parser.add_argument(
-        "--version", action="version", version=f"%(prog)s {version('vs-diffuseslide')}"
-    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     shtab.add_argument_to(parser, "--completion", help="print a completion script for this shell")
     commands = parser.add_subparsers(dest="command", required=True)
 
@@ -63,7 +61,24 @@ def make_parser() -> argparse.ArgumentParser:
     )
     _add_rate(command, required=False)
     _add_output(command)
+    _add_segments(command)
     _add_model(command, list(BACKBONES))
+
+    command = add("render", "run a VapourSynth script, and write its picture and sound", "a .vpy")
+    _add_output(command)
+    about = "set a variable in the script, as vspipe does; may be repeated"
+    command.add_argument(
+        "--arg", type=values.variable, action="append", metavar="NAME=VALUE", help=about
+    )
+    about = "the index of the script's video output; default: 0"
+    command.add_argument("--output-index", type=int, metavar="N", help=about)
+    _add_part_and_sound(command)
+
+    about = "get the network ready for this machine and frame format: on a GPU, compile it"
+    command = add("prepare", about, "a video")
+    _add_reading(command)
+    command.add_argument("--weights", help="a file in place of the model's own")
+    _add_tuning(command)
 
     command = add(
         "cuts", "list the first frame of each shot, to correct and give as --cut-list", "a video"
@@ -106,18 +121,23 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     command.add_argument("--source-fps", help="IN's rate, if it has none or states it wrongly")
 
 
-def _add_video_job(command: argparse.ArgumentParser) -> None:
-    _add_output(command)
-    _add_reading(command)
+def _add_part_and_sound(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--start", type=values.time, help="convert from this time: 90, 1:30 or timecode"
     )
     command.add_argument("--end", type=values.time, help="and up to this one")
     command.add_argument("--no-sound", action="store_true", help="leave the sound out")
-    about = "leave out the track with this index; may be repeated"
-    command.add_argument("--drop-track", type=int, action="append", metavar="N", help=about)
     about = "default: the source's own, if it suits OUT"
     command.add_argument("--audio-codec", choices=AUDIO_CODECS, help=about)
+
+
+def _add_video_job(command: argparse.ArgumentParser) -> None:
+    _add_output(command)
+    _add_segments(command)
+    _add_reading(command)
+    _add_part_and_sound(command)
+    about = "leave out the track with this index; may be repeated"
+    command.add_argument("--drop-track", type=int, action="append", metavar="N", help=about)
     _add_model(command, MODELS)
     command.add_argument("--cuts", choices=CUTS, help="default: hold the last frame of a shot")
     command.add_argument("--cut-list", type=values.frames, help=f"where shots start: {_LIST}")
@@ -137,23 +157,30 @@ def _add_output(command: argparse.ArgumentParser) -> None:
     command.add_argument("--codec", choices=NAMES, metavar="NAME", help=about)
     about = "FFmpeg's name, such as yuv422p10le; default: one that suits IN and OUT"
     command.add_argument("--pix-fmt", metavar="NAME", help=about)
-    command.add_argument("--quality", type=float, help="the codec's CRF, or NVENC's CQ")
+    command.add_argument("--quality", type=float, help="the codec's CRF, or NVENC's QP")
     about = "FFmpeg's, such as 'preset=slow tune=film'"
     command.add_argument("--encoder-options", type=values.encoder_options, help=about)
+    command.add_argument("--overwrite", action="store_true", help="replace OUT if it exists")
+
+
+def _add_segments(command: argparse.ArgumentParser) -> None:
     command.add_argument("--restart", action="store_true", help="discard an unfinished render")
     command.add_argument("--scheduler", metavar="ADDRESS", help="render on this Dask cluster")
-    command.add_argument("--overwrite", action="store_true", help="replace OUT if it exists")
 
 
 def _add_model(command: argparse.ArgumentParser, models: Sequence[str]) -> None:
     command.add_argument("--model", choices=models, default=models[0], help="default: %(default)s")
     command.add_argument("--weights", help="a file, folder or hub id in place of the model's own")
-    command.add_argument("--preset", choices=PRESETS, help="default: standard")
     command.add_argument(
         "--draft", help="the first guess: motion, linear or a video at the new rate"
     )
     command.add_argument("--prompt", help="what the picture shows, for i2vgen")
-    command.add_argument("--device", help=DEVICE)
     command.add_argument("--seed", type=int, help="keys the sampler's noise; default: 0")
+    _add_tuning(command)
+
+
+def _add_tuning(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--preset", choices=PRESETS, help="default: standard")
+    command.add_argument("--device", help=DEVICE)
     about = "override the preset, as in steps=4,curves=false"
     command.add_argument("--settings", type=values.settings, help=about)

@@ -12,7 +12,9 @@ from ..jobs.folders import run_folder
 from ..jobs.inspection import as_text, cuts_of, inspect
 from ..jobs.job import Job
 from ..jobs.pipes import run_pipe
+from ..jobs.preparation import prepare
 from ..jobs.run import counted, run_job
+from ..jobs.scripts import run_script
 from ..jobs.summary import timecode
 from ..media.codecs import STDOUT
 from ..media.destination import writing
@@ -22,6 +24,9 @@ log = logging.getLogger("vs_diffuseslide")
 
 
 def run(job: Job, as_json: bool = False) -> None:
+    if job.command == "render":
+        run_script(job)
+        return
     vs.core.max_cache_size = 96
     model = Model(job.options)
     try:
@@ -30,6 +35,8 @@ def run(job: Job, as_json: bool = False) -> None:
             print(json.dumps(found, indent=1) if as_json else as_text(found))
         elif job.command in ("cuts", "check"):
             (_cuts if job.command == "cuts" else _check)(job, model)
+        elif job.command == "prepare":
+            prepare(job, model.device)
         elif job.command == "animate":
             run_job(job, model)
         elif str(job.source) == STDOUT:

@@ -1,5 +1,12 @@
 """The commands that train and score weights, and their flags."""
 
+__lazy_modules__ = [
+    "vs_diffuseslide.evaluation.command",
+    "vs_diffuseslide.evaluation.withheld",
+    "vs_diffuseslide.training.files.adapt",
+    "vs_diffuseslide.training.files.train",
+]
+
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from dataclasses import fields, replace
@@ -8,7 +15,11 @@ from pathlib import Path
 
 from ..engine.settings import PRESETS, Options
 from ..errors import Refusal
+from ..evaluation.command import evaluate
+from ..evaluation.withheld import Protocol
 from ..media.destination import check_destination
+from ..training.files.adapt import adapt_to
+from ..training.files.train import Training, train
 from ..training.recipe import ADAPTING, MASKINGS, RECIPES, Recipe
 
 type AddCommand = Callable[[str, str, str], ArgumentParser]
@@ -80,8 +91,6 @@ def _train(args: Namespace) -> None:
     if args.start and args.from_scratch:
         raise Refusal("give --start or --from-scratch, not both")
     _check_out(args)
-    from ..training.files.train import Training, train
-
     train(
         Training(
             args.source,
@@ -101,8 +110,6 @@ def _adapt(args: Namespace) -> None:
         raise Refusal(f"--minutes must be above 0, not {args.minutes}")
     _check_out(args)
     recipe = _changed(ADAPTING, args)
-    from ..training.files.adapt import adapt_to
-
     adapt_to(args.source, args.out, args.start, args.minutes * 60, recipe, args.device)
 
 
@@ -133,9 +140,6 @@ def _evaluate(args: Namespace) -> None:
         for weights in args.weights
         for preset in args.preset
     }
-    from ..evaluation.command import evaluate
-    from ..evaluation.withheld import Protocol
-
     frames = range(args.first, args.first + args.frames)
     protocols = [Protocol(factor, frames, args.centre) for factor in factors]
     evaluate(args.source, methods, protocols, args.json, args.report, args.render, args.playback)

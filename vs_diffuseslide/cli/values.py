@@ -85,3 +85,11 @@ def encoder_options(text: str) -> dict[str, str]:
     if not all(name and value for name, _, value in options):
         raise Refusal(f"write each as name=value, with spaces between them, not {text!r}")
     return {name: value for name, _, value in options}
+
+
+@_flag
+def variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise Refusal(f"write it as name=value, not {text!r}")
+    return name, value

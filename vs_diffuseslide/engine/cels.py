@@ -65,7 +65,7 @@ class Cels:
         return Draft(made, torch.zeros_like(made[0]), self._drafts.time(1))
 
     def _flow(self, pair: Pair) -> torch.Tensor:
-        return sides(self._motion.matched([pair])[pair].flow.vectors)[0].float()
+        return sides(self._motion.flow(pair))[0]
 
     def _unexplained(self, pair: Pair) -> tuple[float, float]:
         first, second = (self._motion.picture(key).luma for key in pair)

@@ -23,10 +23,9 @@ class Detector:
         if self.assumed is not None and pair not in self._known:
             self.assumed.append(pair)
             return False
-        return self._known.get(pair, lambda: self._breaks(pair) and not self._effect(pair, onward))
-
-    def _breaks(self, pair: Pair) -> bool:
-        return bool(self._motion.matched([pair])[pair].breaks)
+        return self._known.get(
+            pair, lambda: self._motion.breaks(pair) and not self._effect(pair, onward)
+        )
 
     def _effect(self, pair: Pair, onward: Onward) -> bool:
         """Whether a break is only a whip pan, a fade, a dissolve or a flash."""
@@ -41,6 +40,6 @@ class Detector:
                     return True
             for key in beyond:
                 lit = all(cuts.is_lit(picture(dim), picture(far)) for dim in (near, key))
-                if lit and not self._breaks(Pair(*sorted((near, key)))):
+                if lit and not self._motion.breaks(Pair(*sorted((near, key)))):
                     return True
         return False

@@ -138,7 +138,7 @@ class Exposure:
         """Of its fastest part, in pixels of the working size for each source frame."""
         if not self._shots.moves(pair):
             return 0
-        flow = self._motion.matched([pair])[pair].flow.vectors.float()
+        flow = self._motion.flow(pair)
         (height, width), (rows, columns) = self._motion.stages(*pair).canvas.size, size_of(flow)
         fastest = blur(length(scaled(flow, width / columns, height / rows))).max()
         return float(fastest) / (pair.second - pair.first)

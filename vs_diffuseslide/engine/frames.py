@@ -1,7 +1,7 @@
 """`interpolate_frames`: the engine on arrays, PIL images or tensors, without VapourSynth."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import count, starmap
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from torch import Tensor
 from ..errors import Refusal, check_frame_size, require_choice
 from ..ops.layout import Layout, Samples
 from ..timeline import Rational, Streamed
-from .renderer import Rendered, Renderer
+from .loading import Model
+from .renderer import Rendered, Renderer, check_options
 from .settings import Options
 from .sources import Chunk, Source
 
@@ -40,25 +41,32 @@ def interpolate_frames[Frame](
     """
     for name in keywords:
         require_choice("each keyword", name, _KEYWORDS)
-    timeline = Streamed.of(factor)
-    return _rendered(iter(frames), timeline, Renderer(timeline, Options(**keywords)))
+    timeline, options = Streamed.of(factor), Options(**keywords)
+    check_options(timeline, options)
+    model = Model(options)
+    model.announce()
+    return _rendered(iter(frames), timeline, options, model)
 
 
-def _rendered(frames: Iterator[Any], timeline: Streamed, renderer: Renderer) -> Iterator[Any]:
-    kinds: list[tuple[Tensor, Callable[[Tensor], object]]] = []
+def _rendered(
+    frames: Iterator[Any], timeline: Streamed, options: Options, model: Model
+) -> Iterator[Any]:
+    given = map(_samples, frames)
+    if (first := next(given, None)) is None:
+        return
+    like, restore = first
+    renderer = Renderer(timeline, options, (like.shape[0], like.shape[1]), model=model)
 
-    def source(n: int, frame: object) -> Source:
-        samples, restore = _samples(frame)
-        kinds[:] = kinds or [(samples, restore)]
-        if (samples.shape, samples.dtype) != (kinds[0][0].shape, kinds[0][0].dtype):
-            raise Refusal(f"frame {n} differs from the first in its size, channels or type")
-        # A reader may fill the same buffer again, so the engine needs a copy of its own.
-        own = renderer.runtime.keep(samples if samples.ndim == 3 else samples[..., None])
-        return Source([own], _layout(own))
+    def sources() -> Iterator[Source]:
+        for n, (samples, _) in enumerate(chain([first], given)):
+            if (samples.shape, samples.dtype) != (like.shape, like.dtype):
+                raise Refusal(f"frame {n} differs from the first in its size, channels or type")
+            # A reader may fill the same buffer again, so the engine needs a copy of its own.
+            own = renderer.runtime.keep(samples if samples.ndim == 3 else samples[..., None])
+            yield Source([own], _layout(own))
 
-    for _, [made] in streamed(starmap(source, enumerate(frames)), timeline, renderer):
+    for _, [made] in streamed(sources(), timeline, renderer):
         assert isinstance(made, Tensor)
-        like, restore = kinds[0]
         yield restore(torch.empty_like(like).copy_(made.view(like.shape)))
 
 

@@ -19,8 +19,12 @@ from ..models.mivid.weights import (
     name_of,
 )
 from ..models.protocol import MotionModel
-from ..runtime.devices import choose_device, choose_runtime
-from ..runtime.eager import Eager
+from ..ops.canvas import motion_size
+from ..ops.filters import Size
+from ..runtime.captured import Captured
+from ..runtime.choice import batch_for, fastest_runtime
+from ..runtime.devices import choose_device, precision_on
+from ..runtime.eager import Eager, Tuning
 from ..stored import checksum
 from .settings import Options
 
@@ -39,13 +43,12 @@ class Model:
         """Say once what runs where, so that a job on the CPU by mistake is noticed."""
         if not self._announced:
             options, self._announced = self._options, True
-            log.warning(
-                "vs-diffuseslide: %s, %s, on %s", options.model, options.preset, self.device
-            )
+            where = f"{self.device}, {self._runtime.title}"
+            log.warning("vs-diffuseslide: %s, %s, on %s", options.model, options.preset, where)
 
     @cached_property
     def name(self) -> str:
-        """It differs for any other weights of ours."""
+        """The network's name and the checksum of its weights."""
         own = f"{name_of(self._weights)} {checksum(self._weights.state_dict())[:8]}"
         return f"{self._options.model} after {own}" if self._options.pretrained else own
 
@@ -54,15 +57,28 @@ class Model:
         path = None if self._options.pretrained else self._options.weights
         return self._given or (_bundled() if path is None else load_weights(Path(path)))
 
+    @property
+    def _motion_weights(self) -> MotionNetwork:
+        return _bundled() if isinstance(self._weights, Published) else self._weights
+
     @cached_property
-    def motion(self) -> tuple[MotionModel, Eager]:
-        """Every job finds its cuts with a motion model. This is that model, and what runs it."""
-        weights = _bundled() if isinstance(self._weights, Published) else self._weights
+    def _runtime(self) -> type[Eager]:
+        plan = self._options.plan
         # A sampler takes frames singly, and needs a GPU's memory more than captured graphs do.
-        samples = self._options.pretrained or self.published or self._options.plan.refines
-        if self._given or not weights.static or (samples and self.device.type != "cpu"):
-            return _placed(weights, Eager(self.device))
-        return _tuned(weights, self.device)
+        samples = self._options.pretrained or self.published or plan.refines
+        plain = plan.plain_torch or self._given or (samples and self.device.type != "cpu")
+        return Eager if plain or not self._motion_weights.static else fastest_runtime(self.device)
+
+    def motion(self, frame: Size) -> tuple[MotionModel, Eager]:
+        """The motion model, which every job finds its cuts with, and its runtime for this size."""
+        plan, batch = self._options.plan, 1
+        if self._runtime is Captured:
+            memory = torch.cuda.get_device_properties(self.device).total_memory
+            batch = batch_for(memory, frame, motion_size(frame, plan.pixels_at(frame), plan.zoom))
+        tuning = Tuning(batch, plan.float32, plan.compile)
+        if self._given:
+            return _placed(self._motion_weights, Eager(self.device, tuning))
+        return _tuned(self._motion_weights, self._runtime, self.device, tuning)  # type: ignore[arg-type]
 
     @cached_property
     def published(self) -> Published | None:
@@ -87,9 +103,11 @@ def _bundled() -> MotionNetwork:
 
 
 @lru_cache(2)
-def _tuned(weights: MotionNetwork, device: torch.device) -> tuple[MotionModel, Eager]:
-    """Kept, so that a script that is loaded again finds its stages exported or compiled."""
-    return _placed(weights, choose_runtime(device, checksum(weights.state_dict())))
+def _tuned(
+    weights: MotionNetwork, runtime: type[Eager], device: torch.device, tuning: Tuning
+) -> tuple[MotionModel, Eager]:
+    """Kept, so that a script that is loaded again finds its stages exported or captured."""
+    return _placed(weights, runtime(device, tuning, checksum(weights.state_dict())))
 
 
 def _placed(weights: MotionNetwork, runtime: Eager) -> tuple[MotionModel, Eager]:
@@ -102,7 +120,8 @@ def load_backbone(options: Options, device: torch.device) -> Backbone:
     from ..models.diffusion.checkpoint import find_checkpoint
 
     checkpoint = find_checkpoint(options.model, options.weights)
-    placement = Placement.on(device, BACKBONES[options.model])
+    precision = precision_on(device, options.plan.float32)
+    placement = Placement.on(device, BACKBONES[options.model], precision)
     if options.model == "svd":
         from ..models.diffusion.svd import Svd
 

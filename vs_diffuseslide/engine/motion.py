@@ -6,12 +6,14 @@ A result depends on the frames alone, never on what is remembered or on what sha
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from math import isfinite
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..analysis import duplicates
+from ..errors import Refusal
 from ..memo import Memo
 from ..models.protocol import MotionModel
 from ..ops.canvas import Canvas, Picture, motion_size
@@ -36,6 +38,16 @@ type Neighbours = Callable[[Pair], tuple[Neighbour | None, Neighbour | None]]
 
 _stages: Callable[..., Stages] = lru_cache(16)(Stages)
 """A runtime knows a stage again only if it belongs to the same object."""
+
+
+def finite(score: float) -> float:
+    """A stage's score, once the host has read it. It is NaN if the stage's flow was not finite."""
+    if not isfinite(score):
+        raise Refusal(
+            "the network's flow is not finite. Some GPUs fail in half precision: "
+            "give the setting float32=true, or use another device"
+        )
+    return score
 
 
 class Motion:
@@ -108,6 +120,15 @@ class Motion:
             return self._run(missing, job)
 
         return self._matched.get_all(pairs, match)
+
+    def breaks(self, pair: Pair) -> bool:
+        """Whether the flow cannot follow the picture. The host waits for the answer."""
+        return bool(finite(float(self.matched([pair])[pair].breaks)))
+
+    def flow(self, pair: Pair) -> Tensor:
+        """Both frames' flows, for the host to read."""
+        self.breaks(pair)  # This refuses a flow that is not finite.
+        return self.matched([pair])[pair].flow.vectors.float()
 
     def scenes(self, pairs: Iterable[Pair], neighbours: Neighbours) -> dict[Pair, Scene]:
         def build(missing: list[Pair]) -> dict[Pair, Scene]:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from ..errors import Refusal
 from ..memo import Memo
+from ..ops.filters import Size
 from ..runtime.eager import Download
 from ..timeline import FrameSet, Repaired, Timeline
 from ..timeline.chunks import MAX_FACTOR, Batches, ChunkGrid, sampling_factor
@@ -25,7 +26,7 @@ from .exposure import Exposure, exposure_reach
 from .latent import LatentRefiner
 from .loading import Model
 from .masked import MaskedRefiner
-from .motion import Motion
+from .motion import Motion, finite
 from .runner import Runner
 from .runs import RunSampler
 from .segments import SegmentRefiner, segment_grid
@@ -61,11 +62,12 @@ class Renderer:
         self,
         timeline: Timeline,
         options: Options,
+        size: Size,
         in_flight: int = 1,
         model: Model | None = None,
         animation: Animation | None = None,
     ) -> None:
-        """`in_flight` is how many frames the host may request at once, in any order.
+        """`size` is the frames'. The host may request `in_flight` of them at once, in any order.
 
         `model` is one loaded already. `animation` is what generated the source, if anything did.
         """
@@ -77,9 +79,9 @@ class Renderer:
         )
         self.runner = runner = animation.runner if animation else Runner(options)
         factor = sampling_factor(timeline)
-        _check(timeline, options, factor)
+        check_options(timeline, options)
         model = model or Model(options)
-        network, self.runtime = model.motion
+        network, self.runtime = model.motion(size)
 
         self._grid, self._factor, sampler = ChunkGrid(self.runtime.batch, 0), 0, None
         if options.pretrained:
@@ -94,7 +96,7 @@ class Renderer:
         self._retimes = options.duplicates != "keep"
         self._batches = Batches(timeline, self.runtime.batch)
         # While the host takes one batch's frames, a GPU works on the next.
-        self._ahead = self.runtime.batch * (self.runtime.batch > 1)
+        self._ahead = self.runtime.batch * self.runtime.overlaps
         memory = len(self.keys(0)) + in_flight
         self._motion = motion = Motion(network, self.runtime, options.plan, memory)
         self._detector = Detector(motion, memory)
@@ -136,7 +138,7 @@ class Renderer:
 
     def render(self, n: int, chunk: Chunk) -> Rendered:
         with self._turn:
-            batch = self._batches.of(n)
+            batch = self._batches.of(n) if self._ahead else range(n, n + 1)
             return self._done.get(batch, lambda: self._complete(batch, chunk))[n]
 
     def _complete(self, batch: range, chunk: Chunk) -> dict[int, Rendered]:
@@ -154,9 +156,8 @@ class Renderer:
         ):
             following = self._batches.of(after)
             self._begun.get(following, lambda: begun(following, hopeful))
-        return _arrived(self.runner.result(own)) or _arrived(
-            self.runner.result(begun(batch, False))
-        )
+        frames = _arrived(self.runner.result(own))
+        return frames or _arrived(self.runner.result(begun(batch, False)))
 
     def _staged(self, key: int, source: Source) -> Source:
         """Copied on the caller's thread, while the worker's feeds the device."""
@@ -240,6 +241,7 @@ class Renderer:
 def _arrived(begun: _Begun) -> dict[int, Rendered]:
     """Empty if the motion broke where it was assumed not to."""
     scores, planes = begun.download.wait()
+    scores = list(map(finite, scores))
     if any(scores[len(begun.counts) :]):
         return {}
     frames, rest = dict(begun.frames), iter(planes)
@@ -249,13 +251,17 @@ def _arrived(begun: _Begun) -> dict[int, Rendered]:
     return frames
 
 
-def _check(timeline: Timeline, options: Options, factor: int) -> None:
+def check_options(timeline: Timeline, options: Options) -> None:
     """What can be refused only once the timeline is known, but before any weights load."""
     FrameSet("cut_list", options.cut_list or (), timeline.frames)
     FrameSet("leave", options.leave or (), timeline.frames)
     if options.shutter and isinstance(timeline, Repaired):
         raise Refusal("a repair leaves good frames exact, and so takes no shutter")
-    if options.draft == "clip" and options.pretrained and timeline.factor != factor:
+    if (
+        options.draft == "clip"
+        and options.pretrained
+        and timeline.factor != sampling_factor(timeline)
+    ):
         raise Refusal(
             f"{options.model} refines a draft clip only at a whole factor up to {MAX_FACTOR}"
         )

@@ -5,16 +5,18 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from traceback import extract_tb
 
 import torch
 
 from ..errors import Refusal
-from ..runtime.devices import choose_device
+from ..runtime.devices import choose_device, is_out_of_memory
 from .settings import Options
 
 log = logging.getLogger("vs_diffuseslide")
 
 _QUIET_SECONDS = 30
+_TRACEBACK_DEPTH = 8
 
 
 class Runner:
@@ -45,15 +47,14 @@ class Runner:
         try:
             return work.result()
         except Exception as error:
-            if isinstance(error, torch.OutOfMemoryError | MemoryError) or (
-                "DefaultCPUAllocator" in str(error)
-            ):
+            if is_out_of_memory(error):
                 error = self._out_of_memory()
             self.failure = self.failure or error
             # VapourSynth cuts a long traceback short, and the message at its end would be lost.
-            raise (
-                error.with_traceback(None) if isinstance(error, Refusal) else error
-            ) from error.__cause__
+            innermost = None if isinstance(error, Refusal) else error.__traceback__
+            while innermost and len(extract_tb(innermost)) > _TRACEBACK_DEPTH:
+                innermost = innermost.tb_next
+            raise error.with_traceback(innermost) from error.__cause__
 
     def cancel(self) -> None:
         """Make the work in hand, and all later requests, fail quickly."""

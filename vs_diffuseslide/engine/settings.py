@@ -43,6 +43,14 @@ class Settings:
     longest_gap: float | None = None
     """At a variable rate, a frame that lasts longer than this many seconds is held."""
 
+    # These choose how the network is run.
+    compile: bool | None = None
+    """True compiles it for a CUDA card now, and False never uses what has been compiled."""
+    float32: bool | None = None
+    """Whether its layers compute in full precision, even where the device is faster in half."""
+    plain_torch: bool | None = None
+    """Whether it runs as plain torch, with neither OpenVINO nor CUDA graphs."""
+
     # The rest are for svd and i2vgen only.
     guidance: float | None = None
     """The scale of classifier-free guidance. 1 turns it off, which halves the cost."""
@@ -79,6 +87,7 @@ class Settings:
             raise Refusal(f"settings: keyframe_pull must be from 0 to 1, not {self.keyframe_pull}")
 
 
+RUNTIME_SETTINGS = ("compile", "float32", "plain_torch")
 _LATENT_ONLY = ("guidance", "slerp", "keyframe_pull", "motion_bucket", "scale", "decode_chunk")
 
 
@@ -106,6 +115,9 @@ class Plan:
     cut_sensitivity: float = 1
     most_repeats: int = 4
     longest_gap: float | None = None
+    compile: bool | None = None
+    float32: bool = False
+    plain_torch: bool = False
     guidance: float = 1
     slerp: bool = False
     keyframe_pull: float = 0.0775
@@ -216,6 +228,8 @@ class Options:
         plan = self.plan
         if settings.stride is not None and not 0 < plan.stride <= (plan.window or plan.stride):
             raise Refusal(f"settings: stride must be from 1 to the window, not {plan.stride}")
+        if plan.compile and plan.plain_torch:
+            raise Refusal("settings: give compile or plain_torch, not both")
         if not self.pretrained:
             for name in _LATENT_ONLY:
                 if getattr(settings, name) is not None:

@@ -27,7 +27,7 @@ class Encoded(NamedTuple):
 class Matched(NamedTuple):
     flow: Flow
     breaks: Tensor
-    """1 if the flow cannot follow the picture, as across a cut."""
+    """1 if the flow cannot follow the picture, as across a cut. NaN if it is not finite."""
 
 
 class Scene(NamedTuple):
@@ -65,7 +65,8 @@ class Stages:
     def match(self, pairs: Encoded, sensitivity: Tensor) -> Matched:
         flow = self.model.match(pairs.features, self.rounds)
         chance = self.model.chance_matches
-        return Matched(flow, cuts.breaks(pairs.picture, flow.vectors, chance, sensitivity))
+        breaks = cuts.breaks(pairs.picture, flow.vectors, chance, sensitivity)
+        return Matched(flow, _if_finite(breaks, *sides(flow.vectors)))
 
     def pair(
         self,
@@ -113,6 +114,7 @@ class Stages:
         confidence = confidence.minimum(
             damage.nothing_lost(aligned, synthesis.flows, synthesis.mask)
         )
+        confidence = _if_finite(confidence, *sides(synthesis.flows), synthesis.mask)
         synthesis = synthesis._replace(still=synthesis.still.maximum(damage.is_blank(scene.lumas)))
         if not masks:
             return Draft(compose(synthesis, pairs, t, layout), None, confidence)
@@ -128,3 +130,9 @@ class Stages:
             share = share if protected is None else share.maximum(sides(protected)[0])
             planes = put_back(planes, pairs, share)
         return self.canvas.layout.to_samples(planes)
+
+
+def _if_finite(score: Tensor, *fields: Tensor) -> Tensor:
+    """The (N, 1, 1, 1) score, or NaN where a field is not finite, for the host to notice."""
+    total = sum((x.sum((1, 2, 3), True) for x in fields), score)
+    return torch.where(total.isfinite(), score, torch.nan)

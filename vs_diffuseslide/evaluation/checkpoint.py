@@ -22,6 +22,7 @@ from ..filters.graph import Inputs, build
 from ..models.diffusion.backbone import Placement
 from ..models.diffusion.catalogue import BACKBONES
 from ..models.diffusion.checkpoint import find_checkpoint
+from ..runtime.devices import precision_on
 from ..sampling import keyed_noise
 from ..timeline import Timeline
 from .scores import psnr
@@ -55,7 +56,8 @@ def check_checkpoint(clip: vs.VideoNode, options: Options) -> Iterator[Finding]:
     for name, tried in (("the draft", draft), (f"{options.model}, {options.preset}", options)):
         keys = true[::2]
         timeline = Timeline.plan(keys.num_frames, None, factor=2)
-        made = build(Inputs(keys), Renderer(timeline, replace(tried, cuts="off")))
+        inputs = Inputs(keys)
+        made = build(inputs, Renderer(timeline, replace(tried, cuts="off"), inputs.size))
         withheld = range(1, true.num_frames, 2)
         score = fmean(psnr(made.get_frame(n), true.get_frame(n)) for n in withheld)
         yield Finding(f"{name}: {score:.2f} dB on {len(withheld)} withheld frames")
@@ -82,7 +84,7 @@ def stock_latents(picture: Image.Image, options: Options, device: torch.device) 
     import diffusers
 
     entry, folder = BACKBONES[options.model], find_checkpoint(options.model, options.weights).folder
-    placement = Placement.on(device, entry)
+    placement = Placement.on(device, entry, precision_on(device, options.plan.float32))
     pipeline = getattr(diffusers, entry.pipeline).from_pretrained(
         folder,
         dtype=placement.dtype,

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import vapoursynth as vs
-from tqdm import tqdm
 
 from ..engine.loading import Model
 from ..engine.renderer import Renderer
@@ -15,6 +14,7 @@ from ..filters.graph import Inputs, build
 from ..filters.keywords import check_clip
 from ..media.destination import writing
 from ..media.listing import footage_in
+from ..progress import progress_bar
 from ..timeline import Timeline
 from ..training.files.footage import open_source
 from .playback import PLAYED, Played, play, playback_rows
@@ -47,7 +47,7 @@ def evaluate(
     methods |= {str(path): _rendered(path) for path in renders}
     judge, results = Judge(), Results()
     worst: dict[Case, list[Exhibit]] = {}
-    for path in tqdm(paths, unit="clip", disable=not log.isEnabledFor(logging.WARNING)):
+    for path in progress_bar(paths, unit="clip"):
         name = path.relative_to(source).as_posix() if folder else path.name
         try:
             found = _score(path, name, judge, protocols, methods)
@@ -82,9 +82,9 @@ def _method(options: Options) -> Method:
     model.published  # noqa: B018 (wrong weights are refused now, and not blamed on each clip)
 
     def method(clip: vs.VideoNode, k: int) -> vs.VideoNode:
-        even = clip.std.AssumeFPS(fpsnum=24)
-        timeline = Timeline.plan(clip.num_frames, even.fps, factor=k)
-        return build(Inputs(even), Renderer(timeline, options, model=model))
+        inputs = Inputs(clip.std.AssumeFPS(fpsnum=24))
+        timeline = Timeline.plan(clip.num_frames, inputs.clip.fps, factor=k)
+        return build(inputs, Renderer(timeline, options, inputs.size, model=model))
 
     return method
 

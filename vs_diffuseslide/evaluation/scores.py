@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from ..errors import needing
 from ..training.footage import centre
-from ..training.losses import Perceptual
+from ..training.perceptual import Perceptual
 
 type Scores = dict[str, float]
 

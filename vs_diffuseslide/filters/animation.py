@@ -73,7 +73,8 @@ def animate(
         still = fit_picture(image, options)
         loaded = Model(options)
         inputs, timeline, animation = plan_animation(still, factor, fps, loop, options, loaded)
-        return build(inputs, Renderer(timeline, options, vs.core.num_threads, loaded, animation))
+        renderer = Renderer(timeline, options, inputs.size, vs.core.num_threads, loaded, animation)
+        return build(inputs, renderer)
 
 
 def fit_picture(image: Picture, options: Options) -> vs.VideoNode:

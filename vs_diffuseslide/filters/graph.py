@@ -11,6 +11,7 @@ from ..engine.renderer import Renderer
 from ..engine.sources import Chunk, Source
 from ..errors import Refusal
 from ..memo import Memo
+from ..ops.filters import Size
 from ..timeline import Repaired, Timeline
 from .frames import CONFIDENCE, ORIGIN, props_of, to_frame, to_source
 
@@ -24,6 +25,10 @@ class Inputs:
     """A grey mask for each source frame. Its last lasts to the end."""
     declared: Fraction | None = None
     """The clip's rate, if the timeline goes by that."""
+
+    @property
+    def size(self) -> Size:
+        return self.clip.height, self.clip.width
 
 
 def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:

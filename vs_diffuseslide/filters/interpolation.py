@@ -82,4 +82,4 @@ def _filter(
         check_clip(clip)
         options, timeline = options_of(keywords), plan()
         inputs = inputs_of(clip, timeline, keywords)
-        return build(inputs, Renderer(timeline, options, vs.core.num_threads))
+        return build(inputs, Renderer(timeline, options, inputs.size, vs.core.num_threads))

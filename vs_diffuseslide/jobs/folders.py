@@ -22,13 +22,14 @@ _MOST_NAMED = 5
 
 def run_folder(job: Job, model: Model) -> None:
     """Failures are told as they happen, and counted in the refusal that ends such a run."""
-    receipts, failed, skipped = Receipts(job.destination), [], 0
-    paths, originals = _survey(job, receipts)
-    jobs = _jobs(job, paths)
+    receipts, failed = Receipts(job.destination), []
+    paths, originals, notices = _survey(job, receipts)
+    jobs = [each for each in _jobs(job, paths) if job.overwrite or not receipts.done(each)]
+    if jobs:
+        model.announce()
+    for notice in notices:
+        log.warning(notice)
     for each in jobs:
-        if not job.overwrite and receipts.done(each):
-            skipped += 1
-            continue
         log.warning("Converting %s", each.source)
         try:
             _check(each, originals)
@@ -39,19 +40,19 @@ def run_folder(job: Job, model: Model) -> None:
         except Exception as error:  # Whatever it was, the other files can still be done overnight.
             failed.append(str(each.source))
             print("vs-diffuseslide:", *str(error).splitlines(), file=sys.stderr)
-    converted = len(jobs) - skipped - len(failed)
+    converted, skipped = len(jobs) - len(failed), len(paths) - len(jobs)
     tally = f"{converted} converted, {skipped} already done, {len(failed)} failed"
     if failed:
         raise Refusal(f"{tally}: {', '.join(failed)}")
     log.warning(tally)
 
 
-def _survey(job: Job, receipts: Receipts) -> tuple[list[Path], set[object]]:
-    """The videos to convert, and every file that must not be replaced. The rest are named."""
+def _survey(job: Job, receipts: Receipts) -> tuple[list[Path], set[object], list[str]]:
+    """The videos to convert, every file that must not be replaced, and notices of the rest."""
     source, out = job.source.resolve(), job.destination.resolve()
     if source.is_relative_to(out) or out.is_file():
         raise Refusal(f"{job.destination} must be a folder, and not {job.source} or one above it")
-    videos, others, originals = [], [], set()
+    videos, others, originals, notices = [], [], set(), []
     for path in files_in(job.source):
         place = path.parent.resolve() / path.name
         inside = place.is_relative_to(out)
@@ -61,7 +62,7 @@ def _survey(job: Job, receipts: Receipts) -> tuple[list[Path], set[object]]:
         if not is_video(path):
             others.append(str(path))
         elif inside:
-            log.warning("%s is left alone, as it is in the output folder", path)
+            notices.append(f"{path} is left alone, as it is in the output folder")
         else:
             videos.append(path)
     if not videos:
@@ -73,10 +74,9 @@ def _survey(job: Job, receipts: Receipts) -> tuple[list[Path], set[object]]:
         by_kind.setdefault(Path(name).suffix.lower(), []).append(name)
     for names in by_kind.values():
         more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
-        log.warning(
-            "Left alone, as FFmpeg finds no video there: %s%s", ", ".join(names[:_MOST_NAMED]), more
-        )
-    return videos, originals
+        named = ", ".join(names[:_MOST_NAMED])
+        notices.append(f"Left alone, as FFmpeg finds no video there: {named}{more}")
+    return videos, originals, notices
 
 
 def _check(job: Job, originals: set[object]) -> None:

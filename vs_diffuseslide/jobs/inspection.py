@@ -18,9 +18,9 @@ from ..media.fates import Fate
 from ..media.source import open_video
 from ..media.trial import try_plan
 from ..media.video import Video
+from ..progress import Progress
 from ..timeline import Timeline
 from .job import Job
-from .progress import Progress
 from .render import frames_of
 from .work import Work, ahead_on
 
@@ -36,11 +36,14 @@ def cuts_of(video: Video, job: Job, model: Model) -> list[int]:
     """The first frame of each new shot."""
     check_clip(video.clip)
     every = range(video.clip.num_frames)
-    renderer = Renderer(
-        Timeline.plan(len(every), None, factor=1), job.options, ahead_on(model.device), model
-    )
-    marked = build(Inputs(video.clip), renderer)
-    with Progress(len(every)) as bar, frames_of(marked, every, renderer.runner, bar.step) as frames:
+    inputs, timeline = Inputs(video.clip), Timeline.plan(len(every), None, factor=1)
+    ahead = ahead_on(model.device)
+    renderer = Renderer(timeline, job.options, inputs.size, ahead, model)
+    marked = build(inputs, renderer)
+    with (
+        Progress(len(every)) as bar,
+        frames_of(marked, every, ahead, renderer.runner, bar.step) as frames,
+    ):
         return [n for n, frame in frames if n and frame.props["_SceneChangePrev"]]
 
 

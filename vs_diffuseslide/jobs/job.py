@@ -1,12 +1,14 @@
 """A job as plain data, which can be checked at once, stored, and sent to a worker."""
 
+__lazy_modules__ = ["vs_diffuseslide.media.files"]
+
 import hashlib
 from dataclasses import dataclass, field, fields, is_dataclass
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, Literal
 
-from ..engine.settings import Options
+from ..engine.settings import RUNTIME_SETTINGS, Options
 from ..errors import Refusal
 from ..media.codecs import IMAGES, STDOUT, Carrying, Request, check_request
 from ..media.destination import check_destination
@@ -15,7 +17,15 @@ from ..media.reading import Reading
 from ..media.sequences import Pattern, files_of
 from ..timeline import Speed
 
-_NO_EFFECT_ON_FRAMES = {"destination", "device", "carrying", "overwrite", "restart", "scheduler"}
+_NO_EFFECT_ON_FRAMES = {
+    "destination",
+    "device",
+    "carrying",
+    "overwrite",
+    "restart",
+    "scheduler",
+    *RUNTIME_SETTINGS,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +49,8 @@ class Job:
     start: Fraction | str | None = None
     end: Fraction | str | None = None
     """Seconds, or timecode."""
+    arg: list[tuple[str, str]] | None = None
+    output_index: int = 0
     overwrite: bool = False
     restart: bool = False
     scheduler: str | None = None
@@ -54,7 +66,13 @@ class Job:
     @property
     def parts(self) -> Path:
         """The folder that holds its finished segments."""
-        return self.destination.with_name(f"{self.destination.name}.parts")
+        suffix = ".parts" if self.resumable else ".script.parts"
+        return self.destination.with_name(self.destination.name + suffix)
+
+    @property
+    def resumable(self) -> bool:
+        """A script may read any file, so nothing could show that its frames are still the same."""
+        return self.command != "render"
 
     @property
     def placing(self) -> Path:

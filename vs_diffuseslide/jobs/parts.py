@@ -8,7 +8,6 @@ start of the file's SHA-256. `A-B.json` has their summary. Format 1 has no model
 
 import hashlib
 import json
-import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,8 +21,6 @@ from ..durable import keep
 from ..errors import Refusal
 from ..media.destination import partial_in, writing
 from .job import Job
-
-log = logging.getLogger("vs_diffuseslide")
 
 VERSION = 2
 _SEGMENT = re.compile(r"([0-9]+)-([0-9]+)(?:-([0-9a-f]{16}))?\.(nut|mov|webm)")
@@ -94,8 +91,11 @@ class Parts:
         return used, [gap for gap in (*gaps, range(reached, frames.stop)) if gap]
 
     @contextmanager
-    def claimed(self, job: Job, model: str, reading: dict[str, Any]) -> Iterator[None]:
-        """Hold the folder for one job. It is removed if the block succeeds, or rendered nothing."""
+    def claimed(self, job: Job, model: str, reading: dict[str, Any]) -> Iterator[str]:
+        """Hold the folder for one job. It is removed if the block succeeds, or rendered nothing.
+
+        Yields the model that made the segments that it holds already, or else this `model`.
+        """
         try:
             self.folder.mkdir(exist_ok=True)
             lock = FileLock(self.folder / "lock").acquire(timeout=0)
@@ -107,11 +107,10 @@ class Parts:
         try:
             with lock:
                 try:
-                    self._begin(job, model, reading)
-                    yield
+                    yield self._begin(job, model, reading)
                     done = True
                 finally:
-                    self._remove(everything=done or not self.segments())
+                    self._remove(everything=done or not (job.resumable and self.segments()))
         finally:
             # Another command may have come in since, and then the folder is its own.
             with suppress(OSError):
@@ -119,17 +118,14 @@ class Parts:
                     (self.folder / "lock").unlink(missing_ok=True)
                     self.folder.rmdir()
 
-    def _begin(self, job: Job, model: str, reading: dict[str, Any]) -> None:
+    def _begin(self, job: Job, model: str, reading: dict[str, Any]) -> str:
         record, fingerprint = self.folder / "job.json", job.fingerprint()
-        resumes = bool(self.segments()) and not job.restart
-        if resumes and (earlier := self._check(record, fingerprint)) != model:
-            log.warning(
-                "%s keeps the frames that %s made: the rest come from the new model, %s",
-                *(self.folder, earlier, model),
-            )
+        resumes = bool(self.segments()) and job.resumable and not job.restart
+        earlier = self._check(record, fingerprint) if resumes else model
         self._remove(everything=not resumes)
         with writing(record, overwrite=True) as partial:
             partial.write_text(json.dumps(_record(fingerprint, model, reading), indent=1))
+        return earlier
 
     def _check(self, record: Path, now: dict[str, str]) -> str:
         """Gives the model that it was begun with."""

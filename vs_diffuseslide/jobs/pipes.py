@@ -24,10 +24,10 @@ from ..media.files import exact
 from ..media.looks import FULL, Look
 from ..media.planes import from_av, to_av
 from ..ops.layout import Layout, luma_weights
+from ..progress import Progress
 from ..timeline import Streamed
 from ..timeline.rates import parse_fps
 from .job import Job
-from .progress import Progress
 from .run import run_job
 
 log = logging.getLogger("vs_diffuseslide")
@@ -74,10 +74,11 @@ def _stream(job: Job, model: Model) -> None:
     own = parse_fps(job.reading.source_fps) if job.reading.source_fps else exact(video.guessed_rate)
     if not own:
         raise Refusal("stdin states no frame rate: give --source-fps")
-    check_frame_size(video.codec_context.width, video.codec_context.height)
+    size = video.codec_context.height, video.codec_context.width
+    check_frame_size(size[1], size[0])
     timeline = Streamed.of(parse_fps(job.fps) / own if job.fps else job.factor or 1)
     assert timeline.factor is not None
-    renderer, options = Renderer(timeline, job.options, model=model), {"strict": "-1"}
+    renderer, options = Renderer(timeline, job.options, size, model=model), {"strict": "-1"}
     try:
         with (
             source,

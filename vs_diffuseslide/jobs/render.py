@@ -1,6 +1,5 @@
 """Rendering frames into segments."""
 
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -18,7 +17,7 @@ from ..media.codecs import CODECS
 from ..media.encoding import last_packets
 from .parts import Parts
 from .summary import Summary
-from .work import Work, ahead_on
+from .work import Work
 
 SEGMENT_SECONDS = 10.0
 """Of work. Each segment starts on a keyframe, so shorter ones would make files larger."""
@@ -41,7 +40,7 @@ def segment_suffix(work: Work) -> str:
 
 def render(work: Work, parts: Parts, frames: range, done: Callable[[bool], object]) -> None:
     """`done` is called after each frame, with whether it is a new one."""
-    with frames_of(work.clip, frames, work.renderer.runner, done) as made:
+    with frames_of(work.clip, frames, work.ahead, work.runner, done) as made:
         start = frames.start
         while start < frames.stop:
             last = work.chunk_end(start) if work.job.options.pretrained else frames.stop
@@ -58,8 +57,8 @@ def render(work: Work, parts: Parts, frames: range, done: Callable[[bool], objec
 def stream_out(work: Work, done: Callable[[bool], object]) -> Summary:
     """Y4M on stdout."""
     with (
-        frames_of(work.clip, work.frames, work.renderer.runner, done) as made,
-        av.open(sys.stdout.buffer, "w", "yuv4mpegpipe", container_options={"strict": "-1"}) as out,
+        frames_of(work.clip, work.frames, work.ahead, work.runner, done) as made,
+        av.open(work.stdout.buffer, "w", "yuv4mpegpipe", container_options={"strict": "-1"}) as out,
     ):
         return _encode(work, out, made, work.frames.start, work.frames.stop, float("inf"))[1]
 
@@ -82,10 +81,13 @@ def _encode(
 
 @contextmanager
 def frames_of(
-    clip: vs.VideoNode, frames: range, runner: Runner, done: Callable[[bool], object]
+    clip: vs.VideoNode,
+    frames: range,
+    ahead: int,
+    runner: Runner | None,
+    done: Callable[[bool], object],
 ) -> Iterator[Frames]:
     """Frames in order. However the block ends, no callback is still running afterwards."""
-    ahead = ahead_on(runner.device)
     pending = deque(clip.get_frame_async(n) for n in frames[:ahead])
 
     def numbered() -> Frames:
@@ -97,14 +99,14 @@ def frames_of(
             pending.popleft()
             if n + ahead < frames.stop:
                 pending.append(clip.get_frame_async(n + ahead))
-            done(frame.props[ORIGIN] == "new")
+            done(frame.props.get(ORIGIN, "new") == "new")
             yield n, frame
 
     try:
         yield numbered()
     except vs.Error as error:
-        raise runner.failure or error from None
+        raise (runner and runner.failure) or error from None
     finally:
-        if pending:
+        if pending and runner:
             runner.cancel()
-            wait(pending)
+        wait(pending)

@@ -1,6 +1,7 @@
 """One job from start to finish, telling the user how it goes."""
 
 import logging
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,12 @@ from ..engine.loading import Model
 from ..errors import Refusal, cause_of
 from ..media.codecs import IMAGES, STDOUT
 from ..media.trial import try_plan
+from ..progress import Progress
 from ..timeline import Repaired
 from .assemble import assemble, order_of
 from .cluster import render_on_cluster
 from .job import Job
 from .parts import Parts, Segment
-from .progress import Progress
 from .render import render, stream_out
 from .resuming import as_begun
 from .summary import Summary
@@ -27,11 +28,18 @@ log = logging.getLogger("vs_diffuseslide")
 
 def run_job(job: Job, model: Model) -> None:
     try:
-        if job.suffix == STDOUT:
-            summary = _to_stdout(work := Work(job, model))
-        else:
-            work, reading = as_begun(job, model)
-            summary = _to_file(job, work, model.name, reading)
+        work, reading = (Work(job, model), {}) if job.suffix == STDOUT else as_begun(job, model)
+    except vs.Error as error:
+        raise Refusal(f"{job.source}: {cause_of(error)}") from None
+    run_work(job, work, model.name, reading)
+
+
+def run_work(job: Job, work: Work, model: str, reading: dict[str, Any]) -> None:
+    """`job` is as the user gave it. It is kept with the segments, as are `model` and `reading`."""
+    try:
+        with closing(work):
+            to_stdout = job.suffix == STDOUT
+            summary = _to_stdout(work) if to_stdout else _to_file(job, work, model, reading)
     except av.FFmpegError as error:
         raise Refusal(f"{job.destination} could not be written: {error.strerror}") from None
     except vs.Error as error:
@@ -54,22 +62,33 @@ def counted(count: int, thing: str) -> str:
 
 def _to_stdout(work: Work) -> Summary:
     _tell(work, None)
-    runner = work.renderer.runner
     with Progress(len(work.frames), 0) as bar:
-        runner.report = bar.say
-        return stream_out(work, bar.step)
+        return stream_out(work, _reporting(work, bar).step)
+
+
+def _reporting(work: Work, bar: Progress) -> Progress:
+    """Without a bar, the runner goes on logging how its long pieces of work are going."""
+    if bar.shown and work.runner:
+        work.runner.report = bar.say
+    return bar
 
 
 def _to_file(job: Job, work: Work, model: str, reading: dict[str, Any]) -> Summary:
     parts = Parts(job.parts)
-    with parts.claimed(job, model, reading):
+    with parts.claimed(job, model, reading) as earlier:
         job.check()  # Another command may have finished it since.
         _tell(work, None if job.suffix in IMAGES else parts.partial(job.suffix))
+        if earlier != model:
+            log.warning(
+                "%s keeps the frames that %s made: the rest come from the new model, %s",
+                *(parts.folder, earlier, model),
+            )
         try:
             segments = _render_all(work, parts)
             assemble(work, parts, segments)
         except BaseException:
-            if kept := sum(len(segment.frames) for segment in parts.cover(work.frames)[0]):
+            kept = sum(len(segment.frames) for segment in parts.cover(work.frames)[0])
+            if kept and job.resumable:
                 log.warning(
                     "%d frames are kept in %s: the same command goes on from there",
                     kept,
@@ -93,16 +112,15 @@ def _render_all(work: Work, parts: Parts) -> list[Segment]:
             with Progress(len(work.frames), before) as bar:
                 render_on_cluster(work, parts, gaps, bar.add)
         else:
-            runner = work.renderer.runner
             with Progress(len(work.frames), before) as bar:
-                runner.report = bar.say
                 for gap in gaps:
-                    render(work, parts, gap, bar.step)
+                    render(work, parts, gap, _reporting(work, bar).step)
         if any(order_of(new) is None for new in parts.cover(work.frames)[0] if new not in segments):
             raise Refusal(f"{work.encoding.codec} did not return every frame: try another --codec")
 
 
 def _tell(work: Work, scratch: Path | None) -> None:
     try_plan(work.plan, scratch)
+    work.announce()
     for notice in work.plan.notices:
         log.warning("%s: %s", work.job.source, notice)

@@ -48,7 +48,7 @@ class Summary:
     def add(self, frame: vs.VideoFrame, time: Fraction) -> None:
         self.cuts += bool(frame.props.get("_SceneChangeNext"))
         self.repeats += frame.props.get(REPEATS, 0)
-        if (confidence := frame.props[CONFIDENCE]) < DOUBTFUL:
+        if (confidence := frame.props.get(CONFIDENCE, 1)) < DOUBTFUL:
             self._join(_Stretch(float(time), float(time), confidence))
 
     def worth_a_look(self) -> list[str]:

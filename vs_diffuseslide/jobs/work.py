@@ -1,5 +1,6 @@
 """A job with its files open and its timeline planned."""
 
+import sys
 from bisect import bisect_left
 from dataclasses import replace
 from fractions import Fraction
@@ -11,6 +12,7 @@ import vapoursynth as vs
 
 from ..engine.loading import Model
 from ..engine.renderer import Renderer
+from ..engine.runner import Runner
 from ..errors import Refusal
 from ..filters import timelines
 from ..filters.animation import fit_picture, plan_animation
@@ -22,7 +24,7 @@ from ..media.looks import BT709, FULL, LIMITED, RGB, Look
 from ..media.plan import Plan
 from ..media.planes import pixels_of
 from ..media.reading import Reading
-from ..media.source import open_video
+from ..media.source import Part, open_video
 from ..media.video import Video
 from ..timeline import Frames, Retimed, Timeline
 from ..timeline.chunks import ChunkGrid, sampling_factor
@@ -37,6 +39,7 @@ def ahead_on(device: torch.device) -> int:
 class Work:
     def __init__(self, job: Job, model: Model) -> None:
         self.job, self._model, self._animation = job, model, None
+        self.stdout = sys.stdout
         part = _seconds(job, job.start), _seconds(job, job.end)
         if job.command == "animate":
             still = fit_picture(job.source, job.options)
@@ -48,7 +51,7 @@ class Work:
             self.video = Video(clip=still, look=look, pixels=pixels, timestamps=[])
             planned = plan_animation(still, job.factor, job.fps, job.loop, job.options, model)
             self._inputs, self.timeline, self._animation = planned
-            self._files = []
+            self._videos = []
         else:
             self.video = open_video(job.source, job.reading, part)
             check_clip(clip := self.video.clip)
@@ -58,7 +61,7 @@ class Work:
                 path and open_video(path, Reading(scan="progressive", source_fps="1"))
                 for path in (job.draft_video, job.protect)
             ]
-            self._files = [file for video in (self.video, *others) if video for file in video.files]
+            self._videos = [video for video in (self.video, *others) if video]
             draft, protect = (video and video.clip for video in others)
             look = self.video.look
             if protect and (protect.width, protect.height) == (look.width, look.height):
@@ -71,6 +74,11 @@ class Work:
                 {"draft": draft, "protect": protect, "timestamps": self.video.timestamps},
             )
         self._options = job.options
+        self.ahead = ahead_on(model.device)
+        self._plan_output(part)
+
+    def _plan_output(self, part: Part) -> None:
+        job = self.job
         self.frames = _wanted(job, self.timeline, *part)
         self.encoding = Encoding(self.video, self.timeline, job.suffix, job.request)
         self.plan = Plan(self.video, self.encoding, self.frames, job.carrying)
@@ -79,9 +87,17 @@ class Work:
     @cached_property
     def renderer(self) -> Renderer:
         """This is what loads the model."""
-        return Renderer(
-            self.timeline, self._options, ahead_on(self._model.device), self._model, self._animation
-        )
+        size, model = self._inputs.size, self._model
+        return Renderer(self.timeline, self._options, size, self.ahead, model, self._animation)
+
+    @property
+    def runner(self) -> Runner | None:
+        return self.renderer.runner
+
+    def announce(self) -> None:
+        """Name the runtime, unless the frames are rendered elsewhere."""
+        if not self.job.scheduler:
+            self.renderer  # noqa: B018 (making one does, after its own refusals)
 
     @cached_property
     def clip(self) -> vs.VideoNode:
@@ -89,8 +105,13 @@ class Work:
 
     def check_inputs(self) -> None:
         """Refuse to go on if a file that frames or tracks come from is no longer the same."""
-        for file in self._files:
+        for file in (file for video in self._videos for file in video.files):
             file.check()
+
+    def close(self) -> None:
+        """Windows cannot delete or rename a file that a decoder still has open."""
+        for video in self._videos:
+            video.close()
 
     def chunk_end(self, n: int) -> int:
         """The first frame after those that a pretrained model samples together with frame `n`."""

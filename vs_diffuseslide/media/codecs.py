@@ -1,6 +1,10 @@
 """Which encoder and pixel format a video gets: one that suits the container's users."""
 
+__lazy_modules__ = ["av"]
+
 from dataclasses import dataclass, field
+
+import av
 
 from ..errors import Refusal, require_choice
 from .pixels import Pixels
@@ -13,6 +17,10 @@ class Codec:
     """Set to be visually lossless."""
     quality: str | None = None
     """The option that sets it."""
+    quality_scale: int = 1
+    """That option's steps to one of `--quality`."""
+    rate_control: tuple[str, ...] = ()
+    """Its other options that hold the quality constant, and under which a bit rate is ignored."""
     formats: tuple[str, ...] = ()
     """The planar formats to use, if they are not simply those that the encoder lists."""
     packing: dict[str, str] = field(default_factory=dict)
@@ -21,27 +29,43 @@ class Codec:
     """Whether subsampled pictures may have odd sides."""
     hardware: str = ""
 
+    def options_with(self, quality: float | None, given: dict[str, str]) -> dict[str, str]:
+        """Its own options, less those that would overrule a rate control among the `given` ones."""
+        options = dict(self.options)
+        if given.keys() & {"b", "qp", "cq", "rc"} - {self.quality}:
+            for name in filter(None, (self.quality, *self.rate_control)):
+                del options[name]
+        if quality is not None and self.quality:
+            # A constant QP is a whole number.
+            scaled = round(quality * self.quality_scale) if self.quality == "qp" else quality
+            options[self.quality] = f"{scaled:g}"
+        return options
+
 
 _P010 = {"yuv420p10le": "p010le"}
 
 
 def _nvenc(name: str, *formats: str) -> Codec:
-    options = {"preset": "p6", "rc": "vbr", "cq": "16", "b": "0"}
-    return Codec(f"{name}_nvenc", options, "cq", formats, _P010, False, "an NVIDIA card")
+    """A constant QP, since its constant-quality mode caps the bit rate. AV1's QP runs to 255."""
+    scale = 5 if name == "av1" else 1
+    options = {"preset": "p6", "rc": "constqp", "qp": str(16 * scale)}
+    return Codec(
+        f"{name}_nvenc", options, "qp", scale, ("rc",), formats, _P010, False, "an NVIDIA card"
+    )
 
 
 def _qsv(name: str, *formats: str) -> Codec:
     quality, packing, needs = "global_quality", {"yuv420p": "nv12", **_P010}, "Intel's Quick Sync"
-    return Codec(f"{name}_qsv", {quality: "16"}, quality, formats, packing, False, needs)
+    return Codec(f"{name}_qsv", {quality: "16"}, quality, 1, (), formats, packing, False, needs)
 
 
 def _videotoolbox(name: str, *formats: str) -> Codec:
     """Its quality runs up to 100, in units of 118."""
-    options, needs = (
-        {"flags": "+qscale", "global_quality": str(75 * 118)},
-        "a Mac with Apple silicon",
+    options = {"flags": "+qscale", "global_quality": str(75 * 118)}
+    needs = "a Mac with Apple silicon"
+    return Codec(
+        f"{name}_videotoolbox", options, None, 1, tuple(options), formats, _P010, False, needs
     )
-    return Codec(f"{name}_videotoolbox", options, None, formats, _P010, False, needs)
 
 
 def _images(encoder: str, end: str) -> Codec:
@@ -66,7 +90,7 @@ CODECS = {
         "libvpx-vp9",
         {"crf": "15", "b": "0", "cpu-used": "4", "row-mt": "1"},
         "crf",
-        ("yuv420p", "yuv422p", "yuv440p", "yuv444p", "yuva420p"),
+        formats=("yuv420p", "yuv422p", "yuv440p", "yuv444p", "yuva420p"),
     ),
     "ffv1": Codec("ffv1", {"level": "3"}, packing={"gbrp": "bgr0", "gbrap": "bgra"}),
     "h264-nvenc": _nvenc("h264", "yuv420p", "yuv444p"),
@@ -233,8 +257,6 @@ def _wishes(suffix: str, source: Traits) -> list[str]:
 
 
 def _formats(name: str) -> list[Pixels]:
-    import av
-
     codec = CODECS[name]
     if codec.encoder not in av.codecs_available:
         needs = codec.hardware or "another build of PyAV"

@@ -99,6 +99,11 @@ class Frames:
                 self._kept.popitem(last=False)
         return frame  # type: ignore[return-value]
 
+    def close(self) -> None:
+        if self._frames:
+            self._frames.close()
+        self._frames = None
+
     def _from(self, entry: int) -> Generator[av.VideoFrame]:
         """It ends early if a seek went wrong."""
         self._file.check()

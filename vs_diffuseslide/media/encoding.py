@@ -41,14 +41,10 @@ class Encoding:
         codec, given = CODECS[self.codec], dict(request.encoder_options or {})
         self.format = codec.packing.get(pixels.name, pixels.name)
         self.muxer_options = {name: given.pop(name) for name in _FOR_THE_MUXER if name in given}
-        self._options = dict(codec.options)
         given.pop("pix_fmt", None)
-        if given.keys() & {"b", "qp"} and codec.quality:
-            del self._options[codec.quality]
-        if request.quality is not None:
-            if codec.quality is None:
-                raise Refusal(f"{self.codec} has no --quality: choose another --codec")
-            self._options[codec.quality] = f"{request.quality:g}"
+        if request.quality is not None and codec.quality is None:
+            raise Refusal(f"{self.codec} has no --quality: choose another --codec")
+        self._options = codec.options_with(request.quality, given)
         if self.codec == "ffv1" and pixels.bits == 32:  # Only version 4 has floating point.
             self._options |= {"level": "4", "strict": "experimental"}
         if self.codec == "exr" and "f32" in look.format:

@@ -1,9 +1,14 @@
 """What a folder holds: videos, and runs of numbered pictures."""
 
 import re
+import stat
 from itertools import islice
 from pathlib import Path
 
+import av
+
+from .files import open_input
+from .probe import picture_tracks
 from .sequences import PICTURES
 
 _VIDEOS = (
@@ -19,7 +24,9 @@ def files_in(folder: Path) -> list[Path]:
     found, seen = [], {folder.resolve()}
     for parent, folders, names in folder.walk(follow_symlinks=True):
         wanted = [
-            x for x in folders if not x.startswith(".") and not x.endswith((".parts", ".training"))
+            x
+            for x in folders
+            if not (_is_hidden(parent / x) or x.endswith((".parts", ".training")))
         ]
         folders.clear()
         for name in sorted(wanted):
@@ -27,17 +34,18 @@ def files_in(folder: Path) -> list[Path]:
             if not link or not any(real.is_relative_to(x) or x.is_relative_to(real) for x in seen):
                 folders.append(name)
                 seen |= {real} if link else set()
-        found += [parent / name for name in names if not name.startswith(".")]
+        found += [parent / name for name in names if not _is_hidden(parent / name)]
     return sorted(filter(Path.is_file, found))
+
+
+def _is_hidden(path: Path) -> bool:
+    """By its name, or by the attribute that Windows gives to such folders as $RECYCLE.BIN."""
+    attributes = getattr(path.lstat(), "st_file_attributes", 0)
+    return path.name.startswith(".") or bool(attributes & stat.FILE_ATTRIBUTE_HIDDEN)
 
 
 def is_video(path: Path) -> bool:
     """By its name, or else by whether FFmpeg finds more than one frame in it."""
-    import av
-
-    from .files import open_input
-    from .probe import picture_tracks
-
     if path.suffix.lower() in _VIDEOS:
         return True
     try:

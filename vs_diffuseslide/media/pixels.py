@@ -1,10 +1,14 @@
 """Planar pixel formats, as both FFmpeg and VapourSynth can describe them."""
 
+__lazy_modules__ = ["av"]
+
 from dataclasses import dataclass
 from functools import cache
 
+import av
+
 _SUBSAMPLING = {(1, 1): 420, (1, 0): 422, (0, 1): 440, (0, 0): 444, (2, 0): 411, (2, 2): 410}
-_DEPTHS = (8, 9, 10, 12, 14, 16)
+DEPTHS = (8, 9, 10, 12, 14, 16)
 
 
 @dataclass(frozen=True)
@@ -21,12 +25,10 @@ class Pixels:
     @cache
     def of(name: str) -> "Pixels":
         """The planar format that holds one of FFmpeg's. Raises ValueError if there is none."""
-        import av
-
         form = av.VideoFormat(name, 64, 64)
         most = max((part.bits for part in form.components), default=8)
         floating = "f16" in name or "f32" in name
-        bits = 32 if floating else next((n for n in _DEPTHS if n >= most), 16)
+        bits = 32 if floating else next((n for n in DEPTHS if n >= most), 16)
         alpha = form.has_palette or any(part.is_alpha for part in form.components)
         if form.is_rgb or form.has_palette or name.startswith(("ya", "xyz")):
             return Pixels("rgb", 16 if form.is_bayer else bits, alpha=alpha)

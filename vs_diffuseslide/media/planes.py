@@ -67,8 +67,8 @@ def from_vs(frame: vs.VideoFrame) -> Planes:
 def opacity_of(frame: vs.VideoFrame) -> NDArray[Any]:
     """From 0 to 1."""
     mask = props_of(frame)["_Alpha"]
-    bits = mask.format.bits_per_sample
-    return np.asarray(mask[0], np.float32) / (1 if bits == 32 else 2**bits - 1)
+    peak = 1 if mask.format.sample_type == vs.FLOAT else 2**mask.format.bits_per_sample - 1
+    return np.asarray(mask[0], np.float32) / peak
 
 
 def to_av(planes: Planes, pixels: Pixels, width: int, height: int) -> av.VideoFrame:

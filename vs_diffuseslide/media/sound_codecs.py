@@ -1,12 +1,14 @@
 """Which sound each container keeps as it is, and what the rest becomes."""
 
+__lazy_modules__ = ["av", "vs_diffuseslide.media.sound_log"]
+
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import av
 
 from ..errors import Refusal
-
-if TYPE_CHECKING:
-    from .sound_log import SoundLog
+from .sound_log import SoundLog
 
 _PCM = [f"pcm_{kind}{end}" for kind in ("s16", "s24", "s32", "f32") for end in ("le", "be")]
 _DELIVERY = ("aac", "mp3")
@@ -54,10 +56,8 @@ class SoundFormat:
             context.format = "s32" if self.encoder == "flac" else "s32p"
 
 
-def sound_format(suffix: str, asked: str | None, codec: str, log: "SoundLog") -> SoundFormat:
+def sound_format(suffix: str, asked: str | None, codec: str, log: SoundLog) -> SoundFormat:
     """It holds the track's highest rate and all its channels, as far as the codec can."""
-    import av
-
     layout = max((av.AudioLayout(name) for _, name in log.forms), key=lambda x: x.nb_channels)
     count, rate = layout.nb_channels, max(rate for rate, _ in log.forms)
     name = asked if asked in ENCODERS else _DEFAULTS[suffix]

@@ -1,6 +1,7 @@
 """A video file or numbered pictures as a progressive clip, with the true time of every frame."""
 
 import logging
+import sys
 import threading
 from bisect import bisect_left
 from collections.abc import Callable
@@ -41,7 +42,7 @@ def open_video(path: Path, reading: Reading | None = None, part: Part = (None, N
     reading = reading or Reading()
     if pattern := Pattern.of(path):
         return _open_pictures(pattern, reading)
-    if path.is_file() and path.stat().st_size > 200e6:
+    if path.is_file() and path.stat().st_size > 200e6 and sys.stderr.isatty():
         log.warning("%s: reading all of it first, to find every frame", path)
     found = probe(path, reading.track)
     try:
@@ -83,6 +84,7 @@ def _open_file(found: Probe, reading: Reading, part: Part) -> Video:
         files=[found.signature],
         side_data=found.side_data,
         notices=notices + scan.notices + changes,
+        close=decoded.close,
     )
 
 

@@ -1,5 +1,6 @@
 """What is known of a source once it is open."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
@@ -33,6 +34,8 @@ class Video:
     side_data: dict[str, bytes] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     """What the user should know before anything is rendered."""
+    close: Callable[[], object] = bool
+    """Closes the file that it is being decoded from, until another frame is asked for."""
 
     @cached_property
     def coded_rate(self) -> Fraction:

@@ -1,8 +1,6 @@
 """On CUDA, each stage is a captured graph, and copies overlap it on streams of their own."""
 
-import logging
 import threading
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -12,25 +10,36 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import cause_of
+from ..errors import Refusal
 from ..ops.layout import Samples
 from ..ops.pairs import leaves, mapped
-from .eager import Download, Eager, Parts, Program, Stage, joined, signed
-
-log = logging.getLogger("vs_diffuseslide")
+from .compiler import Compiler
+from .eager import Download, Eager, Parts, Program, Stage, Tuning, joined, signed
 
 _preparing = threading.Lock()
 """A process can capture one graph at a time."""
 
 
 class Captured(Eager):
-    batch = 4
+    """Its graphs share one memory pool, so they need the largest stage's peak and not the sum.
 
-    def __init__(self, device: torch.device) -> None:
-        super().__init__(device)
-        self.compiles = find_spec("triton") is not None
-        self._announced = False
+    That is safe because they run in turn on one stream, and each one's results are copied out of
+    the pool before the next runs.
+    """
+
+    title = "CUDA graphs"
+
+    def __init__(self, device: torch.device, tuning: Tuning, weights: str) -> None:
+        super().__init__(device, tuning, weights)
+        self._compiler: Compiler | None = None
+        if tuning.compile is not False and find_spec("triton"):
+            card = torch.cuda.get_device_name(device), device.index
+            self._compiler = Compiler(bool(tuning.compile), weights, card, self.precision)
+        elif tuning.compile:
+            raise Refusal("compiling needs Triton, which torch brings only on Linux")
         self._work, self._up, self._down = (torch.cuda.Stream(device) for _ in range(3))
+        self._newest: torch.cuda.CUDAGraph | None = None
+        """A pool lasts only as long as a graph that uses it."""
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -40,16 +49,12 @@ class Captured(Eager):
     def prepare(self, stage: Stage, examples: list[Any]) -> Program:
         with _preparing:
             inputs = mapped(torch.clone, examples)
+            compiled = self._compiler(stage, inputs) if self._compiler else stage
             try:
-                graph, outputs = self._capture(self._compiled(stage, inputs), inputs)
-            except torch.OutOfMemoryError:
-                raise
+                graph, outputs = self._capture(compiled, inputs)
             except RuntimeError as error:
-                log.warning(
-                    "CUDA graphs failed, so plain torch runs, more slowly: %s", cause_of(error)
-                )
-                return super().prepare(stage, examples)
-        targets = leaves(inputs)
+                return self._fall_back(error, stage, examples)
+        self._newest, targets = graph, leaves(inputs)
 
         def program(given: list[Parts]) -> Any:
             for target, parts in zip(targets, given, strict=True):
@@ -59,38 +64,10 @@ class Captured(Eager):
 
         return program
 
-    def _compiled(self, stage: Stage, inputs: list[Any]) -> Stage:
-        if not self.compiles:
-            return stage
-        if not self._announced:
-            self._announced = True
-            log.warning(
-                "vs-diffuseslide: compiling for this GPU and frame format. "
-                "That takes a few minutes the first time, and less once it is cached"
-            )
-        try:
-            # Timing rival kernels would let chance decide the order of sums, and so the last bit.
-            compiled = torch.compile(
-                stage, fullgraph=True, dynamic=False, options={"deterministic": True}
-            )
-            # Its advice on speed is for programmers.
-            with (
-                torch._dynamo.config.patch(recompile_limit=256),
-                warnings.catch_warnings(action="ignore"),
-            ):
-                compiled(*inputs)
-        except torch.OutOfMemoryError:
-            raise
-        except Exception as error:  # Triton needs a C compiler, and a card that is new enough.
-            log.warning("compiling failed, so it runs at about half the speed: %s", cause_of(error))
-            self.compiles = False
-            return stage
-        return compiled
-
     def _capture(self, stage: Stage, inputs: list[Any]) -> tuple[torch.cuda.CUDAGraph, Any]:
         stage(*inputs)  # Libraries load their kernels and workspaces, which a capture forbids.
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=self._work, capture_error_mode="thread_local"):
+        graph, pool = torch.cuda.CUDAGraph(), self._newest.pool() if self._newest else None
+        with torch.cuda.graph(graph, pool, self._work, capture_error_mode="thread_local"):
             return graph, stage(*inputs)
 
     def stage(self, planes: Sequence[Samples]) -> Sequence[Samples]:

@@ -1,8 +1,10 @@
 """Plain torch on any device, and the batching that every runtime shares."""
 
+import logging
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +12,13 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
+from ..errors import cause_of
 from ..memo import Memo
 from ..ops.layout import Samples
 from ..ops.pairs import leaves, mapped, refilled
+from .devices import is_out_of_memory, precision_on
+
+log = logging.getLogger("vs_diffuseslide")
 
 type Stage = Callable[..., Any]
 """It is hashable, and equal to any other that computes the same."""
@@ -30,7 +36,8 @@ type Program = Callable[[list[Parts]], Any]
 def joined(parts: Parts, device: torch.device) -> Tensor:
     if not torch.is_tensor(parts[0]):
         numbers = torch.tensor(parts, dtype=torch.float32).view(-1, 1, 1, 1)
-        return numbers.to(device, non_blocking=True)
+        # MPS may read a temporary after it has been freed, unless the copy blocks.
+        return numbers.to(device, non_blocking=device.type == "cuda")
     return torch.cat(list(parts)) if len(parts) > 1 else parts[0]
 
 
@@ -57,16 +64,35 @@ def _as_tensor(samples: Samples) -> Tensor:
     )
 
 
-class Eager:
-    batch = 1
+@dataclass(frozen=True)
+class Tuning:
+    batch: int = 1
     """How many frames or pairs a stage takes at once, and so the pairs in a chunk."""
+    float32: bool = False
+    compile: bool | None = None
+    """These two are as in `Settings`."""
 
-    def __init__(self, device: torch.device) -> None:
-        self.device = device
-        self.precision = torch.float32 if device.type == "cpu" else torch.float16
+
+class Eager:
+    title = "plain torch"
+    """How a job's first line names it."""
+
+    def __init__(
+        self, device: torch.device, tuning: Tuning | None = None, weights: str = ""
+    ) -> None:
+        """`weights` is their checksum, which keys the stages that a runtime keeps on disk."""
+        tuning = tuning or Tuning()
+        self.device, self.batch, self._weights = device, tuning.batch, weights
+        self.precision = precision_on(device, tuning.float32)
         """What layers should compute in."""
+        self._fell_back = False
         self._programs = Memo[Hashable, Program](12)
         self._turn = threading.RLock()
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether it should be given the next batch while the host takes this one's frames."""
+        return self.batch > 1 or self.device.type == "cuda"
 
     def run[Key](self, jobs: Mapping[Key, Job]) -> dict[Key, Any]:
         results: dict[Key, Any] = {}
@@ -102,9 +128,22 @@ class Eager:
         device, nesting = self.device, mapped(id, examples)
         return lambda given: stage(*refilled(nesting, (joined(x, device) for x in given)))
 
+    def _fall_back(self, error: Exception, stage: Stage, examples: list[Any]) -> Program:
+        """Plain torch, for a stage that a faster runtime could not prepare."""
+        if is_out_of_memory(error):
+            raise error
+        if not self._fell_back:
+            self._fell_back = True
+            log.warning(
+                "vs-diffuseslide: %s failed, so plain torch runs, more slowly: %s",
+                self.title,
+                cause_of(error),
+            )
+        return Eager.prepare(self, stage, examples)
+
     @contextmanager
     def active(self) -> Iterator[None]:
-        """Round all work on the device. Several filters may share a runtime."""
+        """Hold the device's lock, in inference mode. Several filters may share a runtime."""
         with self._turn, torch.inference_mode():
             yield
 

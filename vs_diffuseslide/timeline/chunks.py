@@ -53,8 +53,6 @@ class Batches:
         self._chunk, self._blocks = range(0), Memo[range, list[range]](4)
 
     def of(self, n: int) -> range:
-        if self._size == 1:
-            return range(n, n + 1)
         if n not in self._chunk:
             self._chunk = self._timeline.outputs_around(n, self._size)
         chunk = self._chunk

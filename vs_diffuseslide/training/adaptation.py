@@ -8,7 +8,7 @@ from statistics import fmean
 from ..errors import Refusal
 from ..models.mivid.weights import MotionNetwork, Weights
 from .footage import Clip, centre
-from .losses import Perceptual
+from .perceptual import Perceptual
 from .recipe import Recipe
 from .runs import Run
 from .validation import Sample, mean_psnr, rebuild
@@ -72,15 +72,15 @@ def adapt(
 
     before, start = check(network), time.monotonic()
     seconds = deadline - start - 1.2 * (start - began)
-    if seconds <= 0:
-        raise Refusal("the time ran out before adapting began: give more --minutes")
     times = [[n for n in range(len(c)) if (i, n) not in held] for i, c in enumerate(clips)]
     seen = [(clip[kept], kept) for clip, kept in zip(clips, times, strict=True) if len(kept) > 2]
     run = Run(network, [clip for clip, _ in seen], recipe, [kept for _, kept in seen])
     most = recipe.steps * len(seen)
-    while (progress := max((time.monotonic() - start) / seconds, run.steps / most)) < 1:
+    progress = 0.0
+    while progress < 1:  # However short the time, it takes one step.
         run.step(progress)
-        report(progress)
+        elapsed = (time.monotonic() - start) / seconds if seconds > 0 else 1
+        report(progress := min(max(elapsed, run.steps / most), 1))
     result = run.result()
     for learnt, own in zip(result.parameters(), network.parameters(), strict=True):
         learnt.detach().lerp_(own.detach(), 1 - _KEPT)

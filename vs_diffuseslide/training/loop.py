@@ -1,11 +1,13 @@
 """The optimisation loop, the same for every network and for any number of processes."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from random import Random
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor, distributed, nn
+from torch.overrides import TorchFunctionMode
 
 from ..models.mivid.layers import Head
 from ..ops.pairs import leaves, mapped
@@ -25,6 +27,17 @@ class Task(Protocol):
 
     def losses(self, draw: Any) -> dict[str, Tensor]:
         """The batch's named losses, which are summed. It reads nothing back to the host."""
+
+
+class _WithoutBfloat16(TorchFunctionMode):
+    """torch's Muon orthogonalises in bfloat16, which most CPUs emulate 17 times more slowly."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func is Tensor.to and kwargs and kwargs.get("dtype") == torch.bfloat16:
+            kwargs = kwargs | {"dtype": torch.float32}
+        return func(*args, **kwargs or {})
 
 
 class Trainer:
@@ -73,19 +86,22 @@ class Trainer:
         return {name: loss.detach() for name, loss in losses.items()}, gradient
 
     def _capture(self, inputs: Any) -> Result:
-        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            self._differentiate(
-                inputs
-            )  # This compiles, and loads kernels, which a capture forbids.
-        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-            result = self._differentiate(inputs)
+        # Streams and graphs belong to the current card, which need not be the network's.
+        device = self._parameters[0].device
+        with torch.cuda.device(device):
+            stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+            stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):
+                # This compiles, and loads kernels, which a capture forbids.
+                self._differentiate(inputs)
+            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                result = self._differentiate(inputs)
 
         def replay(draw: Any) -> Result:
             for target, x in zip(leaves(inputs), leaves(draw), strict=True):
                 target.copy_(x)
-            graph.replay()
+            with torch.cuda.device(device):
+                graph.replay()
             return result
 
         self._run = replay
@@ -104,7 +120,8 @@ class Trainer:
             view.grad = None if kernel.grad is None else kernel.grad.view_as(view)
         for optimiser in self._optimisers:
             optimiser.param_groups[0]["lr"] = self._recipe.rate_at(self.steps, progress)
-            optimiser.step()
+            with _WithoutBfloat16() if gradient.is_cpu else nullcontext():
+                optimiser.step()
 
     def state(self) -> dict[str, Tensor]:
         """All that a run needs to go on exactly as it would have."""

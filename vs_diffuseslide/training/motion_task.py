@@ -14,12 +14,13 @@ from ..models.protocol import Flow, Neighbours, Noisy
 from ..ops.canvas import Canvas, Picture, motion_size
 from ..ops.filters import halve, resize, size_of
 from ..ops.layout import Layout
-from ..ops.pairs import mapped, paired, sides, swapped, twice
+from ..ops.pairs import mapped, paired, sides, twice
 from ..ops.synthesis import Synthesis, compose
 from . import flow_losses
 from .footage import centre, to_rgb
 from .labels import Labels, bent, labels_of
-from .losses import Perceptual, detail_distance, distance
+from .losses import detail_distance, distance
+from .perceptual import Perceptual
 from .pool import Pool
 from .recipe import Recipe
 from .scenes import Batch, Draw, Scenes
@@ -90,7 +91,7 @@ class MotionTask:
             batch = self._scenes.make(draw)
             pictures, outer, target = map(self._picture, batch[:3])
         features = model.encode(pictures)
-        flows, volume = self._match(features, mapped(swapped, features))
+        flows, volume = self._match(features)
         with torch.no_grad():
             beyond = model.encode(outer)
             neighbours = Neighbours(beyond, self._match(features, beyond)[0][-1], batch.gaps)
@@ -124,10 +125,12 @@ class MotionTask:
             losses["detail"] = detail * 5 * self._recipe.perceptual
         return losses
 
-    def _match(self, features: Any, others: Any) -> tuple[list[Flow], Tensor | None]:
+    def _match(self, features: Any, others: Any = None) -> tuple[list[Flow], Tensor | None]:
         """The flow to the others, at every round and with the volume if the network shows them."""
         if isinstance(self._model, Network):
-            return self._model.motion["flow"](features, others, _ROUNDS)
+            return self._model.motion["flow"](features, _ROUNDS, others)
+        if others is None:
+            return [self._model.match(features, _ROUNDS)], None
         both_ways = self._model.match(mapped(paired, features, others), _ROUNDS)
         return [mapped(lambda x: sides(x)[0].contiguous(), both_ways)], None
 

@@ -38,7 +38,9 @@ def joined(device_name: str | None) -> Iterator[Processes]:
     if device.type != "cpu":
         device = torch.device(device.type, int(os.environ["LOCAL_RANK"]))
         torch.accelerator.set_device_index(device)
-    distributed.init_process_group(distributed.get_default_backend_for_device(device))
+    backend = distributed.get_default_backend_for_device(device)
+    # Builds for Windows have no NCCL.
+    distributed.init_process_group(backend if distributed.is_backend_available(backend) else "gloo")
     try:
         yield Processes(device, distributed.get_rank(), distributed.get_world_size())
     finally:

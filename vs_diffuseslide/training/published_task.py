@@ -9,8 +9,9 @@ from torch import Tensor
 from ..models.mivid.paper import SEGMENT, Published
 from ..sampling.ancestral import LEVELS, add_noise, remove_noise, signal_shares
 from .footage import LARGEST, to_planes, to_rgb
-from .losses import Perceptual, squared
+from .losses import squared
 from .masks import draw_mask
+from .perceptual import Perceptual
 from .pool import Pool
 from .recipe import Recipe
 

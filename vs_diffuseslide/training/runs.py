@@ -20,8 +20,8 @@ from ..models.mivid.weights import Weights, name_of
 from ..stored import Format
 from .footage import Clip
 from .loop import Task, Trainer
-from .losses import Perceptual
 from .motion_task import MotionTask
+from .perceptual import Perceptual
 from .pool import Pool
 from .published_task import PublishedTask
 from .recipe import Recipe
@@ -58,7 +58,7 @@ class Run:
         perceptual = None
         if recipe.perceptual:
             perceptual = Perceptual(trunk).to(device)
-            perceptual.metric.net.to(precision)
+            perceptual.trunk.to(precision)
         pool = Pool(clips, seed, device, times)
         self.task: Task
         if isinstance(network, Published):

@@ -13,6 +13,7 @@ from ..engine.settings import Options
 from ..engine.sources import Chunk, Source
 from ..models.mivid.paper import SEGMENT, Published
 from ..models.mivid.weights import Weights
+from ..ops.filters import size_of
 from ..timeline import Timeline
 from .footage import STORED, Clip, to_planes, to_rgb
 from .losses import squared
@@ -56,7 +57,8 @@ def rebuild(
     )
     chunk = Chunk({n: Source(list(frame), STORED) for n, frame in enumerate(clip[::2])})
     timeline = Timeline.plan(len(chunk.sources), None, factor=2)
-    renderer = Renderer(timeline, options, model=Model(options, quiet=True, given=network))
+    model = Model(options, quiet=True, given=network)
+    renderer = Renderer(timeline, options, size_of(clip), model=model)
     for n in withheld or range(1, len(clip), 2):
         planes = renderer.render(n, chunk).planes or list(clip[n - 1])
         yield Sample(torch.stack(list(planes))[None], clip[n, None])

@@ -31,7 +31,7 @@ class Placement:
     """Frames that the VAE can decode at once."""
 
     @staticmethod
-    def on(device: torch.device, entry: Entry) -> "Placement":
+    def on(device: torch.device, entry: Entry, dtype: torch.dtype) -> "Placement":
         if device.type == "cpu":
             return Placement(device)
         if device.type == "mps":  # It shares main memory, and may not report what is free.
@@ -40,8 +40,9 @@ class Placement:
             free, total = torch.accelerator.get_memory_info(device)
         # Decoding seven frames takes 8.5 GB beside the weights. The chunk changes the picture,
         # so it goes by the card and not by what happens to be free.
-        offload = free < (entry.gigabytes + 10) * 1e9
-        return Placement(device, torch.float16, offload, 7 if total > 15e9 else 2)
+        gigabyte = 1e9 * dtype.itemsize / 2  # These figures are for half precision.
+        offload = free < (entry.gigabytes + 10) * gigabyte
+        return Placement(device, dtype, offload, 7 if total > 15 * gigabyte else 2)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from huggingface_hub import errors, snapshot_download
 from safetensors import SafetensorError
 
 from ...errors import Refusal
+from ...hub import downloading
 from .catalogue import BACKBONES, Entry
 
 log = logging.getLogger("vs_diffuseslide")
@@ -100,7 +101,8 @@ def _download(name: str, model: str) -> Path:
 
 def _fetch(name: str, patterns: list[str]) -> Path:
     try:
-        return Path(str(snapshot_download(name, allow_patterns=patterns)))
+        with downloading(name):
+            return Path(str(snapshot_download(name, allow_patterns=patterns)))
     except errors.HFValidationError:
         raise Refusal(f"the weights folder {name} does not exist") from None
     except errors.GatedRepoError:

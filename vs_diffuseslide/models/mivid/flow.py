@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...ops.filters import CROSS, SQUARE, blur, enlarge, shifted, size_of, squash
+from ...ops.pairs import swapped
 from ...ops.warp import axis, bilinear_taps, grid, inside, length, warp
 from ..protocol import Flow
 from .encoder import Features
@@ -124,10 +125,18 @@ class FlowNet(nn.Module):
         self.matcher, self.round = Matcher(), Round()
 
     def forward(
-        self, features: Features, others: Features, rounds: int
+        self, features: Features, rounds: int, others: Features | None = None
     ) -> tuple[list[Flow], Tensor]:
-        """Each frame's flow to its counterpart in `others` at every round, and the volume."""
-        first, volume = self.matcher(features, others.keys)
+        """Each frame's flow to its counterpart at every round, and the volume.
+
+        The counterpart is in `others`, or else it is the other frame of the same pair.
+        """
+        keys, eighth = (
+            (others.keys, others.eighth)
+            if others
+            else map(swapped, (features.keys, features.eighth))
+        )
+        first, volume = self.matcher(features, keys)
         flows = [first]
         for _ in range(rounds):
             # No gradient passes from one round's flow to the next, and every round is given the
@@ -136,5 +145,5 @@ class FlowNet(nn.Module):
                 x.detach().clone(memory_format=torch.contiguous_format) for x in flows[-1][:2]
             )
             state = Flow(flow, confidence, flows[-1].hidden)
-            flows.append(self.round(state, first.vectors, volume, features.eighth, others.eighth))
+            flows.append(self.round(state, first.vectors, volume, features.eighth, eighth))
         return flows, volume

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import torch
 import vapoursynth as vs
-from tqdm import tqdm
 
 from ...errors import Refusal, cause_of
 from ...media.listing import footage_in
 from ...models.mivid.weights import BUNDLED, load_motion_network, save_weights
+from ...progress import progress_bar
 from ...runtime.devices import choose_device
 from ..adaptation import adapt
 from ..footage import LONGEST, Clip
@@ -37,7 +37,7 @@ def adapt_to(
         clips = _stretches(clip, device)
     except vs.Error as error:
         raise Refusal(f"{source}: {cause_of(error)}") from None
-    with tqdm(total=100, bar_format="{l_bar}{bar}| {remaining} left") as bar:
+    with progress_bar(total=100, bar_format="{l_bar}{bar}| {remaining} left") as bar:
         done = adapt(network, clips, recipe, deadline, lambda t: bar.update(int(100 * t) - bar.n))
     before, after = done.before, done.after
     log.warning(

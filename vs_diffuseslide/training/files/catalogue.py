@@ -10,12 +10,11 @@ from hashlib import blake2b
 from pathlib import Path
 from random import Random
 
-from tqdm import tqdm
-
 from ...errors import Refusal
 from ...media.destination import writing
 from ...media.listing import footage_in
 from ...media.sequences import files_of
+from ...progress import progress_bar
 from ..processes import Processes
 from .footage import Excerpt, survey
 
@@ -30,7 +29,7 @@ def catalogue(folder: Path, index: Path, processes: Processes) -> list[Excerpt]:
         raise Refusal(f"{folder} has no videos or numbered pictures")
     found = {}
     share = sources[processes.rank :: processes.count]
-    for source in tqdm(share, "Finding shots", unit="clip", disable=not processes.leads):
+    for source in progress_bar(share, processes.leads, desc="Finding shots", unit="clip"):
         try:
             found[source] = _excerpts(source, index, str(processes.device))
         except Refusal as refusal:

@@ -70,7 +70,7 @@ def find_excerpts(clip: vs.VideoNode, device: str | None = None) -> list[list[in
     ]
     sizes = [0.0, *(steps[n - 1][1] for n in moves), 0.0]
     options, timeline = Options(device=device), Timeline.plan(len(small), None, factor=1)
-    renderer = Renderer(timeline, options, model=Model(options, quiet=True))
+    renderer = Renderer(timeline, options, _SURVEYED, model=Model(options, quiet=True))
     marked, shots = build(Inputs(small), renderer), [[0]]
     for n, before, size, after in zip(moves, sizes, sizes[1:], sizes[2:], strict=False):
         # Following motion costs far more than decoding, so only a jump in the change is examined.

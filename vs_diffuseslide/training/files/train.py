@@ -11,12 +11,12 @@ from pathlib import Path
 import torch
 from filelock import FileLock, Timeout
 from PIL import Image
-from tqdm import tqdm
 
 from ...errors import Refusal
 from ...models.mivid.paper import Published
 from ...models.mivid.weights import BUNDLED, BUNDLED_V1, Weights, load_weights, save_weights
 from ...plots import Line, chart
+from ...progress import progress_bar
 from ..footage import Clip
 from ..processes import Processes, joined
 from ..recipe import Recipe
@@ -123,7 +123,7 @@ def _go_on(
     total, saved = job.recipe.steps, time.monotonic()
     parts = min(total // 500 + 1, 20)
     due = {total * n // parts for n in range(parts + 1)}
-    with tqdm(total=total, initial=run.steps, unit="step", disable=not processes.leads) as bar:
+    with progress_bar(None, processes.leads, total=total, initial=run.steps, unit="step") as bar:
         while True:
             checking = run.steps in due - {score["step"] for score in run.scores}
             if processes.leads and checking:
