@@ -19,7 +19,7 @@ from vs_diffuseslide.training.labels import bent, labels_of
 from vs_diffuseslide.training.loop import Trainer
 from vs_diffuseslide.training.recipe import ADAPTING, RECIPES
 from vs_diffuseslide.training.runs import Run, untrained
-from vs_diffuseslide.training.scenes import Scenes
+from vs_diffuseslide.training.scenes import Mix, Scenes
 
 CPU, SIZE = torch.device("cpu"), (96, 128)
 
@@ -36,7 +36,7 @@ def clips():
 def batches(clips, seed, count):
     held = pool.Pool(clips, "", CPU)
     held.advance(0)
-    scenes, rng = Scenes(held, 3, SIZE, SIZE, lambda f: f), Random(seed)
+    scenes, rng = Scenes(held, Mix.usual(3), SIZE, SIZE, lambda f: f), Random(seed)
     torch.manual_seed(seed)
     return [scenes.make(scenes.draw(rng, "hybrid", 0)) for _ in range(count)]
 

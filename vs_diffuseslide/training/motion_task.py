@@ -23,12 +23,13 @@ from .losses import detail_distance, distance
 from .perceptual import Perceptual
 from .pool import Pool
 from .recipe import Recipe
-from .scenes import Batch, Draw, Scenes
+from .scenes import Batch, Draw, Mix, Scenes
 
 _LAYOUT = Layout("yuv", None)
 _SHRINK = 1.35
 """In use, a frame is larger than the picture that the network works on. So it is here."""
-_ROUNDS, _PATCH = 3, 96
+ROUNDS = 3
+_PATCH = 96
 _NOISY = 0.05
 """The share of examples in which the network is shown the target, with noise on it."""
 
@@ -54,18 +55,17 @@ class MotionTask:
         recipe: Recipe,
         perceptual: Perceptual | None,
         compiled: Callable[[Any], Any],
-        faithful: bool = False,
+        mix: Mix,
     ) -> None:
         self._model, self._pool, self._recipe = network, pool, recipe
-        self._faithful = faithful
+        self._faithful = mix.real == sum(mix)
         self.network = network.get_submodule("" if recipe.config == "whole" else recipe.config)
         network.requires_grad_(False)
         self.network.requires_grad_(True)
         pixels = int(recipe.size[0] * recipe.size[1] / _SHRINK**2)
         canvas = Canvas(_LAYOUT, motion_size(recipe.size, pixels))
-        self._scenes = Scenes(
-            pool, max(recipe.batch, 2), recipe.size, canvas.size, compiled, faithful
-        )
+        variety = min(max(recipe.steps * mix.graphic // 16, 8), 640)
+        self._scenes = Scenes(pool, mix, recipe.size, canvas.size, compiled, variety)
         self._picture, self._picture_losses = canvas.picture, compiled(_picture_losses)
         self._perceptual = perceptual and compiled(perceptual.forward)
         self._labels, self._flow_loss, self._alignment_loss = map(
@@ -128,10 +128,10 @@ class MotionTask:
     def _match(self, features: Any, others: Any = None) -> tuple[list[Flow], Tensor | None]:
         """The flow to the others, at every round and with the volume if the network shows them."""
         if isinstance(self._model, Network):
-            return self._model.motion["flow"](features, _ROUNDS, others)
+            return self._model.motion["flow"](features, ROUNDS, others)
         if others is None:
-            return [self._model.match(features, _ROUNDS)], None
-        both_ways = self._model.match(mapped(paired, features, others), _ROUNDS)
+            return [self._model.match(features, ROUNDS)], None
+        both_ways = self._model.match(mapped(paired, features, others), ROUNDS)
         return [mapped(lambda x: sides(x)[0].contiguous(), both_ways)], None
 
 

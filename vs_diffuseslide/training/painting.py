@@ -136,3 +136,10 @@ def move_layer(
     return torch.where(
         _distance(shape, u, v)[:, :, None] > -margin.view(-1, 1, 1, 1, 1), own, flows
     )
+
+
+def paint_overlay(frames: Tensor, overlay: Tensor, opacity: Tensor, tint: Tensor) -> Tensor:
+    """An 8-bit luma and alpha that stay put. Each of an example's times has its own `opacity`."""
+    luma, alpha = (overlay[:, None] / 255).split(1, 2)
+    chroma = tint[:, None, :, None, None].expand(-1, -1, -1, *size_of(frames))
+    return frames.lerp(torch.cat([luma, chroma], 2), alpha * opacity[..., None, None, None])

@@ -26,6 +26,7 @@ from .pool import Pool
 from .published_task import PublishedTask
 from .recipe import Recipe
 from .replay import Replay
+from .scenes import Mix
 
 log = logging.getLogger("vs_diffuseslide")
 
@@ -70,7 +71,9 @@ class Run:
                 log.warning("Compiling for this GPU takes a few minutes the first time")
             compiled = partial(torch.compile, dynamic=False) if compiles else lambda f: f
             network.use(precision)
-            task = MotionTask(network, pool, recipe, perceptual, compiled, bool(times))
+            count = max(recipe.batch, 2)
+            mix = Mix(0, 0, 0, count) if times else Mix.usual(count)
+            task = MotionTask(network, pool, recipe, perceptual, compiled, mix)
             replays = recipe.config == "denoiser" and device.type == "cpu"
             self.task = Replay(task, seed) if replays else task
         self._trainer = Trainer(self.task, recipe, seed, capture=cuda)

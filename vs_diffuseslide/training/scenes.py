@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from ..models.mivid.paper import SEGMENT
 from ..ops.filters import Size
 from ..ops.layout import Planes
-from . import grading, painting
+from . import grading, graphics, painting
+from .footage import LARGEST
 from .masks import draw_mask
 from .painting import Look
 from .pool import Pool, Window
@@ -27,6 +29,8 @@ _LAYERS = (
     (Kind.POLE, 8), (Kind.BALL, 9), (Kind.BALL, 10), (Kind.TEXT, 11),
 )  # fmt: skip
 """From back to front, each with the layer whose place, size and texture it takes."""
+_DRAWN = 0.8
+"""The share of graphic examples whose background is drawn."""
 
 
 class Draw(NamedTuple):
@@ -42,6 +46,8 @@ class Draw(NamedTuple):
     times: Tensor
     sizes: Tensor
     """The width and height of each example's footage."""
+    drawn: Tensor
+    """Whether each graphic example's background is drawn, and not a frame of footage."""
 
 
 class Batch(NamedTuple):
@@ -57,23 +63,46 @@ class Batch(NamedTuple):
     """And from the target to each, at 1/2."""
 
 
+class Mix(NamedTuple):
+    """How many of a batch's examples are of each kind. They come in this order."""
+
+    graphic: int
+    """A page, a drawing or a still picture that scrolls, often under an overlay."""
+    layered: int
+    """Layers that move over a still picture. These two kinds are the synthetic examples."""
+    composite: int
+    """Layers that move over real footage."""
+    real: int
+
+    @staticmethod
+    def usual(count: int) -> "Mix":
+        made = (count + 4) // 8, max(1, count * 3 // 8), count // 8
+        return Mix(*made, count - sum(made))
+
+
 class Scenes:
     def __init__(
         self,
         pool: Pool,
-        count: int,
+        mix: Mix,
         size: Size,
         working: Size,
         compiled: Callable[[Any], Any],
-        faithful: bool = False,
+        variety: int = 8,
     ) -> None:
-        """`faithful` examples are the footage alone, with its own way up and its own colours."""
-        self._pool, self._count, self._size, self._working = pool, count, size, working
-        self._faithful, self._device = faithful, pool.frames.device
-        self.synthetic = 0 if faithful else max(1, count * 3 // 8)
-        self._layered = self.synthetic + (0 if faithful else count // 8)
+        """`variety` is how many backgrounds and overlays are drawn for the graphic examples.
+
+        A mix of real examples alone is left with its own way up and its own colours.
+        """
+        self._pool, self._count, self._size, self._working = pool, sum(mix), size, working
+        self._faithful, self._device = mix.real == sum(mix), pool.frames.device
+        self._graphic, self.synthetic = mix.graphic, mix.graphic + mix.layered
+        self._layered = mix.layered + mix.composite
         self._variants = 6 * self._layered + 4
-        self._shapes = None if faithful else shapes(self._variants).to(self._device)
+        self._shapes = None if self._faithful else shapes(self._variants).to(self._device)
+        if not self._faithful:
+            self._backgrounds = graphics.backgrounds(variety).to(self._device)
+            self._overlays = graphics.overlays(variety, size).to(self._device)
         self._kinds, self._leaders = torch.tensor(_LAYERS, device=self._device).unbind(1)
         self._paint_background, self._paint_layer, self._move_layer, self._grade = map(
             compiled,
@@ -82,6 +111,11 @@ class Scenes:
 
     def draw(self, rng: Random, masking: str, progress: float) -> Draw:
         windows = [self._window(rng, n, masking, progress) for n in range(self._count)]
+        drawn = [rng.random() < _DRAWN for _ in range(self._graphic)]
+        windows[: self._graphic] = [
+            w._replace(size=LARGEST) if is_drawn else w
+            for w, is_drawn in zip(windows, drawn, strict=False)
+        ]
         times = [[0, 1, -(w.gaps[0] or 1), 1 + (w.gaps[1] or 1), w.t] for w in windows]
         textures = [
             [self._pool.window(rng).frames[0] for _ in range(self._layered)] for _ in _LAYERS
@@ -93,6 +127,7 @@ class Scenes:
             torch.tensor([[gap * (rng.random() > 0.07) for gap in w.gaps] for w in windows]),
             torch.tensor(times),
             torch.tensor([w.size[::-1] for w in windows], dtype=torch.float32),
+            torch.tensor(drawn, dtype=torch.bool),
         )
 
     def _window(self, rng: Random, n: int, masking: str, progress: float) -> Window:
@@ -122,41 +157,69 @@ class Scenes:
 
     def make(self, draw: Draw) -> Batch:
         pose, centre, moved = self._camera(draw)
-        textures = self._pool.frames[draw.frames.flatten()]
-        frames = self._paint_background(textures, pose, centre, self._fences(pose), self._size)
+        textures, graphic = self._pool.frames[draw.frames], self._graphic
+        if graphic:
+            drawn = self._any(self._backgrounds, graphic)[:, None]
+            textures[:graphic] = drawn.where(draw.drawn.view(-1, 1, 1, 1, 1), textures[:graphic])
+        fences = self._fences(pose, draw.drawn)
+        frames = self._paint_background(textures.flatten(0, 1), pose, centre, fences, self._size)
         cells = [(self._working[0] // n, self._working[1] // n) for n in (8, 2)]
         flows = [pose.new_zeros(self.synthetic, 2, 2, *size) for size in cells]
         if self._shapes is not None:
             everywhere = torch.full_like(draw.t, 1e9)
             flows = self._moved(flows, self._shapes[: self.synthetic], pose, [everywhere] * 2)
-            top = frames[: self._layered].clone()
-            poses, looks, margins = self._layers(
-                draw.times[: self._layered], moved[: self._layered]
+            own = slice(graphic, graphic + self._layered)
+            layered = frames[own].clone(), [flow[graphic:].clone() for flow in flows]
+            top, top_flows = self._with_layers(*layered, draw, draw.times[own], moved[own])
+            flows = [torch.cat([a[:graphic], b]) for a, b in zip(flows, top_flows, strict=True)]
+            frames = torch.cat(
+                [self._overlaid(torch.cat([frames[:graphic], top]), draw), frames[own.stop :]]
             )
-            variants = (self._uniform(len(_LAYERS), self._layered) * self._variants).long()
-            outlines = self._shapes[
-                self._kinds[:, None] * self._variants + variants.clamp_max(self._variants - 1)
-            ]
-            for n, (_, leader) in enumerate(_LAYERS):
-                texture, shape = self._pool.frames[draw.textures[leader]], outlines[n].clone()
-                now, later = (
-                    x.clone(memory_format=torch.contiguous_format) for x in poses[:, n].chunk(2, 1)
-                )
-                look = Look(*[x[:, n].clone(memory_format=torch.contiguous_format) for x in looks])
-                top = self._paint_layer(top, texture, shape, now, later, look)
-                flows = self._moved(flows, shape, now, [margin[:, n] for margin in margins])
-            frames = torch.cat([top, frames[self._layered :]])
             frames = self._grade(frames, draw.times, self._uniform(self._count, grading.DRAWS))
-        sources, neighbours, target = (grading.to_420(x.flatten(0, 1)) for x in frames.split(2, 1))
+        parts = frames[:, :2], frames[:, 2:4], frames[:, -1:]
+        sources, neighbours, target = (grading.to_420(x.flatten(0, 1)) for x in parts)
         t, gaps = (x.reshape(-1, 1, 1, 1) for x in (draw.t, draw.gaps))
         return Batch(sources, neighbours, target, t, gaps, *(x.flatten(0, 1) for x in flows))
+
+    def _with_layers(
+        self, frames: Tensor, flows: list[Tensor], draw: Draw, times: Tensor, camera: Tensor
+    ) -> tuple[Tensor, list[Tensor]]:
+        assert self._shapes is not None
+        poses, looks, margins = self._layers(times, camera)
+        variants = (self._uniform(len(_LAYERS), self._layered) * self._variants).long()
+        outlines = self._shapes[
+            self._kinds[:, None] * self._variants + variants.clamp_max(self._variants - 1)
+        ]
+        for n, (_, leader) in enumerate(_LAYERS):
+            texture, shape = self._pool.frames[draw.textures[leader]], outlines[n].clone()
+            now, later = (
+                x.clone(memory_format=torch.contiguous_format) for x in poses[:, n].chunk(2, 1)
+            )
+            look = Look(*[x[:, n].clone(memory_format=torch.contiguous_format) for x in looks])
+            frames = self._paint_layer(frames, texture, shape, now, later, look)
+            flows = self._moved(flows, shape, now, [margin[:, n] for margin in margins])
+        return frames, flows
+
+    def _overlaid(self, frames: Tensor, draw: Draw) -> Tensor:
+        """Opaque, translucent or fading. The flow goes on under an overlay."""
+        count = len(frames)
+        shown, solid, level, fades, rate = self._uniform(5, count, 1)
+        over_footage = F.pad(~draw.drawn, (0, count - self._graphic))[:, None]
+        fade = (fades < 0.2) * (rate - 0.5) * 0.5 * (draw.times[:count] - 0.5)
+        opacity = torch.where((solid < 0.7) & (fades >= 0.2), 1, 0.3 + 0.55 * level + fade)
+        opacity = opacity.clamp(0, 1) * (over_footage | (shown < 0.15))
+        tint = (self._uniform(count, 2) - 0.5) ** 3 * 3
+        return painting.paint_overlay(frames, self._any(self._overlays, count), opacity, tint)
+
+    def _any(self, choices: Tensor, count: int) -> Tensor:
+        return choices[(self._uniform(count) * len(choices)).long().clamp_max(len(choices) - 1)]
 
     def _moved(
         self, flows: list[Tensor], shape: Tensor, pose: Tensor, margins: list[Tensor]
     ) -> list[Tensor]:
-        count = self.synthetic
+        count = len(flows[0])
         ends = pose[:count, :2].clone(memory_format=torch.contiguous_format)
-        spans = (ends, ends.flip(1)), (pose[:count, 4:].repeat(1, 2, 1), ends)
+        spans = (ends, ends.flip(1)), (pose[:count, -1:].repeat(1, 2, 1), ends)
         return [
             self._move_layer(
                 flow,
@@ -201,7 +264,9 @@ class Scenes:
         zoom = torch.where(
             uniform() < 0.55, 1.0, least * ((1 + 0.3 * free) / least) ** uniform() ** 1.3
         )
-        zoom = zoom * (1 + 9 * fake * uniform() * (uniform() < 0.2))  # So smooth, it says little.
+        drawn = F.pad(draw.drawn, (0, count - self._graphic))[:, None]
+        # Some are so smooth that they say little of their motion.
+        zoom = zoom * (1 + 9 * fake * uniform() * ((uniform() < 0.2) & ~drawn))
         slack = (draw.sizes - span / zoom).clamp_min(0)
         centre = (draw.sizes / 2 + slack * (self._uniform(count, 2) - 0.5)).floor() - 0.5
         moves = uniform()
@@ -219,18 +284,34 @@ class Scenes:
             2 * flex * fake,
         ]
         moved = self._motion(speeds, draw.times)[:, 0]
+        moved = self._scrolls(draw.times).where((drawn & (uniform() < 0.8))[..., None], moved)
         x, y, angle, growth, stretch, *shears = moved.unbind(2)
         scale = growth.clamp(-0.6, 0.6).exp() * painting.BACKGROUND_UNIT * zoom
         across, down = (torch.where(uniform() < chance * free, -1, 1) for chance in (0.5, 0.15))
         place = x + (width - 1) / 2, y + (height - 1) / 2, angle + turned * (math.pi / 2)
         pose = torch.stack([*place, scale * across, scale * stretch.exp() * down, *shears], 2)
-        return torch.cat([pose, self._waves(1, count).expand(-1, 5, -1)], 2), centre, moved
+        return (
+            torch.cat([pose, self._waves(1, count).expand(-1, pose.shape[1], -1)], 2),
+            centre,
+            moved,
+        )
 
-    def _fences(self, pose: Tensor) -> Tensor:
+    def _scrolls(self, times: Tensor) -> Tensor:
+        """Steady changes of pose, mostly along one axis and by whole pixels, as on a screen."""
+        speed, heading, free, whole = self._uniform(4, self._count, 1)
+        quarter_turns = torch.where(free < 0.25, heading * 4, (heading * 4).floor())
+        # A page scrolls up or down more often than it crawls sideways.
+        angle = torch.where(free > 0.75, 1 + 2 * (heading < 0.5), quarter_turns) * (math.pi / 2)
+        step = torch.stack([angle.cos(), angle.sin()], 2) * (1 + 54 * speed[..., None] ** 1.3)
+        step = torch.where(whole[..., None] < 0.6, step.round(), step)
+        return F.pad(step * times[..., None], (0, 5))
+
+    def _fences(self, pose: Tensor, drawn: Tensor) -> Tensor:
         period, share, middle, height, bar, gap, opaque, slant, shown = self._uniform(
             9, self._count
         )
         shown = (shown < 0.35) & (torch.arange(self._count, device=self._device) < self.synthetic)
+        shown &= ~F.pad(drawn, (0, self._count - self._graphic))
         middle, height = (middle - 0.5) * 200, torch.where(shown, _between(12, 70, height), -1)
         ends, slant = (middle - height, middle + height), (slant - 0.7).clamp_min(0) * 3
         lumas = 0.1 + 0.8 * bar, 0.1 + 0.8 * gap, (opaque < 0.5).float()
@@ -289,7 +370,7 @@ class Scenes:
         poses = torch.stack(
             [*place, angle[..., None] + turn + swing, scale, scale * stretch.exp(), *shears], 3
         )
-        waves = self._waves(1.5, count, layers)[:, self._leaders].expand(-1, -1, 10, -1)
+        waves = self._waves(1.5, count, layers)[:, self._leaders].expand(-1, -1, poses.shape[2], -1)
 
         chance = torch.where(text, 0.4, torch.where(wide, 0.3, torch.where(ball, 0.65, 0.78)))
         shown = (shared() < chance) & (own() < torch.where(limb, 0.8, 1))
