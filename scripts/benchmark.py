@@ -55,7 +55,8 @@ def quality(clips: Clips, methods: dict[str, Method], factors: list[int]) -> Res
         for k in factors:
             each = results.scores[Case(f"{k}x", name)] = {label: {} for label in clips}
             for label, clip in clips.items():
-                for trial, scores in judged(judge, Protocol(k), clip, method):
+                protocol = Protocol(k, range(13), large=True) if clip.height > 720 else Protocol(k)
+                for trial, scores in judged(judge, protocol, clip, method):
                     each[label][trial.frame] = scores
                     if name == "standard":
                         told: Any = trial.made.props["DiffuseSlideConfidence"]

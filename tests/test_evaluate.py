@@ -16,7 +16,7 @@ from vs_diffuseslide.cli import main
 from vs_diffuseslide.engine import loading
 from vs_diffuseslide.errors import Refusal
 from vs_diffuseslide.evaluation.playback import play
-from vs_diffuseslide.evaluation.scores import METRICS, Judge
+from vs_diffuseslide.evaluation.scores import METRICS, Judge, central
 from vs_diffuseslide.evaluation.withheld import Protocol, judged, mean
 from vs_diffuseslide.training.perceptual import Perceptual
 
@@ -96,7 +96,7 @@ def test_a_hold_does_not_swamp_the_mean():
 @pytest.mark.parametrize("form", [vs.YUV420P10, vs.RGB24, vs.RGBS, vs.GRAY8])
 def test_any_format_is_scored_alike(judge, form):
     def scores(clip):
-        return judge.score(clip.get_frame(0), clip.get_frame(1), closely=True)
+        return judge.score(clip.get_frame(0), clip.get_frame(1), central)
 
     clip = pan(1, 2, size=(64, 48)).std.SetFrameProps(_Matrix=1)
     usual, other = scores(clip), scores(clip.resize.Bicubic(format=form))

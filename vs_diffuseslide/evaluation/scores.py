@@ -1,5 +1,6 @@
 """How like the true frame a made one is."""
 
+from collections.abc import Callable, Sequence
 from math import log10
 
 import numpy as np
@@ -13,6 +14,8 @@ from ..training.footage import centre
 from ..training.perceptual import Perceptual
 
 type Scores = dict[str, float]
+type Crop = Callable[[Tensor], Tensor]
+"""The part of a picture that the slow metrics see."""
 
 METRICS = {
     "psnr": "PSNR",
@@ -21,7 +24,7 @@ METRICS = {
     "lpips": "LPIPS",
     "haarpsi": "HaarPSI",
 }
-_CENTRE, _PATCH = (256, 448), 16
+_CROP, _GRID, _PATCH = (256, 448), 32, 16
 
 
 def luma(frame: vs.VideoFrame) -> Tensor:
@@ -49,6 +52,18 @@ def psnr(made: vs.VideoFrame, true: vs.VideoFrame) -> float:
     return -10 * log10(max(float((luma(made) - luma(true)).square().mean()), 1e-10))
 
 
+def central(picture: Tensor) -> Tensor:
+    return centre(picture, _CROP)
+
+
+def busiest(frames: Sequence[vs.VideoFrame]) -> Crop:
+    """Where these frames change most. The centre of a large frame often holds no motion."""
+    change = torch.cat([luma(frame) for frame in frames]).diff(dim=0).abs().mean(0)
+    totals = F.avg_pool2d(F.avg_pool2d(change, _GRID), [n // _GRID for n in _CROP], 1)[0]
+    top, left = (_GRID * n for n in divmod(int(totals.argmax()), totals.shape[1]))
+    return lambda picture: picture[..., top : top + _CROP[0], left : left + _CROP[1]]
+
+
 class Judge:
     """LPIPS is also a training loss. HaarPSI is not, and so checks it."""
 
@@ -58,14 +73,14 @@ class Judge:
         self._piq, self._perceptual = piq, Perceptual()
 
     @torch.inference_mode()
-    def score(self, made: vs.VideoFrame, true: vs.VideoFrame, closely: bool) -> Scores:
-        """Scores of luma and, if `closely`, LPIPS and HaarPSI of the centre."""
+    def score(self, made: vs.VideoFrame, true: vs.VideoFrame, crop: Crop | None) -> Scores:
+        """Scores of luma and, given a `crop`, its LPIPS and HaarPSI."""
         lumas = [luma(frame).clamp(0, 1) for frame in (made, true)]
         scores = {"psnr": self._piq.psnr(*lumas), "ssim": self._piq.ssim(*lumas, downsample=False)}
         patches = F.avg_pool2d(torch.sub(*lumas).square(), _PATCH).flatten()
         scores["worst"] = -10 * (patches.topk(-(-len(patches) // 100)).values.mean() + 1e-8).log10()
-        if closely:
-            a, b = (centre(rgb(frame), _CENTRE)[None] / 255 for frame in (made, true))
+        if crop:
+            a, b = (crop(rgb(frame))[None] / 255 for frame in (made, true))
             scores["lpips"] = self._perceptual(a * 2 - 1, b * 2 - 1)[1]
             scores["haarpsi"] = self._piq.haarpsi(a, b)
         return {name: float(score) for name, score in scores.items()}

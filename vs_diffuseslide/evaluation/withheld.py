@@ -9,7 +9,7 @@ from statistics import fmean
 import vapoursynth as vs
 
 from ..errors import Refusal
-from .scores import METRICS, Judge, Scores
+from .scores import METRICS, Crop, Judge, Scores, busiest, central
 
 type Method = Callable[[vs.VideoNode, int], vs.VideoNode]
 """Raises a clip's rate by a whole factor, and keeps its format."""
@@ -32,6 +32,8 @@ class Protocol:
     frames: range = range(25)
     centre: bool = False
     """As in the MiVID paper: each pair of kept frames stands alone, and only its centre counts."""
+    large: bool = False
+    """For HD frames: the slow metrics see every second withheld one, where they change most."""
 
     @property
     def name(self) -> str:
@@ -61,9 +63,15 @@ def judged(
 
     At an odd factor those would all lie at the same place in their gaps, so it is a few more.
     """
-    stride = next(n for n in count(4) if gcd(n, protocol.factor - 1) == 1)
-    for index, trial in enumerate(protocol.trials(clip, method)):
-        yield trial, judge.score(trial.made, trial.true, protocol.centre or index % stride == 0)
+    trials: Iterable[Trial] = protocol.trials(clip, method)
+    crop: Crop = central
+    if protocol.large:
+        trials = list(trials)
+        crop = busiest([trial.true for trial in trials])
+    stride = next(n for n in count(2 if protocol.large else 4) if gcd(n, protocol.factor - 1) == 1)
+    for index, trial in enumerate(trials):
+        closely = protocol.centre or index % stride == 0
+        yield trial, judge.score(trial.made, trial.true, crop if closely else None)
 
 
 def mean(scores: Iterable[Scores]) -> Scores:
