@@ -17,7 +17,14 @@ from vs_diffuseslide.models.mivid.paper import Published
 from vs_diffuseslide.models.mivid.weights import load_weights, save_weights
 from vs_diffuseslide.ops.canvas import working_size
 from vs_diffuseslide.runtime.devices import choose_device
-from vs_diffuseslide.training.footage import LARGEST, LONGEST, Clip
+from vs_diffuseslide.training.footage import (
+    HD_LINES,
+    HD_PIXELS,
+    LARGEST,
+    LONGEST,
+    Clip,
+    busiest_tile,
+)
 from vs_diffuseslide.training.recipe import RECIPES
 from vs_diffuseslide.training.runs import Run, untrained
 
@@ -27,19 +34,34 @@ _TO_YUV = np.array(
 """It undoes OpenCV's conversion to BGR."""
 
 
-def read(path: Path, most: int) -> list[Clip]:
-    """Up to `most` clips, spread evenly, so that one long film does not outweigh the rest."""
+def read(path: Path, most: int, hd: bool = False) -> list[Clip]:
+    """Up to `most` clips, spread evenly, so that one long film does not outweigh the rest.
+
+    With `hd` they are tiles at their own scale, and a file that is not HD has none.
+    """
     capture, frames = cv2.VideoCapture(str(path)), []
     while (frame := capture.read()[1]) is not None:
-        size = working_size(frame.shape[:2], LARGEST[0] * LARGEST[1], 1)
+        if hd and min(frame.shape[:2]) < HD_LINES:
+            return []
+        size = working_size(frame.shape[:2], HD_PIXELS if hd else LARGEST[0] * LARGEST[1], 1)
         small = cv2.resize(frame, size[::-1], interpolation=cv2.INTER_AREA)
         frames.append(cv2.transform(small, _TO_YUV))
+    if not frames:
+        print(f"Skipped: OpenCV cannot read {path}")
+        return []
     parts = np.array_split(range(len(frames)), -(-len(frames) // LONGEST))
     chosen = sorted({n * len(parts) // most for n in range(most)})
-    return [
+    clips = (
         torch.from_numpy(np.stack([frames[i] for i in parts[n]])).permute(0, 3, 1, 2)
         for n in chosen
-    ]
+    )
+    return [busiest_tile(clip) if hd else clip for clip in clips]
+
+
+def read_all(folder: Path, most: int, hd: bool = False) -> list[Clip]:
+    with ThreadPoolExecutor() as pool:
+        found = pool.map(lambda path: read(path, most, hd), sorted(folder.rglob("*.mp4")))
+        return [clip for each in found for clip in each]
 
 
 def main() -> None:
@@ -53,19 +75,20 @@ def main() -> None:
     parser.add_argument("--trunk", type=Path, help="VGG16's convolutions, in place of a download")
     parser.add_argument("--clips", type=int, default=12, help="the most from one file")
     parser.add_argument("--size", type=int, nargs=2)
-    for name, kind in (("rate", float), ("perceptual", float), ("batch", int), ("seed", int)):
-        parser.add_argument(f"--{name}", type=kind)
+    for name in ("rate", "perceptual", "critic"):
+        parser.add_argument(f"--{name}", type=float)
+    for name in ("batch", "hd", "seed"):
+        parser.add_argument(f"--{name}", type=int)
     parser.add_argument("--bfloat16", action="store_true", help="a GPU uses it unasked")
     args, began = parser.parse_args(), time.monotonic()
     given = {k: v for k, v in vars(args).items() if v is not None and hasattr(RECIPES["whole"], k)}
     recipe = replace(RECIPES[args.config], **given)
-    with ThreadPoolExecutor() as pool:
-        found = pool.map(lambda path: read(path, args.clips), sorted(args.folder.rglob("*.mp4")))
-        clips = [clip for each in found for clip in each]
+    clips = read_all(args.folder, args.clips)
+    hd_clips = read_all(args.folder, args.clips, hd=True) if recipe.hd else []
     network = load_weights(args.start) if args.start else untrained(recipe)
     network = Published(args.widths, cues=True) if args.widths else network
     torch.backends.cudnn.benchmark = True
-    run = Run(network.to(choose_device(None)), clips, recipe, trunk=args.trunk)
+    run = Run(network.to(choose_device(None)), clips, recipe, trunk=args.trunk, hd_clips=hd_clips)
     print(f"{len(clips)} clips read at {time.monotonic() - began:.0f} s", flush=True)
     run.step(0)
     print(f"first step taken at {time.monotonic() - began:.0f} s", flush=True)

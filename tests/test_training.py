@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import torch
 from helpers import terrain
+from torch.nn import functional as F
+from torch.nn.utils import parameters_to_vector
 
 from vs_diffuseslide.errors import Refusal
 from vs_diffuseslide.models.mivid.paths import Paths
@@ -15,8 +17,11 @@ from vs_diffuseslide.ops.filters import halve
 from vs_diffuseslide.ops.pairs import leaves, swapped, twice
 from vs_diffuseslide.ops.warp import warp
 from vs_diffuseslide.training import adaptation, pool
+from vs_diffuseslide.training.critic import Critic
+from vs_diffuseslide.training.footage import HD_TILE, busiest_tile
 from vs_diffuseslide.training.labels import bent, labels_of
 from vs_diffuseslide.training.loop import Trainer
+from vs_diffuseslide.training.patches import worst_patches
 from vs_diffuseslide.training.recipe import ADAPTING, RECIPES
 from vs_diffuseslide.training.runs import Run, untrained
 from vs_diffuseslide.training.scenes import Mix, Scenes
@@ -66,7 +71,7 @@ def test_training_lowers_the_loss(clips, config):
         torch.manual_seed(0)
         return task.losses(draw)
 
-    fixed = SimpleNamespace(network=task.network, draw=task.draw, losses=one_batch)
+    fixed = SimpleNamespace(network=task.network, critic=None, draw=task.draw, losses=one_batch)
     trainer = Trainer(fixed, recipe, "")
     losses = [sum(trainer.step(0).values()) for _ in range(steps)]
     assert losses[-1] < 0.98 * losses[0]
@@ -94,8 +99,8 @@ def test_a_checkpoint_holds_the_whole_run(clips, tmp_path, config):
 def test_replayed_examples_stay_whole_and_a_fresh_replay_finds_them_again(clips, batch):
     recipe = replace(RECIPES["denoiser"], batch=batch, perceptual=0, size=(64, 96))
     used, fresh = (Run(load_weights(), clips, recipe).task for _ in range(2))
-    drawn = [used.draw(Random(step), step) for step in range(14)]
-    assert all(map(torch.equal, leaves(drawn[-1]), leaves(fresh.draw(Random(13), 13))))
+    drawn = [used.draw(Random(step), step)[0] for step in range(14)]
+    assert all(map(torch.equal, leaves(drawn[-1]), leaves(fresh.draw(Random(13), 13)[0])))
     # A synthetic example is known by its picture, and brings its own flows each time.
     found = {}
     for each in drawn:
@@ -152,3 +157,55 @@ def test_adapting_never_sees_the_frames_that_judge_it(clips, monkeypatch):
     assert seen and all(each.equal(clip[[0, 1, 2, 4, 5, 6, 7, 8, 10]]) for each in seen)
     with pytest.raises(Refusal, match="at least 11"):
         adaptation.adapt(load_weights(), [clip[:10]], recipe, 5, print)
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_an_hd_tile_is_where_the_clip_moves(turned):
+    clip = torch.zeros(3, 3, 1080, 1920, dtype=torch.uint8)
+    clip[1, :, 900:1000, 1700:1800] = 200
+    tile = busiest_tile(clip.mT if turned else clip)
+    assert tile.shape == (3, 3, *HD_TILE) and (tile[1, 0] == 200).sum() > 0.9 * 100**2
+
+
+def test_lpips_is_shown_the_place_that_is_wrong():
+    true = [torch.zeros(3, 1, 256 // n, 384 // n) for n in (1, 2, 2)]
+    made = [x.clone() for x in true]
+    made[0][1:, :, 200:216, 320:336] = 0.9
+    torch.manual_seed(0)
+    own, theirs = worst_patches(made, true, (256, 384))
+    assert ((own - theirs)[:, 1] > 1).sum((1, 2)).tolist() == [256, 256]
+
+
+def test_the_critic_learns_to_tell_and_pushes_only_what_is_wrong():
+    torch.manual_seed(0)
+    critic, widths = Critic(torch.float32), (128, 256, 512)
+    true = [F.normalize(torch.rand(2, n, 4, 4)) for n in widths]
+    made = [torch.cat([x[:1], x[1:].mean((2, 3), True).expand(-1, -1, 4, 4)]) for x in true]
+    optimiser = torch.optim.Adam(critic.parameters(), 1e-3)
+    for _ in range(30):
+        optimiser.zero_grad()
+        (loss := critic.own_loss([x[1:] for x in made], [x[1:] for x in true])).backward()
+        optimiser.step()
+    assert loss < 0.5
+    optimiser.zero_grad()
+    made, weights = [x.requires_grad_() for x in made], [torch.ones(n, 1, 1) for n in widths]
+    critic.adversarial_loss(made, true, weights).backward()
+    assert all(p.grad is None for p in critic.parameters())
+    for own, theirs in zip(made, true, strict=True):
+        [pull] = torch.autograd.grad((own - theirs).square().sum(1).mean(), own)
+        assert not own.grad[0].any()
+        assert float(own.grad[1].norm()) == pytest.approx(float(pull[1].norm()), rel=1e-3)
+    assert critic([x - 3 * x.grad for x in made], True) < critic(made, True)
+
+
+def test_a_run_with_a_critic_and_hd_examples_resumes_exactly(clips, tmp_path):
+    recipe = replace(RECIPES["whole"], steps=3, batch=2, size=(64, 96), critic=0.6, hd=1)
+    with pytest.raises(Refusal, match="720 lines"):
+        Run(load_weights(), clips, replace(recipe, critic=0, perceptual=0))
+    whole, resumed = (Run(load_weights(), clips, recipe, hd_clips=clips) for _ in range(2))
+    untaught = parameters_to_vector(whole.task.critic.parameters()).clone()
+    whole.step()
+    assert not parameters_to_vector(whole.task.critic.parameters()).equal(untaught)
+    whole.save(tmp_path / "checkpoint", {})
+    resumed.resume(tmp_path / "checkpoint", {})
+    assert [whole.step(), whole.step()] == [resumed.step(), resumed.step()]

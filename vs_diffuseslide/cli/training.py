@@ -37,6 +37,10 @@ def add_commands(add: AddCommand) -> None:
     command.add_argument("--steps", type=int, help="default: 4000, or 20000 for whole and paper")
     command.add_argument("--rate", type=float, help="the peak learning rate")
     command.add_argument("--batch", type=int, help="for each process")
+    about = "more examples for each batch, from HD footage at its own scale; default: 0"
+    command.add_argument("--hd", type=int, metavar="COUNT", help=about)
+    about = "the weight of a critic, as a share of LPIPS's, such as 0.6; default: 0"
+    command.add_argument("--critic", type=float, metavar="WEIGHT", help=about)
     command.add_argument("--masking", choices=MASKINGS, help="default: hybrid, their union")
     command.add_argument("--from-scratch", action="store_true", help="start from random weights")
     about = "clips to keep out of training, such as 'beach*'; default: one in twenty"

@@ -5,12 +5,12 @@ import math
 import torch
 from torch import Tensor
 
-from ..ops.filters import halve, size_of
+from ..ops.filters import blur, halve, size_of
 from ..ops.layout import Planes
 from ..ops.warp import axis
 
 _BLACK, _RANGE = 16 / 255, 219 / 255
-DRAWS = 21
+DRAWS = 22
 """Uniform random numbers for each example."""
 
 
@@ -40,9 +40,10 @@ def grade(frames: Tensor, times: Tensor, draws: Tensor) -> Tensor:
     fade = 1 + sometimes(0.1) * (draw() - 0.5) * 0.4 * (times - 0.5)
     flash = 1 + sometimes(0.02) * (1 - times.abs()).clamp_min(0) * 0.6
     light = fade.clamp_min(0) * flash
-    y = (
-        _BLACK + y * light * _RANGE + torch.randn_like(y) * sometimes(0.25) * draw() ** 2 * 0.02
-    ).clamp(0, 1)
+    grain = torch.randn_like(y)
+    grain = grain.lerp(blur(grain) * 3, (draw() * 2 - 1).clamp_min(0))  # Half of it is coarse.
+    grain = grain * sometimes(0.25) * draw() ** 2 * 0.04
+    y = (_BLACK + y * light * _RANGE + grain).clamp(0, 1)
     y = y + sometimes(0.03) * (y - 0.7).clamp_min(0).square() * 10  # Highlights beyond white.
 
     (height, width), which, thickness, both = size_of(y), draw(), draw(), sometimes(0.6)

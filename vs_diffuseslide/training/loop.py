@@ -16,11 +16,17 @@ from .recipe import Recipe
 type Result = tuple[dict[str, Tensor], Tensor]
 """A batch's losses, and the gradient of their sum as one vector."""
 
+_CRITIC_RATE = 3e-4
+
 
 class Task(Protocol):
     @property
     def network(self) -> nn.Module:
         """The part that learns."""
+
+    @property
+    def critic(self) -> nn.Module | None:
+        """It learns beside the network, from a loss that reaches only its own weights."""
 
     def draw(self, rng: Random, step: int) -> Any:
         """What the host chooses for a batch, as small tensors whose shapes never change."""
@@ -50,6 +56,7 @@ class Trainer:
         """A running average of the network's weights: the ones worth keeping."""
         parameters: list[Tensor] = list(task.network.parameters())
         self._parameters = parameters
+        self._critic: list[Tensor] = list(task.critic.parameters()) if task.critic else []
         self._views: list[tuple[Tensor, Tensor]] = []
         self._optimisers: list[torch.optim.Optimizer] = [torch.optim.Adam(parameters)]
         if recipe.config != "paper":
@@ -64,6 +71,9 @@ class Trainer:
                 torch.optim.Muon(matrices, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
                 torch.optim.Adam(rest, betas=(0.9, 0.99)),
             ]
+        self._scheduled = list(self._optimisers)
+        if self._critic:
+            self._optimisers.append(torch.optim.Adam(self._critic, _CRITIC_RATE, (0.5, 0.99)))
 
     def step(self, progress: float) -> dict[str, float]:
         """Learn from one batch, `progress` of the way through the run, and return its losses."""
@@ -81,7 +91,8 @@ class Trainer:
     def _differentiate(self, draw: Any) -> Result:
         losses = self._task.losses(draw)
         total = torch.stack(list(losses.values())).sum()
-        gradients = torch.autograd.grad(total, self._parameters, materialize_grads=True)
+        learning = self._parameters + self._critic
+        gradients = torch.autograd.grad(total, learning, materialize_grads=True)
         gradient = torch.cat([each.flatten() for each in gradients])
         return {name: loss.detach() for name, loss in losses.items()}, gradient
 
@@ -111,15 +122,15 @@ class Trainer:
         if distributed.is_initialized():
             distributed.all_reduce(gradient)
             gradient /= distributed.get_world_size()
-        size = gradient.norm()
-        clipped = torch.where(size.isfinite(), gradient / size.clamp_min(1), 0)
-        parts = clipped.split([p.numel() for p in self._parameters])
-        for parameter, part in zip(self._parameters, parts, strict=True):
-            parameter.grad = part.view_as(parameter)
+        count = sum(p.numel() for p in self._parameters)
+        _set_gradients(self._parameters, gradient[:count])
+        if self._critic:
+            _set_gradients(self._critic, gradient[count:])
         for kernel, view in self._views:
             view.grad = None if kernel.grad is None else kernel.grad.view_as(view)
-        for optimiser in self._optimisers:
+        for optimiser in self._scheduled:
             optimiser.param_groups[0]["lr"] = self._recipe.rate_at(self.steps, progress)
+        for optimiser in self._optimisers:
             with _WithoutBfloat16() if gradient.is_cpu else nullcontext():
                 optimiser.step()
 
@@ -144,4 +155,15 @@ class Trainer:
 
     def _weights(self) -> dict[str, Tensor]:
         both = {"network": self._task.network.state_dict(), "averaged": self.averaged}
+        if self._task.critic:
+            both["critic"] = self._task.critic.state_dict()
         return {f"{kind}.{name}": x for kind, own in both.items() for name, x in own.items()}
+
+
+def _set_gradients(parameters: list[Tensor], gradient: Tensor) -> None:
+    """Clipped to a length of 1. One that is not finite is dropped."""
+    size = gradient.norm()
+    clipped = torch.where(size.isfinite(), gradient / size.clamp_min(1), 0)
+    parts = clipped.split([p.numel() for p in parameters])
+    for parameter, part in zip(parameters, parts, strict=True):
+        parameter.grad = part.view_as(parameter)

@@ -14,7 +14,6 @@ from torch.nn import functional as F
 from ..ops.filters import Size, size_of
 from ..ops.layout import Planes
 from ..ops.warp import axis
-from .footage import LARGEST
 from .shapes import SIDE
 
 BACKGROUND_UNIT = 256
@@ -67,9 +66,8 @@ def _read(source: Tensor, x: Tensor, y: Tensor, mode: str = "bilinear") -> Tenso
 
 def _texture(frames: Tensor, x: Tensor, y: Tensor, mode: str = "bilinear") -> Planes:
     """Mirrored without end. A compiler shares the arithmetic between planes that are kept apart."""
-    x, y = (
-        1 - (((2 * w + 1) / n) % 4 - 2).abs() for w, n in zip((x, y), LARGEST[::-1], strict=True)
-    )
+    sides = size_of(frames)[::-1]
+    x, y = (1 - (((2 * w + 1) / n) % 4 - 2).abs() for w, n in zip((x, y), sides, strict=True))
     luma, u, v = (_read(plane, x, y, mode) for plane in frames.split(1, 1))
     return [luma / 255, (u - 128) / 255, (v - 128) / 255]
 

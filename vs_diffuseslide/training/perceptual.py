@@ -1,5 +1,6 @@
 """LPIPS (Zhang et al., 2018): how unlike two pictures are, as an ImageNet VGG16 sees them."""
 
+from collections.abc import Iterable
 from hashlib import sha256
 from importlib.metadata import distribution
 from itertools import pairwise
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 
 from ..errors import Refusal, needing
 from ..hub import downloading
+from .critic import BLOCKS
 
 TRUNK = "timm/vgg16.tv_in1k"
 _BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
@@ -54,11 +56,21 @@ class Perceptual(nn.Module):
     def forward(self, prediction: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         """From RGB between -1 and 1: the distance of the third block's features, and LPIPS."""
         own, theirs = self.features(prediction), self.features(target)
-        layers = [
-            ((_unit(a) - _unit(b)).square() * head).sum(1).mean()
-            for a, b, head in zip(own, theirs, self.heads, strict=True)
-        ]
-        return (own[2] - theirs[2]).abs().mean(), torch.stack(layers).sum()
+        lpips = self._lpips(map(_unit, own), map(_unit, theirs))
+        return (own[2] - theirs[2]).abs().mean(), lpips
+
+    def compare(
+        self, prediction: Tensor, target: Tensor
+    ) -> tuple[Tensor, list[Tensor], list[Tensor]]:
+        """LPIPS, and the features of both pictures that a critic reads."""
+        own, theirs = ([_unit(x) for x in self.features(rgb)] for rgb in (prediction, target))
+        precision = self.trunk.get_parameter("0.weight").dtype
+        made, true = ([x.to(precision) for x in each[BLOCKS]] for each in (own, theirs))
+        return self._lpips(own, theirs), made, true
+
+    def _lpips(self, own: Iterable[Tensor], theirs: Iterable[Tensor]) -> Tensor:
+        blocks = zip(own, theirs, self.heads, strict=True)
+        return torch.stack([((a - b).square() * head).sum(1).mean() for a, b, head in blocks]).sum()
 
 
 def _unit(x: Tensor) -> Tensor:

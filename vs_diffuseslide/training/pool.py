@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..ops.filters import Size, size_of
-from .footage import LARGEST, LONGEST, Clip, centre
+from .footage import LARGEST, LONGEST, Clip, centre, on_its_side
 
 _GAPS = {2: 0.42, 3: 0.16, 4: 0.26, 6: 0.11, 8: 0.05}
 """How many frames apart a window's source frames are, and how often."""
@@ -69,13 +69,18 @@ class Pool:
         seed: str,
         device: torch.device,
         times: Sequence[Sequence[int]] | None = None,
+        tile: Size = LARGEST,
+        share: float = 1,
     ) -> None:
-        """`times` are each clip's frame numbers, if some frames were taken out."""
-        self._clips, self._times = clips, times
+        """`times` are each clip's frame numbers, if some frames were taken out.
+
+        Clips are cropped to the `tile`, and take this `share` of the memory for footage.
+        """
+        self._clips, self._times, self._tile = clips, times, tile
         self._order = Random(seed).sample(range(len(clips)), len(clips))
         room = torch.cuda.mem_get_info(device)[1] * 0.4 if device.type == "cuda" else 5e8
-        slots = min(len(clips), int(room / (LONGEST * 3 * LARGEST[0] * LARGEST[1])))
-        self.frames = torch.zeros(slots * LONGEST, 3, *LARGEST, dtype=torch.uint8, device=device)
+        slots = min(len(clips), max(1, int(room * share / (LONGEST * 3 * tile[0] * tile[1]))))
+        self.frames = torch.zeros(slots * LONGEST, 3, *tile, dtype=torch.uint8, device=device)
         self._held: list[Held | None] = [None] * slots
         self._oldest = -slots
         self._weights: list[float] = []
@@ -102,15 +107,14 @@ class Pool:
         return held.window(2 * first - second, first, target, second, 2 * second - first)
 
     def _load(self, number: int, slot: int) -> Held:
-        clip = self._clips[number]
-        clip = centre(clip.mT if clip.shape[2] > clip.shape[3] else clip, LARGEST)
+        clip = centre(on_its_side(self._clips[number]), self._tile)
         count, size = len(clip), size_of(clip)
         # A small clip is mirrored outwards.
         rows, columns = (
             torch.from_numpy(np.pad(np.arange(n), (0, whole - n), "symmetric")).to(
                 self.frames.device
             )
-            for n, whole in zip(size, LARGEST, strict=True)
+            for n, whole in zip(size, self._tile, strict=True)
         )
         own = clip.to(self.frames.device)
         self.frames[slot * LONGEST :][:count] = own.index_select(2, rows).index_select(3, columns)

@@ -31,6 +31,8 @@ class Draw(NamedTuple):
 
 
 class PublishedTask:
+    critic = None
+
     def __init__(
         self,
         network: Published,

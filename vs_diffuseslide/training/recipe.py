@@ -20,6 +20,10 @@ class Recipe:
     """The height and width of an example."""
     perceptual: float = 1
     """Scales the losses that need VGG16."""
+    critic: float = 0
+    """The weight of a critic's verdict, as a share of LPIPS's."""
+    hd: int = 0
+    """How many more examples a batch has, from HD footage at its own scale."""
     masking: str = "hybrid"
     seed: int = 0
     bfloat16: bool = False
@@ -29,8 +33,13 @@ class Recipe:
         for name in ("steps", "rate", "batch"):
             if not (isfinite(value := getattr(self, name)) and value > 0):
                 raise Refusal(f"--{name} must be above 0, not {value}")
-        if not (isfinite(self.perceptual) and self.perceptual >= 0):
-            raise Refusal(f"--perceptual must be 0 or more, not {self.perceptual}")
+        for name in ("perceptual", "critic", "hd"):
+            if not (isfinite(value := getattr(self, name)) and value >= 0):
+                raise Refusal(f"--{name} must be 0 or more, not {value}")
+        if self.config == "paper" and (self.critic or self.hd):
+            raise Refusal("--critic and --hd are not for --config paper")
+        if self.critic and not self.perceptual:
+            raise Refusal("--critic reads VGG16's features, so it needs --perceptual above 0")
 
     def rate_at(self, step: int, progress: float) -> float:
         """Cosine annealing, as published. Otherwise the rate rises, holds for half, and falls."""

@@ -19,21 +19,22 @@ class Replay:
     """What it holds depends only on the seed and the step, so a resumed run finds the same."""
 
     def __init__(self, task: MotionTask, seed: str) -> None:
-        """Its encoder and flow must not be learning."""
-        self.network, self._task, self._seed = task.network, task, seed
+        """Its encoder and flow must not be learning, and it must have no HD examples."""
+        self.network, self.critic, self._task, self._seed = task.network, task.critic, task, seed
         self._kept: dict[int, Examples] = {}
 
-    def draw(self, rng: Random, step: int) -> Examples:
+    def draw(self, rng: Random, step: int) -> tuple[Examples, Tensor]:
         newest = step // _USES
         numbers = range(max(0, newest + 1 - _KEPT), newest + 1)
         self._kept = {n: self._kept.get(n) or self._made(n) for n in numbers}
         # Each example keeps its place in the batch, so the synthetic ones stay first.
         places = range(len(self._kept[newest].target))
         chosen = (_example(self._kept[rng.choice(numbers)], n) for n in places)
-        return mapped(lambda *each: torch.cat(each), *chosen)
+        examples = mapped(lambda *each: torch.cat(each), *chosen)
+        return examples, torch.tensor(self._task.critic_weight(step))
 
-    def losses(self, examples: Examples) -> dict[str, Tensor]:
-        return self._task.denoiser_losses(examples)
+    def losses(self, draw: tuple[Examples, Tensor]) -> dict[str, Tensor]:
+        return self._task.denoiser_losses(*draw)
 
     def _made(self, number: int) -> Examples:
         rng = Random(f"{self._seed} batch {number}")

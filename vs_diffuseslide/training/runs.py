@@ -18,7 +18,8 @@ from ..models.mivid.network import Network
 from ..models.mivid.paper import Published
 from ..models.mivid.weights import Weights, name_of
 from ..stored import Format
-from .footage import Clip
+from .critic import Critic
+from .footage import HD_LINES, HD_TILE, Clip
 from .loop import Task, Trainer
 from .motion_task import MotionTask
 from .perceptual import Perceptual
@@ -26,11 +27,12 @@ from .pool import Pool
 from .published_task import PublishedTask
 from .recipe import Recipe
 from .replay import Replay
-from .scenes import Mix
 
 log = logging.getLogger("vs_diffuseslide")
 
-CHECKPOINT = Format("checkpoint", 2)
+CHECKPOINT = Format("checkpoint", 3)
+_HD_SHARE = 0.4
+"""Of the memory for footage."""
 
 
 class Run:
@@ -41,10 +43,12 @@ class Run:
         recipe: Recipe,
         times: Sequence[Sequence[int]] | None = None,
         trunk: Path | None = None,
+        hd_clips: Sequence[Clip] = (),
     ) -> None:
         """`network` is the one to start from, on the device to train on.
 
         With `times`, each clip's frame numbers, it is fitted to that footage alone, as it is.
+        `hd_clips` are at their own scale, for a recipe that has HD examples.
         """
         self.recipe, self._start, device = recipe, network, next(network.parameters()).device
         self.losses: list[dict[str, float]] = []
@@ -60,7 +64,12 @@ class Run:
         if recipe.perceptual:
             perceptual = Perceptual(trunk).to(device)
             perceptual.trunk.to(precision)
-        pool = Pool(clips, seed, device, times)
+        pool = Pool(clips, seed, device, times, share=1 - _HD_SHARE if recipe.hd else 1)
+        hd_pool = None
+        if recipe.hd and not hd_clips:
+            raise Refusal(f"--hd needs footage of {HD_LINES} lines or more to train on")
+        if recipe.hd:
+            hd_pool = Pool(hd_clips, seed, device, tile=HD_TILE, share=_HD_SHARE)
         self.task: Task
         if isinstance(network, Published):
             self.task = PublishedTask(network, pool, recipe, perceptual, precision)
@@ -71,10 +80,12 @@ class Run:
                 log.warning("Compiling for this GPU takes a few minutes the first time")
             compiled = partial(torch.compile, dynamic=False) if compiles else lambda f: f
             network.use(precision)
-            count = max(recipe.batch, 2)
-            mix = Mix(0, 0, 0, count) if times else Mix.usual(count)
-            task = MotionTask(network, pool, recipe, perceptual, compiled, mix)
-            replays = recipe.config == "denoiser" and device.type == "cpu"
+            torch.manual_seed(recipe.seed)  # Every process starts with the same critic.
+            critic = Critic(precision).to(device) if recipe.critic else None
+            task = MotionTask(
+                network, pool, hd_pool, recipe, perceptual, critic, compiled, bool(times)
+            )
+            replays = recipe.config == "denoiser" and device.type == "cpu" and not recipe.hd
             self.task = Replay(task, seed) if replays else task
         self._trainer = Trainer(self.task, recipe, seed, capture=cuda)
 
@@ -112,8 +123,9 @@ class Run:
         if version == 1:  # It has no size or network, and its footage was cut by another detector.
             now = {k: v for k, v in now.items() if k not in ("size", "network", "footage")}
         try:
+            was = ({"critic": 0, "hd": 0} if version < 3 else {}) | record["run"]
             for name, value in now.items():
-                if record["run"][name] != value:
+                if was[name] != value:
                     raise Refusal(
                         f"{path} is from a run that differs in its {name}: run that command "
                         "again, or give --restart to discard it"

@@ -89,18 +89,19 @@ class Scenes:
         working: Size,
         compiled: Callable[[Any], Any],
         variety: int = 8,
+        faithful: bool = False,
     ) -> None:
         """`variety` is how many backgrounds and overlays are drawn for the graphic examples.
 
-        A mix of real examples alone is left with its own way up and its own colours.
+        `faithful` examples keep their own way up and their own colours.
         """
         self._pool, self._count, self._size, self._working = pool, sum(mix), size, working
-        self._faithful, self._device = mix.real == sum(mix), pool.frames.device
+        self._faithful, self._device = faithful, pool.frames.device
         self._graphic, self.synthetic = mix.graphic, mix.graphic + mix.layered
         self._layered = mix.layered + mix.composite
         self._variants = 6 * self._layered + 4
-        self._shapes = None if self._faithful else shapes(self._variants).to(self._device)
-        if not self._faithful:
+        self._shapes = shapes(self._variants).to(self._device) if self._layered else None
+        if self._layered:
             self._backgrounds = graphics.backgrounds(variety).to(self._device)
             self._overlays = graphics.overlays(variety, size).to(self._device)
         self._kinds, self._leaders = torch.tensor(_LAYERS, device=self._device).unbind(1)
@@ -175,6 +176,7 @@ class Scenes:
             frames = torch.cat(
                 [self._overlaid(torch.cat([frames[:graphic], top]), draw), frames[own.stop :]]
             )
+        if not self._faithful:
             frames = self._grade(frames, draw.times, self._uniform(self._count, grading.DRAWS))
         parts = frames[:, :2], frames[:, 2:4], frames[:, -1:]
         sources, neighbours, target = (grading.to_420(x.flatten(0, 1)) for x in parts)
@@ -207,7 +209,7 @@ class Scenes:
         over_footage = F.pad(~draw.drawn, (0, count - self._graphic))[:, None]
         fade = (fades < 0.2) * (rate - 0.5) * 0.5 * (draw.times[:count] - 0.5)
         opacity = torch.where((solid < 0.7) & (fades >= 0.2), 1, 0.3 + 0.55 * level + fade)
-        opacity = opacity.clamp(0, 1) * (over_footage | (shown < 0.15))
+        opacity = opacity.clamp(0, 1) * (over_footage | (shown < 0.25))
         tint = (self._uniform(count, 2) - 0.5) ** 3 * 3
         return painting.paint_overlay(frames, self._any(self._overlays, count), opacity, tint)
 

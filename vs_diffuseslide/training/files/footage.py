@@ -24,7 +24,7 @@ from ...media.source import open_video
 from ...ops.canvas import Canvas, working_size
 from ...ops.layout import Layout
 from ...timeline import Timeline
-from ..footage import LARGEST, LONGEST, Clip, to_planes
+from ..footage import HD_LINES, HD_PIXELS, LARGEST, LONGEST, Clip, busiest_tile, to_planes
 
 _LEAST_FRAMES, _LEAST_SIDE = 3, 64
 _SURVEYED = (128, 224)
@@ -114,3 +114,18 @@ class Clips(Sequence[Clip]):
     def __getitem__(self, i: int) -> Clip:  # type: ignore[override]
         excerpt = self._excerpts[i]
         return frames_of(self._open(excerpt.source), excerpt.frames)
+
+
+class HdClips(Clips):
+    """The busiest tile of each excerpt that is HD."""
+
+    def __init__(self, excerpts: Sequence[Excerpt]) -> None:
+        opened = ((source, open_source(source)) for source in {each.source for each in excerpts})
+        sizes = {source: (clip.height, clip.width) for source, clip in opened}
+        self._excerpts = [each for each in excerpts if min(sizes[each.source]) >= HD_LINES]
+        self._open = lru_cache(4)(
+            lambda source: as_yuv(open_source(source), working_size(sizes[source], HD_PIXELS, 1))
+        )
+
+    def __getitem__(self, i: int) -> Clip:  # type: ignore[override]
+        return busiest_tile(super().__getitem__(i))

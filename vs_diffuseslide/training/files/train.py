@@ -23,7 +23,7 @@ from ..recipe import Recipe
 from ..runs import CHECKPOINT, Run, untrained
 from ..validation import Sample, mean_psnr, middle_of, rebuild
 from .catalogue import catalogue, digest, divide
-from .footage import Clips
+from .footage import Clips, HdClips
 
 log = logging.getLogger("vs_diffuseslide")
 
@@ -71,7 +71,8 @@ def train(job: Training) -> None:
             "footage": digest([(str(t.source.relative_to(job.footage)), t.frames) for t in learnt]),
             "starting weights": _identity(job, network),
         }
-        run = Run(network.to(processes.device), Clips(learnt), job.recipe)
+        hd_clips = HdClips(learnt) if job.recipe.hd else ()
+        run = Run(network.to(processes.device), Clips(learnt), job.recipe, hd_clips=hd_clips)
         if checkpoint.exists():
             run.resume(checkpoint, inputs)
         checks = [middle_of(clip) for clip in Clips(checked)] if processes.leads else []
