@@ -5,7 +5,7 @@ import pytest
 import vapoursynth as vs
 from helpers import decoded, drawn, ffmpeg, luma, pan, planes, psnr, same, terrain, texture
 
-from vs_diffuseslide import interpolate
+from vs_diffuseslide import interpolate, interpolate_frames
 from vs_diffuseslide.filters.arrays import clip_of
 
 
@@ -59,6 +59,58 @@ def test_alpha_moves_with_the_picture():
     source = true.std.ClipToProp(true.std.ShufflePlanes(0, vs.GRAY).std.Invert())[::2]
     alpha = interpolate(source, 2).std.PropToClip()
     assert psnr(luma(alpha, 1)[:, 8:-8], 255 - luma(true, 1)[:, 8:-8]) > 38
+
+
+def title(n, colour, hidden, kind=np.uint8):
+    """Soft-edged strokes that slide 9 px a frame over transparency, as RGBA."""
+    y, x = np.mgrid[:128, :192]
+    u = x - 30 - 9 * n
+    strokes = np.clip(3 - abs(u % 17 - 8 - 3 * np.sin(y / 5 + u // 17)), 0, 1)
+    alpha = (strokes * (u >= 0) * (u < 68) * (abs(y - 64) < 20))[..., None]
+    if kind == np.float32:
+        return np.dstack([alpha * colour / 255, alpha]).astype(kind)
+    return np.dstack([np.where(alpha > 0, colour, hidden), alpha * 255]).round().astype(kind)
+
+
+@pytest.mark.parametrize(
+    ("colour", "hidden"), [((0, 0, 0), 0), ((255, 255, 255), 255), ((230, 40, 20), (0, 255, 0))]
+)
+def test_a_title_over_transparency_moves_and_takes_no_hidden_colour(colour, hidden):
+    made = list(interpolate_frames(title(n, colour, hidden) for n in range(4)))[3].astype(int)
+    true = title(1.5, colour, hidden)
+    assert (abs(made - true)[..., 3] > 64).sum() < 0.05 * (true[..., 3] > 0).sum()
+    assert (abs(made[..., :3] - colour) * made[..., 3:] / 255).max() < 12
+
+
+def test_floating_point_colour_stays_premultiplied():
+    made = list(interpolate_frames(title(n, (230, 40, 20), 0, np.float32) for n in range(4)))[3]
+    assert abs(made[..., 0] - made[..., 3] * 230 / 255).max() < 0.02
+
+
+def test_subsampled_chroma_is_blended_by_alpha_too():
+    def plane(n, inside, outside):
+        y, x = np.mgrid[:96, :128]
+        return np.where((abs(x - 39.5 - 6 * n) < 16) & (abs(y - 47.5) < 16), inside, outside)
+
+    luma_plane, chroma, alpha = (
+        drawn(lambda x, y, n, levels=levels: plane(n, *levels), 4).std.ShufflePlanes(0, vs.GRAY)
+        for levels in ((120, 16), (200, 60), (255, 0))
+    )
+    chroma = chroma.resize.Point(64, 48)
+    clip = vs.core.std.ShufflePlanes([luma_plane, chroma, chroma], [0, 0, 0], vs.YUV)
+    made = interpolate(clip.std.ClipToProp(alpha), 2).get_frame(3)
+    seen = np.asarray(made.props["_Alpha"][0]).reshape(48, 2, 64, 2).mean((1, 3)) > 100
+    assert abs(np.asarray(made[1])[seen].astype(int) - 200).max() <= 2
+
+
+@pytest.mark.parametrize("value", [np.inf, -np.inf])
+def test_an_infinite_sample_harms_no_other(value):
+    y, x = np.mgrid[:96, :160]
+    clean = [(texture(x + 2.5 * n, y) / 255).astype(np.float32) for n in range(4)]
+    spoilt = [frame.copy() for frame in clean]
+    spoilt[2][40, 70] = value
+    made, right = (list(interpolate_frames(frames))[3] for frames in (spoilt, clean))
+    assert (abs(made - right) > 0.05).sum() <= 6 and abs(made - right).max() < 0.5
 
 
 def test_alpha_of_another_depth_keeps_its_levels():

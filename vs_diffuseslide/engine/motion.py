@@ -16,6 +16,7 @@ from ..analysis import duplicates
 from ..errors import Refusal
 from ..memo import Memo
 from ..models.protocol import MotionModel
+from ..models.restorer import bundled_restorer
 from ..ops.canvas import Canvas, Picture, motion_size
 from ..ops.layout import Layout, Planes
 from ..ops.pairs import mapped
@@ -54,6 +55,8 @@ class Motion:
     def __init__(self, model: MotionModel, runtime: Eager, plan: Plan, memory: int) -> None:
         """Requests may come `memory` source frames apart without any flow being matched twice."""
         self.runtime, self._model, self._plan = runtime, model, plan
+        restores = plan.finish and plan.steady_detail
+        self._restorer = bundled_restorer(runtime.device, runtime.precision) if restores else None
         self.chunk = Chunk({})
         """That of the frames being rendered."""
         batch = self.runtime.batch
@@ -73,9 +76,7 @@ class Motion:
             layout = replace(layout, alpha=None)
         size = self[keys[0]].size
         canvas = Canvas(layout, motion_size(size, plan.pixels_at(size), plan.zoom))
-        return _stages(
-            self._model, canvas, plan.rounds, plan.finish, plan.finish and plan.steady_detail
-        )
+        return _stages(self._model, canvas, plan.rounds, plan.finish, self._restorer)
 
     def samples(self, key: int) -> list[Tensor]:
         return self._samples.get(key, lambda: self.runtime.upload(self[key].planes))

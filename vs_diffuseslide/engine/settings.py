@@ -106,8 +106,10 @@ class Plan:
     steady_detail: bool = True
     finish: bool = True
     draft: str = "motion"
-    pixels: tuple[int, int] = (640 * 360, 768 * 432)
-    """The most that the bundled network works at: for frames up to 1440p, and for larger."""
+    shrink: float = 2
+    """How many times smaller than the frame, each way, the bundled network's picture is."""
+    pixels: tuple[int, int] = (640 * 360, 1152 * 648)
+    """The least that it shrinks a frame to, and the most that it works at."""
     zoom: float = 1
     """The most that it enlarges a smaller frame."""
     rounds: int = 3
@@ -133,7 +135,8 @@ class Plan:
         return bool(self.steps > 1 or again or self.draft != "motion")
 
     def pixels_at(self, frame: tuple[int, int]) -> int:
-        return self.pixels[frame[0] * frame[1] > 2560 * 1440]
+        least, most = self.pixels
+        return min(max(round(frame[0] * frame[1] / self.shrink**2), least), most)
 
 
 def _paper(model: str, steps: int, reinjection_steps: int) -> Plan:
@@ -150,11 +153,17 @@ def _paper(model: str, steps: int, reinjection_steps: int) -> Plan:
 
 _PLANS = {
     ("mivid", "fast"): Plan(
-        steps=1, window=3, stride=1, pixels=(384 * 216, 512 * 288), rounds=2, steady_detail=False
+        steps=1,
+        window=3,
+        stride=1,
+        shrink=5,
+        pixels=(384 * 216, 512 * 288),
+        rounds=2,
+        steady_detail=False,
     ),
     ("mivid", "standard"): Plan(steps=1, window=3, stride=1),
     ("mivid", "best"): Plan(
-        steps=1, window=3, stride=1, pixels=(1152 * 648,) * 2, zoom=1.5, rounds=5
+        steps=1, window=3, stride=1, shrink=1.5, pixels=(1152 * 648, 1280 * 720), zoom=1.5, rounds=5
     ),
     ("mivid", "paper"): Plan(steps=0, stride=1),
     ("svd", "fast"): Plan(steps=6, stride=12),

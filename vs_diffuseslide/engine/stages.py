@@ -1,6 +1,7 @@
 """All the device's work on a chunk, as four stages that a runtime may batch, trace and capture."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -8,8 +9,8 @@ from torch import Tensor
 
 from ..analysis import cuts, damage
 from ..models.protocol import Flow, MotionModel, Neighbours
+from ..models.restorer import Restorer, detail_of
 from ..ops.canvas import Canvas, Picture
-from ..ops.detail import detail_of, steadied
 from ..ops.filters import halve
 from ..ops.layout import Planes
 from ..ops.pairs import sides
@@ -55,11 +56,11 @@ class Stages:
     canvas: Canvas
     rounds: int
     finish: bool = True
-    steady_detail: bool = False
+    restorer: Restorer | None = None
 
     def encode(self, samples: list[Tensor]) -> Encoded:
         picture = self.canvas.picture(planes := self.canvas.layout.to_planes(samples))
-        detail = detail_of(planes, self.canvas.layout) if self.steady_detail else None
+        detail = detail_of(self.canvas.layout.luma_of(planes)) if self.restorer else None
         return Encoded(picture, self.model.encode(picture), detail)
 
     def match(self, pairs: Encoded, sensitivity: Tensor) -> Matched:
@@ -119,9 +120,10 @@ class Stages:
         if not masks:
             return Draft(compose(synthesis, pairs, t, layout), None, confidence)
         synthesis, restored = respect(masks, synthesis, scene.lumas, aligned)
-        planes = compose(synthesis, pairs, t, layout, masks.faded, masks.insets)
-        if scene.detail is not None:
-            planes = steadied(planes, layout, scene.detail, synthesis)
+        restore = None
+        if self.restorer and scene.detail is not None:
+            restore = partial(self.restorer, scene.detail, synthesis, t)
+        planes = compose(synthesis, pairs, t, layout, masks.faded, masks.insets, restore)
         return Draft(planes, restored, confidence)
 
     def finished(self, draft: Draft, pairs: Planes, protected: Tensor | None) -> list[Tensor]:

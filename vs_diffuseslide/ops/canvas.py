@@ -16,6 +16,10 @@ from .layout import Layout, Planes
 
 _LEAST = 20_000
 """A frame with fewer pixels is doubled, since whole objects in it would fit in one cell."""
+_BELOW_BLACK, _HIDDEN_CONTRAST = 0.4, 0.25
+"""Where transparent black lies, and the contrast left to colours that are transparent.
+
+Those still move, since some files have a whole picture under an alpha that is empty."""
 
 
 class Picture(NamedTuple):
@@ -48,8 +52,16 @@ class Canvas:
     size: Size
 
     def picture(self, planes: Planes) -> Picture:
+        """What is transparent is darker than black, so that any shape has an outline to follow."""
+        luma, chroma = self._opaque(planes[: self.layout.colours])
+        if len(planes) == self.layout.colours:
+            return Picture(luma, chroma)
+        clear = 1 - self._stacked([planes[-1].clamp(0, 1)], self.size)
+        seen = 1 - (1 - _HIDDEN_CONTRAST) * clear
+        return Picture(luma * seen - _BELOW_BLACK * clear, chroma * halve(seen))
+
+    def _opaque(self, colours: Planes) -> Picture:
         layout, half = self.layout, (self.size[0] // 2, self.size[1] // 2)
-        colours = planes[: layout.colours]
         if layout.bits is None:
             colours = [_tone_mapped(plane) for plane in colours]
         if layout.family == "rgb":

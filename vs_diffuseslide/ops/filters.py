@@ -63,6 +63,13 @@ def shifted(x: Tensor, offsets: Sequence[tuple[int, int]]) -> list[Tensor]:
     return [x.narrow(2, down + dy, height).narrow(3, across + dx, width) for dx, dy in offsets]
 
 
+def high_pass(plane: Tensor) -> Tensor:
+    """Less its 3x3 mean."""
+    left, right = shifted(plane, CROSS[1:3])
+    up, down = shifted(rows := left + plane + right, CROSS[3:])
+    return plane - (up + rows + down) / 9
+
+
 def dilate(mask: Tensor, radius: int) -> Tensor:
     """Of an 8-bit mask of 0 and 1, by a square."""
     reach = range(-radius, radius + 1)

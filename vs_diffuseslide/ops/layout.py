@@ -67,6 +67,12 @@ class Layout:
         samples = [own._from_unit(x)[:, 0] for own, x in zip(self._each, planes, strict=False)]
         return [torch.stack(samples, 3)] if self.packed else samples
 
+    def luma_of(self, planes: Planes) -> Tensor:
+        if self.family != "rgb":
+            return planes[0]
+        kr, kb = self.luma_weights
+        return kr * planes[0] + (1 - kr - kb) * planes[1] + kb * planes[2]
+
     def luma(self, samples: Tensor) -> Tensor:
         """The brightest plane, from the one array of samples that holds it."""
         return self._to_unit((samples[..., self.brightest] if self.packed else samples)[:, None])
@@ -78,7 +84,10 @@ class Layout:
     def _to_unit(self, samples: Tensor) -> Tensor:
         x = samples.float()
         if self.bits is None:
-            return torch.where(x.isnan(), 0, x).clamp(-_LARGEST, _LARGEST)
+            # An overflowed highlight is taken as the brightest that its plane has.
+            sane = torch.where(x.abs() < _LARGEST, x, 0)
+            darkest, brightest = sane.amin((2, 3), True), sane.amax((2, 3), True)
+            return torch.where(x.isnan(), 0, x).maximum(darkest).minimum(brightest)
         return (torch.where(x < 0, x + 2**16, x) if self.bits == 16 else x) * (1 / self.peak)
 
     def _from_unit(self, x: Tensor) -> Tensor:

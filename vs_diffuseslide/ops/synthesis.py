@@ -1,10 +1,12 @@
 """The fields that say how to make a new frame, and applying them to planes of any size."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from . import alpha
 from .canvas import Picture
 from .filters import enlarge, resize, size_of, subsample
 from .layout import Layout, Planes
@@ -33,13 +35,40 @@ def compose(
     layout: Layout,
     faded: Tensor | None = None,
     insets: Tensor | None = None,
+    restore: Callable[[Tensor, Tensor], Tensor] | None = None,
 ) -> Planes:
-    """Warp both frames, blend them, add the residual, and mix in the cross-fade.
+    """Warp both frames, blend them, mix in the cross-fade, and add the residual.
 
     Pixels that are `faded` get the cross-fade alone. Nothing is read beyond the `insets`.
+    `restore` is given the blend's luma and the warped frames' difference, and says what to add.
     """
-    residuals = _residuals(synthesis.residual, layout) if synthesis.residual else []
-    frame: dict[int, Tensor] = {}
+    count, weighted = len(pairs), alpha.weighted(pairs, layout)
+    blends, moved, stills = _blended(synthesis, [*pairs, *weighted], t, faded, insets)
+    frame = alpha.unweighted(blends[:count], blends[count:])
+    # The networks do not know colour from alpha, so they change nothing along a matte's edge.
+    even = alpha.evenness(frame[-1]) if count > layout.colours else None
+
+    def add(changes: Planes) -> Planes:
+        if even is not None:
+            changes = [x * subsample(even, size_of(x)) for x in changes]
+        return [x + y for x, y in zip(frame, changes, strict=False)] + frame[len(changes) :]
+
+    if synthesis.residual:
+        residuals = zip(_residuals(synthesis.residual, layout), stills, strict=False)
+        frame = add([resize(x, size_of(still), "bicubic") * (1 - still) for x, still in residuals])
+    if restore:
+        first, second = sides(layout.luma_of(moved))
+        change = restore(layout.luma_of(frame), second - first)
+        change = change if faded is None else change * (1 - faded)
+        frame = add([change] * (3 if layout.family == "rgb" else 1))
+    return frame
+
+
+def _blended(
+    synthesis: Synthesis, pairs: Planes, t: Tensor, faded: Tensor | None, insets: Tensor | None
+) -> tuple[Planes, Planes, Planes]:
+    """For each plane: its blend, both its frames once warped, and the cross-fade's share."""
+    made: dict[int, tuple[Tensor, Tensor, Tensor]] = {}
     for size in dict.fromkeys(map(size_of, pairs)):
         grid = sampling_grid(synthesis.flows, size, None if insets is None else twice(insets))
         mask, still = resize(synthesis.mask, size), resize(synthesis.still, size)
@@ -49,10 +78,10 @@ def compose(
         alike = {n: plane for n, plane in enumerate(pairs) if size_of(plane) == size}
         warped = sample(torch.cat(list(alike.values()), 1), grid, mode).split(1, 1)
         for (n, plane), aligned in zip(alike.items(), warped, strict=True):
-            blend = torch.lerp(*sides(aligned), mask)
-            blend = blend + resize(residuals[n], size, "bicubic") if n < len(residuals) else blend
-            frame[n] = blend.lerp(torch.lerp(*sides(plane), t), still)
-    return [frame[n] for n in range(len(pairs))]
+            blend = torch.lerp(*sides(aligned), mask).lerp(torch.lerp(*sides(plane), t), still)
+            made[n] = blend, aligned, still
+    blends, moved, stills = zip(*(made[n] for n in range(len(pairs))), strict=True)
+    return list(blends), list(moved), list(stills)
 
 
 def _residuals(residual: Picture, layout: Layout) -> Planes:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..models.mivid.layers import Conv
+from ..models.mivid.layers import Conv, use_precision
 
 BLOCKS = slice(1, 4)
 """Those of VGG16 that it reads. LPIPS has already computed them."""
@@ -30,9 +30,7 @@ class Critic(nn.Module):
             )
             for channels, cell in ((128, 2), (256, 1), (512, 1))
         )
-        for layer in self.modules():
-            if isinstance(layer, Conv):
-                layer.precision = precision
+        use_precision(self, precision)
 
     def forward(self, features: Sequence[Tensor], real: bool) -> Tensor:
         """The logistic loss of taking these pictures for `real`, or for made."""

@@ -77,6 +77,18 @@ class Level(nn.Module):
         return x + F.interpolate(self.up(self.body(self.down(x))), scale_factor=2.0)
 
 
+def use_precision(network: nn.Module, precision: torch.dtype) -> None:
+    """Have its layers compute in this type."""
+    for layer in network.modules():
+        if isinstance(layer, Conv):
+            layer.precision = precision
+            if not layer.training:  # Training keeps its own in float32.
+                layer.to(precision)
+                # OpenVINO's frontend reads freed memory if bfloat16 weights are channels-last.
+                if precision != torch.bfloat16:
+                    layer.to(memory_format=torch.channels_last)
+
+
 def rms_norm(x: Tensor) -> Tensor:
     """Over channels."""
     exact = x.float()

@@ -1,0 +1,111 @@
+"""The stage at the frame's own size, which keeps grain and texture as strong as the source's.
+
+Blending two frames averages their grain away, and reading between pixels softens them, both most at
+t = 0.5. Four learned filters read the blend's fine detail and the difference between the two warped
+frames. A small network chooses how much of each to add, cell by cell. It adds nothing of its own,
+so flat stays flat, and it serves any motion model.
+"""
+
+from functools import lru_cache
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..ops.filters import high_pass, resize, size_of
+from ..ops.pairs import sides
+from ..ops.synthesis import Synthesis
+from ..ops.warp import resize_flow, scaled, warp
+from ..stored import Format, checksum
+from .mivid.layers import Conv, Head, Residual, use_precision
+
+BUNDLED = Path(__file__).with_name("restorer.safetensors")
+RESTORER = Format("restorer", 1)
+
+_CELL, _FILTERS, _WIDTH = 8, 4, 32
+_FLOOR = (0.15 / 255) ** 2
+"""Less energy than this is rounding."""
+_MOST = 4.0
+"""The largest gain."""
+
+
+def detail_of(luma: Tensor) -> Tensor:
+    """(N, 1, H/8, W/8): the mean square of the finest detail."""
+    return _cell_means(high_pass(luma).clamp(-1, 1).square())
+
+
+def _cell_means(x: Tensor) -> Tensor:
+    height, width = size_of(x)
+    return F.avg_pool2d(x, (min(_CELL, height), min(_CELL, width)))
+
+
+class Restorer(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.filters = nn.Parameter(torch.empty(_FILTERS, 2, 3, 3))
+        self.read, self.head = Conv(16, _WIDTH), Head(_WIDTH, 8)
+        self.body = nn.Sequential(
+            nn.SiLU(), Residual(_WIDTH, 2), Conv(_WIDTH, _WIDTH, 1), nn.SiLU()
+        )
+        if not self.filters.is_meta:
+            with torch.no_grad():
+                self.filters.copy_(_first_filters())
+        self.name = "untrained"
+
+    def extra_repr(self) -> str:
+        """A runtime's cache tells weights apart by this."""
+        return self.name
+
+    def forward(
+        self, sources: Tensor, synthesis: Synthesis, t: Tensor, luma: Tensor, difference: Tensor
+    ) -> Tensor:
+        """What to add to a blend's `luma`. `sources` is the `detail_of` both source frames."""
+        size, cells = size_of(luma), size_of(sources)
+        # The limits are for floating-point highlights, whose squares could overflow.
+        detail, difference = high_pass(luma).clamp(-1, 1), difference.clamp(-1, 1)
+        filtered = [
+            *F.conv2d(torch.cat([detail, difference], 1), self.filters, padding=1).split(1, 1)
+        ]
+        mask, still = (resize(x, cells) for x in (synthesis.mask, synthesis.still))
+        wanted = torch.lerp(*sides(warp(sources, synthesis.flows)), mask)
+        own, *others = (
+            (x + _FLOOR).log()
+            for x in (*(_cell_means(x * x) for x in (detail, difference, *filtered)), wanted)
+        )
+        # 1 where a frame is read on whole pixels, and -1 halfway between them.
+        flows = resize_flow(synthesis.flows, cells)
+        phases = scaled(flows, size[1] / cells[1], size[0] / cells[0]).mul(2 * torch.pi).cos()
+        cues = own / 3 + 3, *[(x - own) * 0.7 for x in others], 8 * mask * (1 - mask) - 1, still * 2
+        x = self.read(*cues, *sides(phases), mask * 2 - 1)
+        gains = _MOST * (self.head(self.body(x))[:, :_FILTERS] / _MOST).tanh()
+        # Source frames and plain cross-fades are left as they are.
+        gains = gains * (still < 0.999) * (16 * t * (1 - t)).clamp_max(1)
+        first, *rest = (
+            x * resize(g, size) for x, g in zip(filtered, gains.split(1, 1), strict=True)
+        )
+        return sum(rest, first)
+
+
+def _first_filters() -> Tensor:
+    """The detail itself, its curvature across and down, and the slope of the difference."""
+    filters, curve = torch.zeros(_FILTERS, 2, 3, 3), torch.tensor([-0.25, 0.5, -0.25])
+    filters[0, 0, 1, 1], filters[1, 0, 1], filters[2, 0, :, 1] = 1, curve, curve
+    filters[3, 1] = torch.tensor([[0, -1, 0], [-1, 0, 1], [0, 1, 0]]) / 4
+    return filters
+
+
+def load_restorer(path: Path = BUNDLED) -> Restorer:
+    tensors = RESTORER.read(path).tensors
+    with torch.device("meta"):
+        restorer = Restorer()
+    restorer.load_state_dict(tensors, assign=True)
+    restorer.name = checksum(tensors)
+    return restorer
+
+
+@lru_cache(4)
+def bundled_restorer(device: torch.device, precision: torch.dtype) -> Restorer:
+    restorer = load_restorer().requires_grad_(False).eval().to(device)
+    use_precision(restorer, precision)
+    return restorer
