@@ -79,6 +79,8 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=float)
     for name in ("batch", "hd", "seed"):
         parser.add_argument(f"--{name}", type=int)
+    about = "with --config motion: teach graphics alone, and stay like these weights on footage"
+    parser.add_argument("--anchor", type=Path, help=about)
     parser.add_argument("--bfloat16", action="store_true", help="a GPU uses it unasked")
     args, began = parser.parse_args(), time.monotonic()
     given = {k: v for k, v in vars(args).items() if v is not None and hasattr(RECIPES["whole"], k)}
@@ -87,8 +89,17 @@ def main() -> None:
     hd_clips = read_all(args.folder, args.clips, hd=True) if recipe.hd else []
     network = load_weights(args.start) if args.start else untrained(recipe)
     network = Published(args.widths, cues=True) if args.widths else network
+    device = choose_device(None)
+    anchor = load_weights(args.anchor).to(device) if args.anchor else None
     torch.backends.cudnn.benchmark = True
-    run = Run(network.to(choose_device(None)), clips, recipe, trunk=args.trunk, hd_clips=hd_clips)
+    run = Run(
+        network.to(device),
+        clips,
+        recipe,
+        trunk=args.trunk,
+        hd_clips=hd_clips,
+        anchor=anchor,
+    )
     print(f"{len(clips)} clips read at {time.monotonic() - began:.0f} s", flush=True)
     run.step(0)
     print(f"first step taken at {time.monotonic() - began:.0f} s", flush=True)

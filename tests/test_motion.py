@@ -1,5 +1,6 @@
 """Hard motion with a known right picture."""
 
+from functools import partial
 from random import Random
 
 import numpy as np
@@ -7,13 +8,13 @@ import pytest
 import torch
 import vapoursynth as vs
 from helpers import decoded, drawn, luma, planes, psnr, terrain, texture
+from PIL import Image, ImageDraw, ImageFont
 
 from vs_diffuseslide import interpolate
 from vs_diffuseslide.evaluation.playback import play
-from vs_diffuseslide.ops.detail import detail_of, steadied
-from vs_diffuseslide.ops.filters import blur
+from vs_diffuseslide.models.restorer import detail_of, load_restorer
 from vs_diffuseslide.ops.layout import Layout
-from vs_diffuseslide.ops.synthesis import Synthesis
+from vs_diffuseslide.ops.synthesis import Synthesis, compose
 from vs_diffuseslide.ops.warp import splat
 
 
@@ -30,10 +31,7 @@ def limit(reason, *values):
     return pytest.param(*values, marks=pytest.mark.xfail(reason=reason, strict=True))
 
 
-@pytest.mark.parametrize(
-    "frames",
-    [range(15, 46, 2), limit("the ground beside it shows too little motion", range(1, 15, 2))],
-)
+@pytest.mark.parametrize("frames", [range(15, 46, 2), range(1, 15, 2)])
 def test_a_fence_moves_with_its_background(frames):
     def picture(x, y, n):
         x = x + 3 * n
@@ -118,17 +116,66 @@ def test_grain_is_as_strong_at_every_t(form, pan):
     assert play(clip, interpolate).detail == pytest.approx([1] * 7, abs=0.08)
 
 
-@pytest.mark.parametrize(("finest", "grain"), [(5, 0), (8, 0), (8, 5)])
-def test_detail_that_a_blend_weakens_is_restored_whether_soft_or_grainy(finest, grain):
-    """The two frames are aligned to within a pixel, and no better."""
-    (y, x), rng = np.mgrid[:96, :128].astype(np.float32), np.random.default_rng(0)
-    frames = [terrain(x + n, y + n, 0, finest) + rng.normal(0, grain, x.shape) for n in (0, 1.2)]
-    pair, layout = torch.tensor(np.stack(frames))[:, None].float() / 255, Layout("grey", None)
-    half = torch.full((1, 1, 6, 8), 0.5)
-    synthesis, blend = Synthesis(torch.zeros(2, 2, 6, 8), half, half * 0), [pair.mean(0, True)]
-    [made] = steadied(blend, layout, detail_of([pair], layout), synthesis)
-    before, after, true = (float((x - blur(x)).std()) for x in (*blend, made, pair))
-    assert before / true < 0.92 and after / true == pytest.approx(0.96, abs=0.03)
+def finest_grain(frame):
+    return np.diff(np.diff(frame[16:-16, 16:-16].astype(float), axis=0), axis=1).std()
+
+
+@pytest.mark.parametrize(("pan", "strength"), [((0, 0), 5), ((1, 1), 2), ((2.5, 0.7), 8)])
+def test_the_finest_grain_is_kept_even_on_half_a_pixel(pan, strength):
+    def picture(x, y, n):
+        grain = np.random.default_rng(n).normal(0, strength, x.shape)
+        return terrain(x + pan[0] * n, y + pan[1] * n, finest=24) * 0.8 + 20 + grain
+
+    out = interpolate(drawn(picture, 4, (256, 160)), 4)
+    source, *made = (finest_grain(luma(out, n)) for n in range(4, 8))
+    assert np.divide(made, source) == pytest.approx([1] * 3, abs=0.08)
+
+
+def test_a_ghost_is_given_no_outline():
+    """Two frames whose bars lie far apart, blended without any motion."""
+    x = torch.arange(128.0).expand(1, 1, 96, 128)
+    pair = torch.cat([0.2 + 0.6 * ((x - place).abs() < 12) for place in (40, 80)])
+    half, restorer = torch.full((1, 1, 1, 1), 0.5), load_restorer()
+    synthesis = Synthesis(torch.zeros(2, 2, 12, 16), half.expand(1, 1, 12, 16), pair[:1] * 0)
+    restore = partial(restorer, detail_of(pair), synthesis, half)
+    [blend], [made] = (
+        compose(synthesis, [pair], half, Layout("grey", None), restore=each)
+        for each in (None, restore)
+    )
+    assert (made - blend).abs().max() < 4 / 255
+
+
+@pytest.mark.parametrize(
+    ("pitch", "step", "paper"), [(14, 20, 255), (20, 16, 16), (28, 32, 255), (40, 22, 16)]
+)
+def test_a_scrolling_page_keeps_its_ink(pitch, step, paper):
+    words, rng = (
+        [
+            "seven",
+            "editors",
+            "wait",
+            "for",
+            "their",
+            "render",
+            "to",
+            "end",
+            "and",
+            "drink",
+            "cold",
+            "tea",
+        ],
+        Random(0),
+    )
+    page, font = Image.new("L", (448, 400)), ImageFont.load_default(min(pitch * 0.7, 24))
+    for top in range(0, 400, pitch):
+        ImageDraw.Draw(page).text((10, top), " ".join(rng.choices(words, k=14)), 255, font)
+
+    def ink(n):
+        return np.asarray(page)[round(n * step) :][:256] / 255
+
+    source = drawn(lambda x, y, n: paper + ink(n) * (255 - 2 * paper), 4, (448, 256))
+    made = (luma(interpolate(source, 2), 3) - paper) / (255 - 2 * paper)
+    assert (made[ink(1.5) > 0.65] > 0.4).mean() > 0.9
 
 
 def test_a_small_thing_on_an_arc_over_a_pan_is_kept():

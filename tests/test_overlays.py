@@ -47,6 +47,29 @@ def test_a_subtitle_switches_on_and_off_cleanly():
         assert_clean(out, n, lettered=4 <= n < 12)
 
 
+def test_a_crosshair_stays_whole():
+    across, down = abs(_x - 95.5), abs(_y - 63.5)
+    bars = (np.minimum(across, down) < 1) & (abs(np.maximum(across, down) - 8) < 4)
+    source = drawn(lambda x, y, n: np.where(bars, 215, scenery(x, y, n)), 6, SIZE)
+    made = luma(interpolate(source, 2), 5)
+    assert (made[bars] == 215).all() and made[~bars].max() < 175
+
+
+@pytest.mark.parametrize("kind", ["ticker", "translucent", "fading"])
+def test_the_finish_tears_no_overlay_that_changes(kind):
+    def picture(x, y, n):
+        ground = scenery(x, y, n / 2)
+        if kind == "ticker":
+            return np.where(abs(y - 103) < 12, 40 + 190 * np.roll(LETTERS, -2 * n, 1), ground)
+        return ground + LETTERS * (235 - ground) * (0.5 if kind == "translucent" else n / 10)
+
+    true = drawn(picture, 11, SIZE)
+    finished, raw = (
+        luma(interpolate(true[::2], 2, settings=Settings(finish=f)), 5)[BAND] for f in (True, False)
+    )
+    assert psnr(finished, luma(true, 5)[BAND]) > max(psnr(raw, luma(true, 5)[BAND]) - 1, 26)
+
+
 def test_a_logo_stays_put_when_a_shot_is_extended():
     out = interpolate(subtitled(lambda n: True), 2, cuts="extend", cut_list=[4])
     assert_clean(out, 7, lettered=True)
@@ -103,6 +126,7 @@ def test_the_finish_tears_nothing_in_a_tracking_shot(footage, name):
 def test_black_bars_do_not_switch_the_model_off_in_the_picture():
     picture = drawn(lambda x, y, n: terrain(x + 50 * n, y) * 0.5 + 110, 4, (256, 96))
     source = picture.std.AddBorders(0, 0, 16, 16, color=[16, 128, 128])
-    finished, raw = (interpolate(source, 2, settings=Settings(finish=f)) for f in (True, False))
+    settings = (Settings(finish=f, steady_detail=False) for f in (True, False))
+    finished, raw = (interpolate(source, 2, settings=each) for each in settings)
     middle = np.s_[40:88, 40:-40]
     assert np.array_equal(luma(finished, 3)[middle], luma(raw, 3)[middle])

@@ -13,6 +13,7 @@ from vs_diffuseslide.errors import Refusal
 from vs_diffuseslide.models.mivid.paths import Paths
 from vs_diffuseslide.models.mivid.weights import load_weights
 from vs_diffuseslide.models.protocol import Flow
+from vs_diffuseslide.models.restorer import Restorer
 from vs_diffuseslide.ops.filters import halve
 from vs_diffuseslide.ops.pairs import leaves, swapped, twice
 from vs_diffuseslide.ops.warp import warp
@@ -23,6 +24,7 @@ from vs_diffuseslide.training.labels import bent, labels_of
 from vs_diffuseslide.training.loop import Trainer
 from vs_diffuseslide.training.patches import worst_patches
 from vs_diffuseslide.training.recipe import ADAPTING, RECIPES
+from vs_diffuseslide.training.restorer_task import RestorerTask
 from vs_diffuseslide.training.runs import Run, untrained
 from vs_diffuseslide.training.scenes import Mix, Scenes
 
@@ -209,3 +211,24 @@ def test_a_run_with_a_critic_and_hd_examples_resumes_exactly(clips, tmp_path):
     whole.save(tmp_path / "checkpoint", {})
     resumed.resume(tmp_path / "checkpoint", {})
     assert [whole.step(), whole.step()] == [resumed.step(), resumed.step()]
+
+
+def test_the_restorer_learns_to_bring_grain_back(clips):
+    recipe = replace(RECIPES["denoiser"], batch=2, hd=1, perceptual=0, size=(64, 96), rate=0.05)
+    source = Run(load_weights(), clips, recipe, hd_clips=clips).task
+    torch.manual_seed(0)
+    batch, synthesis = source.syntheses(source.draw(Random(0), 0))[1]
+    sources, target = ([x + 0.03 * torch.randn_like(x) for x in own] for own in batch[:3:2])
+    made = batch._replace(sources=sources, target=target), synthesis
+    task = RestorerTask(Restorer(), [made], lambda own, _: (0, own.sum() * 0))
+    trainer = Trainer(task, recipe, "")
+    losses = [trainer.step(0)["detail"] for _ in range(30)]
+    assert np.mean(losses[-3:]) < 0.5 * losses[0]
+
+
+def test_an_anchored_run_learns_graphics_and_is_held_only_by_its_drift(clips):
+    recipe = replace(RECIPES["motion"], batch=4, size=(64, 96))
+    networks = load_weights(), untrained(recipe)
+    same, other = (Run(networks[0], clips, recipe, anchor=anchor).task for anchor in networks)
+    same, other = (task.losses(task.draw(Random(0), 0)) for task in (same, other))
+    assert same["graphics"].requires_grad and same["anchor"] < 0.02 < 1 < other["anchor"]

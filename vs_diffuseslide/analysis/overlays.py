@@ -8,82 +8,83 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..ops.filters import CROSS, blur, dilate, resize, shifted, size_of
-from ..ops.pairs import paired, swapped
-from ..ops.warp import axis, scaled, warp
+from ..ops.filters import CROSS, blur, dilate, shifted, size_of
+from ..ops.pairs import paired, sides, swapped, twice
+from ..ops.warp import inside, length, resize_flow, warp
 
 _STEADY = 2.5 / 255
-"""The coding noise that a fixed pixel may have."""
-_EDGE = 0.24
+"""The coding noise that a fixed pixel may have. Levels are shares of the full range."""
+_EDGE = 0.12
+"""The least step in level that counts, between neighbours or along the flow."""
+_AT_REST = 0.7
+"""If this share of the frame is steady, the camera is at rest, and being steady says nothing."""
+_STANDING = 0.75
+"""A flow shorter than this many points is none."""
+_FEWEST, _REACH, _MARGIN = 2, 5, 3
+"""An overlay needs so many edges each way within this reach of points, and takes in this margin."""
 
 
-def find_overlays(
-    lumas: Sequence[Tensor], exist: Tensor, inside: Tensor, small: Tensor, flows: Tensor
-) -> Tensor:
+def find_overlays(lumas: Sequence[Tensor], exist: Tensor, lit: Tensor, flows: Tensor) -> Tensor:
     """The (2N, 1, H, W) masks of the middle two of six consecutive frames, of which some `exist`.
 
-    An overlay has strong edges that stay put for three frames, though the picture's motion says
-    that they should not. The frames may lie to one side, so a subtitle is found as it comes or
-    goes. Only edges `inside` count. `small` is the two frames' luma at half the working size.
+    An overlay has upright and level edges that stay put for three frames, though the flow says that
+    they should move. What the flow explains is left to the network: a subject that the camera
+    tracks, a rail along its length, or a ticker. The three frames may lie to one side, so a
+    subtitle is found as it comes or goes. Only edges where the frame is `lit` count.
     """
+    size = size_of(lumas[0])
+    step = 2 + min(size) // 900
+
+    def points(x: Tensor) -> Tensor:
+        """Edges are looked for on a sparse grid."""
+        return x[..., ::step, ::step]
+
+    sparse = [points(luma) for luma in lumas]
+    edges = [torch.cat(shifted(x, CROSS[1:]), 1) - x for x in sparse]
     steady = [(a - b).abs() < _STEADY for a, b in pairwise(lumas)]
     runs = []
     for n, (first, second) in enumerate(pairwise(steady)):
         run = first & second
-        # While the camera is at rest, everything is fixed.
-        telling = run[..., ::4, :].float().mean((2, 3), True) < 0.7
-        runs.append(run & (telling & (exist[:, n : n + 3].amin(1, True) > 0)))
-    both = runs[1] | runs[2]
-    fixed = paired(runs[0] | both, both | runs[3])
+        telling = points(run).float().mean((2, 3), True) < _AT_REST
+        run = run & (telling & (exist[:, n : n + 3].amin(1, True) > 0))
+        runs.append((run, *(points(run) & x for x in _lasting_and_passing(edges[n : n + 3]))))
+    fixed, lasting, passing = (_for_each_frame(each) for each in zip(*runs, strict=True))
 
-    # Edges are looked for in every second row, or more seldom in a large frame.
-    height, width = size_of(fixed)
-    reach = 2 + min(height, width) // 900
-    own = paired(lumas[2][:, :, ::reach], lumas[3][:, :, ::reach])
-    around = shifted(own, [(-reach, 0), (reach, 0), (0, -1), (0, 1)])
-    contrast = reduce(torch.maximum, [(own - x).abs() for x in around])
-    x, y = scaled(_median(flows), width / int(flows.shape[3]), height / int(flows.shape[2])).split(
-        1, 1
-    )
-    moved = (own - _panned(swapped(own), x, y / reach)).abs()
-    pans = x.abs().maximum(y.abs()) >= 1
-    seeds = (fixed & inside)[:, :, ::reach] & (contrast.minimum(moved) > _EDGE) & pans
-    density = blur(F.avg_pool2d(seeds.float(), (2, 2 * reach), ceil_mode=True))
-    votes = density * (1 - 5 * resize(_followed(small, flows), size_of(density)))
-    zone = dilate(((density > 0.1) & (blur(votes, 3) > 0.005)).byte(), 4).float()
-    return (fixed & (resize(zone, (height, width)) > 0.5)).byte()
+    lost = _unexplained(paired(*sparse[2:4]), flows)
+    # Moving text leaves a few edges in place by chance, among many more that pass.
+    votes = (lasting & lost & points(lit)).float() - passing.float()
+    found = (blur(votes, _REACH) * (2 * _REACH + 1) ** 2).amin(1, True) > _FEWEST - 0.5
+    strays = torch.maximum(*sides((points(fixed) & lost).byte()))
+    zone = dilate(found.byte(), _REACH) * twice(dilate(strays, _MARGIN))
+    return (fixed & (F.interpolate(zone.float(), size) > 0)).byte()
 
 
-def _followed(lumas: Tensor, flows: Tensor) -> Tensor:
-    """1 in the cells whose change is explained by their flows, or else by a sub-pixel shift.
+def _lasting_and_passing(edges: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """Points with an edge in all three frames, and points with one that comes or goes.
 
-    A subject that the camera tracks keeps many pixels steady, and so does a rail along its length.
+    `edges` are the steps to four neighbours. Each result has two channels: across and down.
     """
-    cell, other = int(lumas.shape[2]) // int(flows.shape[2]), swapped(lumas)
-    change, (_, left, right, up, down) = other - lumas, shifted(other + lumas, CROSS)
-
-    def mean(x: Tensor) -> Tensor:
-        return blur(F.avg_pool2d(x, cell))
-
-    residue = mean((warp(other, flows) - lumas).abs())
-    warps = (residue < 0.6 * mean(change.abs()) - 0.002) & (residue < 0.04)
-    # The share of the change that a Lucas-Kanade step along each axis accounts for.
-    x, y = (mean(g * change).square() / (mean(g * g) + 1e-4) for g in (right - left, down - up))
-    return (warps | (x + y > 0.3 * mean(change * change) + 1e-6)).float()
+    least, most = reduce(torch.minimum, edges), reduce(torch.maximum, edges)
+    weakest, strongest = least.maximum(-most), most.maximum(-least)
+    lasting, passing = weakest > _EDGE, (strongest > 2 * _EDGE) & (weakest < _EDGE / 2)
+    return lasting[:, ::2] | lasting[:, 1::2], passing[:, ::2] | passing[:, 1::2]
 
 
-def _median(x: Tensor) -> Tensor:
-    ordered = x[..., ::3, ::3].flatten(2).sort(2).values
-    return ordered[:, :, int(ordered.shape[2]) // 2, None, None]
+def _unexplained(points: Tensor, flows: Tensor) -> Tensor:
+    """The points of a pair's frames that the other frame does not show where their flows end.
+
+    So are points that stand still while most of the frame moves: the network holds them only nearly.
+    """
+    flows = resize_flow(flows, size_of(points))
+    # Points are sparse, so a match may lie anywhere between neighbours.
+    around = shifted(warp(swapped(points), flows), CROSS)
+    darkest, brightest = reduce(torch.minimum, around), reduce(torch.maximum, around)
+    absent = ((darkest - points).maximum(points - brightest) > _EDGE) & (inside(flows) > 0.99)
+    standing = length(flows) < _STANDING
+    return absent | (standing & (standing.float().mean((2, 3), True) < 0.5))
 
 
-def _panned(x: Tensor, across: Tensor, down: Tensor) -> Tensor:
-    """Each picture, read at a whole-pixel offset of its own."""
-    moved = []
-    for n, picture in enumerate(x.split(1)):
-        for dim, offset in ((2, down), (3, across)):
-            count = int(x.shape[dim])
-            places = (axis(count, x) + offset[n, 0, 0]).round().long().clamp(0, count - 1)
-            picture = picture.index_select(dim, places)
-        moved.append(picture)
-    return torch.cat(moved)
+def _for_each_frame(runs: Sequence[Tensor]) -> Tensor:
+    """From the four runs of three frames, to whether each of the middle two is in any."""
+    both = runs[1] | runs[2]
+    return paired(runs[0] | both, both | runs[3])

@@ -56,7 +56,7 @@ def find_masks(
     lumas = [*outer_lumas[:2], *sides(luma), *outer_lumas[2:]]
     # A bar's edge stays put too, but is no overlay.
     inside = twice(letterbox.bars(insets + 8 * (insets > 0), luma) == 0)
-    overlays = find_overlays(lumas, exist, inside, small, flows) * twice(1 - bars)
+    overlays = find_overlays(lumas, exist, inside, flows) * twice(1 - bars)
     if protected is not None:
         overlays = overlays.maximum((protected > 0.99).byte())
     rims, (height, width) = dilate(overlays, 1), size_of(luma)

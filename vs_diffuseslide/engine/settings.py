@@ -108,7 +108,7 @@ class Plan:
     draft: str = "motion"
     shrink: float = 2
     """How many times smaller than the frame, each way, the bundled network's picture is."""
-    pixels: tuple[int, int] = (640 * 360, 1152 * 648)
+    pixels: tuple[int, int] = (768 * 432, 1152 * 648)
     """The least that it shrinks a frame to, and the most that it works at."""
     zoom: float = 1
     """The most that it enlarges a smaller frame."""

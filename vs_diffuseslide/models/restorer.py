@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..ops.filters import high_pass, resize, size_of
+from ..ops.filters import blur, high_pass, ramp, resize, size_of
 from ..ops.pairs import sides
 from ..ops.synthesis import Synthesis
 from ..ops.warp import resize_flow, scaled, warp
@@ -28,6 +28,8 @@ _FLOOR = (0.15 / 255) ** 2
 """Less energy than this is rounding."""
 _MOST = 4.0
 """The largest gain."""
+_LACK = 0.05, 0.3
+"""The logarithms of the loss in energy at which it begins to act, and acts in full."""
 
 
 def detail_of(luma: Tensor) -> Tensor:
@@ -77,10 +79,13 @@ class Restorer(nn.Module):
         flows = resize_flow(synthesis.flows, cells)
         phases = scaled(flows, size[1] / cells[1], size[0] / cells[0]).mul(2 * torch.pi).cos()
         cues = own / 3 + 3, *[(x - own) * 0.7 for x in others], 8 * mask * (1 - mask) - 1, still * 2
-        x = self.read(*cues, *sides(phases), mask * 2 - 1)
+        # Nothing that it reads tells the first frame from the second, so t and 1 - t are alike.
+        first, second = sides(phases)
+        x = self.read(*cues, first.lerp(second, mask), (first + second) / 2)
         gains = _MOST * (self.head(self.body(x))[:, :_FILTERS] / _MOST).tanh()
-        # Source frames and plain cross-fades are left as they are.
-        gains = gains * (still < 0.999) * (16 * t * (1 - t)).clamp_max(1)
+        # Source frames, plain cross-fades and what has lost nothing are left as they are.
+        lack = ramp(blur(others[-1] - own), *_LACK)
+        gains = gains * lack * (still < 0.999) * (16 * t * (1 - t)).clamp_max(1)
         first, *rest = (
             x * resize(g, size) for x, g in zip(filtered, gains.split(1, 1), strict=True)
         )

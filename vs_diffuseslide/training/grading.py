@@ -40,9 +40,7 @@ def grade(frames: Tensor, times: Tensor, draws: Tensor) -> Tensor:
     fade = 1 + sometimes(0.1) * (draw() - 0.5) * 0.4 * (times - 0.5)
     flash = 1 + sometimes(0.02) * (1 - times.abs()).clamp_min(0) * 0.6
     light = fade.clamp_min(0) * flash
-    grain = torch.randn_like(y)
-    grain = grain.lerp(blur(grain) * 3, (draw() * 2 - 1).clamp_min(0))  # Half of it is coarse.
-    grain = grain * sometimes(0.25) * draw() ** 2 * 0.04
+    grain = grain_like(y, (draw() * 2 - 1).clamp_min(0)) * sometimes(0.25) * draw() ** 2 * 0.04
     y = (_BLACK + y * light * _RANGE + grain).clamp(0, 1)
     y = y + sometimes(0.03) * (y - 0.7).clamp_min(0).square() * 10  # Highlights beyond white.
 
@@ -61,6 +59,12 @@ def grade(frames: Tensor, times: Tensor, draws: Tensor) -> Tensor:
     return torch.stack(
         [y.masked_fill(bar, _BLACK), *((x * light).masked_fill(bar, 0) for x in (u, v))], 2
     )
+
+
+def grain_like(x: Tensor, coarseness: Tensor) -> Tensor:
+    """Of about unit strength. At a `coarseness` of 0 it is white, and at 1 three pixels wide."""
+    grain = torch.randn_like(x)
+    return grain.lerp(blur(grain) * 3, coarseness)
 
 
 def to_420(frames: Tensor) -> Planes:

@@ -28,8 +28,8 @@ from .recipe import Recipe
 from .scenes import Batch, Draw, Mix, Scenes
 
 _LAYOUT = Layout("yuv", None)
-_SHRINK, _HD_SHRINK = 1.35, 2
-"""In use, a frame is larger than the picture that the network works on. So it is here."""
+_HD_SHRINK = 2
+"""As `Recipe.shrink` is for the other examples."""
 ROUNDS = 3
 _NOISY = 0.05
 """The share of examples in which the network is shown the target, with noise on it."""
@@ -59,6 +59,8 @@ class Examples(NamedTuple):
 
 
 class MotionTask:
+    mix = staticmethod(Mix.usual)
+
     def __init__(
         self,
         network: MotionNetwork,
@@ -76,9 +78,12 @@ class MotionTask:
         self.network = network.get_submodule("" if recipe.config == "whole" else recipe.config)
         network.requires_grad_(False)
         self.network.requires_grad_(True)
-        pixels, count = int(recipe.size[0] * recipe.size[1] / _SHRINK**2), max(recipe.batch, 2)
+        pixels, count = (
+            int(recipe.size[0] * recipe.size[1] / recipe.shrink**2),
+            max(recipe.batch, 2),
+        )
         canvas = Canvas(_LAYOUT, working := motion_size(recipe.size, pixels))
-        mix = Mix(0, 0, 0, count) if faithful else Mix.usual(count)
+        mix = Mix(0, 0, 0, count) if faithful else self.mix(count)
         variety = min(max(recipe.steps * mix.graphic // 16, 8), 640)
         self._scenes = Scenes(pool, mix, recipe.size, working, compiled, variety, faithful)
         large = working[0] * _HD_SHRINK, working[1] * _HD_SHRINK

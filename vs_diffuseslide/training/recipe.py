@@ -18,6 +18,8 @@ class Recipe:
     """For each process."""
     size: tuple[int, int] = (216, 384)
     """The height and width of an example."""
+    shrink: float = 1.35
+    """How many times smaller the picture is that the network works on, as it is in use."""
     perceptual: float = 1
     """Scales the losses that need VGG16."""
     critic: float = 0

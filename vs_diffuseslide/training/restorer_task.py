@@ -1,5 +1,6 @@
-"""Teaching the restorer, on what a motion model makes. That model stays as it is."""
+"""Teaching the restorer, on what a motion model has made."""
 
+from collections.abc import Sequence
 from functools import partial
 from random import Random
 
@@ -8,52 +9,62 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..models.restorer import Restorer, detail_of
-from ..ops.filters import blur, high_pass
-from ..ops.layout import Layout, Planes
+from ..ops.filters import blur, high_pass, size_of
+from ..ops.layout import Layout
+from ..ops.pairs import twice
 from ..ops.synthesis import Synthesis, compose
-from .motion_task import Draws, MotionTask
+from .grading import grain_like
 from .patches import worst_patches
 from .perceptual import Perceptual
-from .recipe import Recipe
 from .scenes import Batch
+
+type Made = tuple[Batch, Synthesis]
 
 _LAYOUT = Layout("yuv", None)
 _CELL = 32
 """Amounts of detail are compared over this many pixels each way."""
-_FLOOR = (0.3 / 255) ** 2
-_PIXELS, _DETAIL, _LPIPS = 1.0, 1.0, 1.0
+_FLOOR = (0.4 / 255) ** 2
+"""Detail that is weaker than this cannot be seen."""
+_AIM = 0.97
+"""The share of the true detail that is wanted. The last of it costs most in error."""
+_GRAINY = 0.35
+"""The share of examples that are given more grain, of 1 to 12 levels."""
+_DETAIL, _GRAIN, _LPIPS = 1.0, 12.0, 12.0
+"""Beside that of the pixels, the weights of the amount of detail, of grain in that, and of LPIPS."""
 
 
 class RestorerTask:
     critic = None
 
-    def __init__(
-        self, restorer: Restorer, task: MotionTask, recipe: Recipe, perceptual: Perceptual | None
-    ) -> None:
-        self.network, self._task, self._recipe = restorer, task, recipe
-        self._perceptual = perceptual
+    def __init__(self, restorer: Restorer, made: Sequence[Made], perceptual: Perceptual) -> None:
+        self.network, self._made, self._perceptual = restorer, made, perceptual
 
-    def draw(self, rng: Random, step: int) -> Draws:
-        return self._task.draw(rng, step)
+    def draw(self, rng: Random, step: int) -> Made:
+        return rng.choice(self._made)
 
-    def losses(self, draws: Draws) -> dict[str, Tensor]:
-        each = [self.batch_losses(*both) for both in self._task.syntheses(draws)]
-        return {name: torch.stack([x[name] for x in each]).mean() for name in each[0]}
-
-    def batch_losses(self, batch: Batch, synthesis: Synthesis) -> dict[str, Tensor]:
+    def losses(self, draw: Made) -> dict[str, Tensor]:
+        batch, synthesis = _with_grain(draw[0]), draw[1]
         restore = partial(self.network, detail_of(batch.sources[0]), synthesis, batch.t)
-        blend: Planes = compose(synthesis, batch.sources, batch.t, _LAYOUT)
+        blend = compose(synthesis, batch.sources, batch.t, _LAYOUT)[0]
         made = compose(synthesis, batch.sources, batch.t, _LAYOUT, restore=restore)
         true = batch.target[0]
         error = (made[0] - true).square().mean((1, 2, 3))
-        losses = {
-            "pixels": _PIXELS * (error + 4 * _FLOOR).log().mean(),  # As PSNR is taken.
-            "detail": _DETAIL * _detail_loss(made[0], true, _agreement(blend[0], true)),
+        lpips = self._perceptual(*worst_patches(made, batch.target, size_of(true)))[1]
+        return {
+            "pixels": (error + 2 * _FLOOR).log().mean(),  # As PSNR is taken.
+            "detail": _DETAIL * _detail_loss(made[0], true, _agreement(blend, true)),
+            "lpips": _LPIPS * lpips,
         }
-        if self._perceptual:
-            lpips = self._perceptual(*worst_patches(made, batch.target, self._recipe.size))[1]
-            losses["lpips"] = _LPIPS * self._recipe.perceptual * lpips
-        return losses
+
+
+def _with_grain(batch: Batch) -> Batch:
+    chance, level, coarse = torch.rand(3, *batch.t.shape, device=batch.t.device)
+    strength, coarse = (chance < _GRAINY) * 12**level / 255, (coarse * 2 - 1).clamp_min(0)
+    (pair, *pair_chroma), (true, *true_chroma) = batch.sources, batch.target
+    return batch._replace(
+        sources=[pair + grain_like(pair, twice(coarse)) * twice(strength), *pair_chroma],
+        target=[true + grain_like(true, coarse) * strength, *true_chroma],
+    )
 
 
 def _amount(x: Tensor) -> Tensor:
@@ -61,9 +72,10 @@ def _amount(x: Tensor) -> Tensor:
 
 
 def _agreement(blend: Tensor, true: Tensor) -> Tensor:
-    """1 where only fine detail is wrong, and 0 in a ghost, whose edges must not be sharpened."""
+    """Highest on grain, where only fine detail is wrong. 0 in a ghost, which must stay soft."""
     coarse, fine = _amount(blur(blur(blend - true, 2), 2)), _amount(true - blur(true, 2))
-    return 1 / (1 + (coarse / fine / 0.35).square())
+    unforeseen = _amount(high_pass(blend - true)) / (_amount(high_pass(true)) + 4 * _FLOOR)
+    return (1 + _GRAIN * unforeseen.clamp_max(1) ** 4) / (1 + (coarse / fine / 0.15).square())
 
 
 def _detail_loss(made: Tensor, true: Tensor, weight: Tensor) -> Tensor:
@@ -73,4 +85,5 @@ def _detail_loss(made: Tensor, true: Tensor, weight: Tensor) -> Tensor:
         finest = F.pad(x.diff(dim=2).diff(dim=3), (0, 1, 0, 1)) / 2
         return _amount(torch.cat([finest, high_pass(x), x - blur(x, 2)], 1)).log()
 
-    return (F.smooth_l1_loss(bands(made), bands(true), reduction="none", beta=0.1) * weight).mean()
+    miss = F.smooth_l1_loss(bands(made), bands(true * _AIM), reduction="none", beta=0.1)
+    return (miss * weight).mean()

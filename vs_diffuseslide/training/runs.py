@@ -9,6 +9,7 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import torch
 from torch import distributed
@@ -18,6 +19,7 @@ from ..models.mivid.network import Network
 from ..models.mivid.paper import Published
 from ..models.mivid.weights import Weights, name_of
 from ..stored import Format
+from .anchored_task import AnchoredTask
 from .critic import Critic
 from .footage import HD_LINES, HD_TILE, Clip
 from .loop import Task, Trainer
@@ -31,6 +33,8 @@ from .replay import Replay
 log = logging.getLogger("vs_diffuseslide")
 
 CHECKPOINT = Format("checkpoint", 3)
+_BEFORE_FORMAT_3 = {"shrink": 1.35, "critic": 0, "hd": 0}
+"""What every run had, until checkpoints recorded these."""
 _HD_SHARE = 0.4
 """Of the memory for footage."""
 
@@ -44,11 +48,13 @@ class Run:
         times: Sequence[Sequence[int]] | None = None,
         trunk: Path | None = None,
         hd_clips: Sequence[Clip] = (),
+        anchor: Weights | None = None,
     ) -> None:
         """`network` is the one to start from, on the device to train on.
 
         With `times`, each clip's frame numbers, it is fitted to that footage alone, as it is.
         `hd_clips` are at their own scale, for a recipe that has HD examples.
+        With an `anchor`, the flow learns graphics alone, and stays like that on footage.
         """
         self.recipe, self._start, device = recipe, network, next(network.parameters()).device
         self.losses: list[dict[str, float]] = []
@@ -82,9 +88,8 @@ class Run:
             network.use(precision)
             torch.manual_seed(recipe.seed)  # Every process starts with the same critic.
             critic = Critic(precision).to(device) if recipe.critic else None
-            task = MotionTask(
-                network, pool, hd_pool, recipe, perceptual, critic, compiled, bool(times)
-            )
+            kind: Any = partial(AnchoredTask, anchor) if anchor else MotionTask
+            task = kind(network, pool, hd_pool, recipe, perceptual, critic, compiled, bool(times))
             replays = recipe.config == "denoiser" and device.type == "cpu" and not recipe.hd
             self.task = Replay(task, seed) if replays else task
         self._trainer = Trainer(self.task, recipe, seed, capture=cuda)
@@ -123,7 +128,7 @@ class Run:
         if version == 1:  # It has no size or network, and its footage was cut by another detector.
             now = {k: v for k, v in now.items() if k not in ("size", "network", "footage")}
         try:
-            was = ({"critic": 0, "hd": 0} if version < 3 else {}) | record["run"]
+            was = (_BEFORE_FORMAT_3 if version < 3 else {}) | record["run"]
             for name, value in now.items():
                 if was[name] != value:
                     raise Refusal(
