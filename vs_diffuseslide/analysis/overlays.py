@@ -73,7 +73,7 @@ def _lasting_and_passing(edges: list[Tensor]) -> tuple[Tensor, Tensor]:
 def _unexplained(points: Tensor, flows: Tensor) -> Tensor:
     """The points of a pair's frames that the other frame does not show where their flows end.
 
-    So are points that stand still while most of the frame moves: the network holds them only nearly.
+    So are points that stand still while most of the frame moves, as the network is not exact.
     """
     flows = resize_flow(flows, size_of(points))
     # Points are sparse, so a match may lie anywhere between neighbours.

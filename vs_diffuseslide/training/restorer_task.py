@@ -30,7 +30,7 @@ _AIM = 0.97
 _GRAINY = 0.35
 """The share of examples that are given more grain, of 1 to 12 levels."""
 _DETAIL, _GRAIN, _LPIPS = 1.0, 12.0, 12.0
-"""Beside that of the pixels, the weights of the amount of detail, of grain in that, and of LPIPS."""
+"""The weights of the amount of detail, of grain within that, and of LPIPS. Pixels have 1."""
 
 
 class RestorerTask:
