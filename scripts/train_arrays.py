@@ -75,11 +75,11 @@ def main() -> None:
     parser.add_argument("--trunk", type=Path, help="VGG16's convolutions, in place of a download")
     parser.add_argument("--clips", type=int, default=12, help="the most from one file")
     parser.add_argument("--size", type=int, nargs=2)
-    for name in ("rate", "perceptual", "critic"):
+    for name in ("rate", "shrink", "perceptual", "critic"):
         parser.add_argument(f"--{name}", type=float)
     for name in ("batch", "hd", "seed"):
         parser.add_argument(f"--{name}", type=int)
-    about = "with --config motion: teach graphics alone, and stay like these weights on footage"
+    about = "with --config motion or denoiser: teach graphics alone, and stay like these weights on footage"
     parser.add_argument("--anchor", type=Path, help=about)
     parser.add_argument("--bfloat16", action="store_true", help="a GPU uses it unasked")
     args, began = parser.parse_args(), time.monotonic()

@@ -14,7 +14,7 @@ from ..analysis.overlays import find_overlays
 from ..ops.canvas import Picture
 from ..ops.filters import dilate, halve, resize, size_of, subsample
 from ..ops.layout import Layout, Planes
-from ..ops.pairs import sides, twice
+from ..ops.pairs import sides, swapped, twice
 from ..ops.synthesis import Synthesis
 from ..ops.warp import sample, sampling_grid
 
@@ -80,7 +80,7 @@ def respect(
     `small` is the pair's luma at half the working size, and `aligned` the same once warped.
     """
     size, frame = size_of(masks.labels), size_of(masks.same)
-    labels = sample(masks.labels, sampling_grid(synthesis.flows, size), "nearest")
+    labels = sample(masks.labels, grid := sampling_grid(synthesis.flows, size), "nearest")
     (first, second), arriving = sides(labels >= 2), sides(masks.labels)[1] >= 2
     # Where one frame would be read under an overlay, the other serves. Where both, nothing moves.
     either, stuck = first | second, first & second
@@ -92,7 +92,9 @@ def respect(
     if residual := synthesis.residual:
         clear = 1 - either.float()
         residual = Picture(residual.luma * clear, residual.chroma * halve(clear))
-    crossed = stillness.crossings(small, aligned, (labels == 1) | (labels == 3))
+    changed, beyond = (labels == 1) | (labels == 3), (grid.abs().amax(3) > 1)[:, None]
+    # What enters or leaves the frame is seen in only one of the two.
+    crossed = stillness.crossings(small, aligned, changed | (beyond & swapped(changed & ~beyond)))
     # One field is enlarged for both: 1 where something crosses, and -1 where the first frame stays.
     events = resize(torch.where(stuck & arriving, -1, crossed.float()), frame)
     faded = masks.faded > 0

@@ -1,7 +1,7 @@
-"""Teaching the flow pages, drawings and fences in a short run, without changing it on footage.
+"""Teaching pages, drawings, fences and overlays in a short run, without changing it on footage.
 
 A small batch's noise costs a trained network more on footage than a short run can win back. So
-only the graphic examples are taught their true flow. On the rest, the network is held to what an
+only the synthetic examples are taught the truth. On the rest, the network is held to what an
 anchor gives: the network as it was before any such run.
 """
 
@@ -12,12 +12,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..ops.layout import Layout
 from ..ops.pairs import mapped
+from ..ops.synthesis import compose
 from ..ops.warp import length
 from .labels import Labels
-from .motion_task import ROUNDS, Draws, MotionTask
+from .motion_task import ROUNDS, Draws, Examples, MotionTask
 from .scenes import Mix
 
+_LAYOUT = Layout("yuv", None)
 _ANCHOR = 8.0
 """The weight of staying the same on footage, beside that of the flow on graphics."""
 
@@ -32,7 +35,21 @@ class AnchoredTask(MotionTask):
         self._anchor = deepcopy(anchor).requires_grad_(False)
         super().__init__(*arguments)
 
+    def examples(self, draws: Draws) -> tuple[Examples, dict[str, Tensor]]:
+        """For the denoiser. The real examples' targets are the frames that the anchor makes."""
+        examples, losses = super().examples(draws)
+        batch, count = examples.batch, self._scenes.synthetic
+        found = examples.pictures, examples.features, examples.flow, examples.neighbours
+        synthesis = self._anchor.synthesize(self._anchor.pair(*found), batch.t)
+        made = compose(synthesis, batch.sources, batch.t, _LAYOUT)
+        target = mapped(
+            lambda true, own: torch.cat([true[:count], own[count:]]), batch.target, made
+        )
+        return examples._replace(batch=batch._replace(target=target)), losses
+
     def losses(self, draws: Draws) -> dict[str, Tensor]:
+        if self._recipe.config == "denoiser":
+            return super().losses(draws)
         model, draw = self._model, draws.usual
         rows = 2 * len(draw.drawn)
         with torch.no_grad():

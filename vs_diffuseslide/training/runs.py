@@ -54,7 +54,7 @@ class Run:
 
         With `times`, each clip's frame numbers, it is fitted to that footage alone, as it is.
         `hd_clips` are at their own scale, for a recipe that has HD examples.
-        With an `anchor`, the flow learns graphics alone, and stays like that on footage.
+        With an `anchor`, it learns graphics alone, and stays like that network on footage.
         """
         self.recipe, self._start, device = recipe, network, next(network.parameters()).device
         self.losses: list[dict[str, float]] = []
