@@ -28,7 +28,7 @@ _FLOOR = (0.15 / 255) ** 2
 """Less energy than this is rounding."""
 _MOST = 4.0
 """The largest gain."""
-_LACK = 0.05, 0.3
+_LACK = 0.1, 0.35
 """The logarithms of the loss in energy at which it begins to act, and acts in full."""
 
 

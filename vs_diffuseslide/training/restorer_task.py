@@ -25,8 +25,8 @@ _CELL = 32
 """Amounts of detail are compared over this many pixels each way."""
 _FLOOR = (0.4 / 255) ** 2
 """Detail that is weaker than this cannot be seen."""
-_AIM = 0.97
-"""The share of the true detail that is wanted. The last of it costs most in error."""
+_AIMS = 0.91, 0.955
+"""The share of the true detail that is wanted, in texture and in grain. The last costs most."""
 _GRAINY = 0.35
 """The share of examples that are given more grain, of 1 to 12 levels."""
 _DETAIL, _GRAIN, _LPIPS = 1.0, 12.0, 12.0
@@ -52,7 +52,7 @@ class RestorerTask:
         lpips = self._perceptual(*worst_patches(made, batch.target, size_of(true)))[1]
         return {
             "pixels": (error + 2 * _FLOOR).log().mean(),  # As PSNR is taken.
-            "detail": _DETAIL * _detail_loss(made[0], true, _agreement(blend, true)),
+            "detail": _DETAIL * _detail_loss(made[0], blend, true),
             "lpips": _LPIPS * lpips,
         }
 
@@ -71,19 +71,19 @@ def _amount(x: Tensor) -> Tensor:
     return F.avg_pool2d(x.square(), _CELL, _CELL // 2) + _FLOOR
 
 
-def _agreement(blend: Tensor, true: Tensor) -> Tensor:
-    """Highest on grain, where only fine detail is wrong. 0 in a ghost, which must stay soft."""
-    coarse, fine = _amount(blur(blur(blend - true, 2), 2)), _amount(true - blur(true, 2))
-    unforeseen = _amount(high_pass(blend - true)) / (_amount(high_pass(true)) + 4 * _FLOOR)
-    return (1 + _GRAIN * unforeseen.clamp_max(1) ** 4) / (1 + (coarse / fine / 0.15).square())
+def _detail_loss(made: Tensor, blend: Tensor, true: Tensor) -> Tensor:
+    """How far the amount of detail is from the wanted one, at three scales.
 
-
-def _detail_loss(made: Tensor, true: Tensor, weight: Tensor) -> Tensor:
-    """How far the amount of detail is from the true one, at three scales."""
+    It counts most in grain, where only fine detail is wrong, and not in a ghost, which stays soft.
+    """
 
     def bands(x: Tensor) -> Tensor:
         finest = F.pad(x.diff(dim=2).diff(dim=3), (0, 1, 0, 1)) / 2
         return _amount(torch.cat([finest, high_pass(x), x - blur(x, 2)], 1)).log()
 
-    miss = F.smooth_l1_loss(bands(made), bands(true * _AIM), reduction="none", beta=0.1)
-    return (miss * weight).mean()
+    coarse, fine = _amount(blur(blur(blend - true, 2), 2)), _amount(true - blur(true, 2))
+    unforeseen = _amount(high_pass(blend - true)) / (_amount(high_pass(true)) + 4 * _FLOOR)
+    grain, agreement = unforeseen.clamp_max(1) ** 4, 1 / (1 + (coarse / fine / 0.15).square())
+    wanted = bands(true) + 2 * (_AIMS[0] + (_AIMS[1] - _AIMS[0]) * grain).log()
+    miss = F.smooth_l1_loss(bands(made), wanted, reduction="none", beta=0.1)
+    return (miss * (1 + _GRAIN * grain) * agreement).mean()
