@@ -156,7 +156,10 @@ def test_compiling_without_triton_is_refused(monkeypatch, cuda):
 def test_training_captures_and_replays_on_the_networks_own_card(cuda):
     network = torch.nn.Linear(1, 1)
     task = SimpleNamespace(
-        network=network, draw=lambda *_: ONE, losses=lambda x: {"sum": network(x).sum()}
+        critic=None,
+        network=network,
+        draw=lambda *_: ONE,
+        losses=lambda x: {"sum": network(x).sum()},
     )
     Trainer(task, RECIPES["paper"], "", capture=True).step(0)
     calls = [name for name, *_ in cuda.mock_calls]

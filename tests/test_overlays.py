@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import vapoursynth as vs
 from helpers import decoded, drawn, luma, psnr, terrain, texture
+from PIL import Image, ImageDraw
 
 from vs_diffuseslide import Settings, interpolate
 
@@ -57,10 +58,14 @@ def test_a_crosshair_stays_whole():
 
 @pytest.mark.parametrize("kind", ["ticker", "translucent", "fading"])
 def test_the_finish_tears_no_overlay_that_changes(kind):
+    words = Image.new("L", SIZE)
+    ImageDraw.Draw(words).text((0, 92), "Markets rally as quickly", 255, font_size=18)
+    words = np.asarray(words, float)
+
     def picture(x, y, n):
         ground = scenery(x, y, n / 2)
         if kind == "ticker":
-            return np.where(abs(y - 103) < 12, 40 + 190 * np.roll(LETTERS, -2 * n, 1), ground)
+            return np.where(y >= 84, 40 + 190 * np.roll(words, -2 * n, 1) / 255, ground)
         return ground + LETTERS * (235 - ground) * (0.5 if kind == "translucent" else n / 10)
 
     true = drawn(picture, 11, SIZE)

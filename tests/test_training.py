@@ -214,16 +214,23 @@ def test_a_run_with_a_critic_and_hd_examples_resumes_exactly(clips, tmp_path):
 
 
 def test_the_restorer_learns_to_bring_grain_back(clips):
-    recipe = replace(RECIPES["denoiser"], batch=2, hd=1, perceptual=0, size=(64, 96), rate=0.05)
+    recipe = replace(RECIPES["denoiser"], batch=2, hd=1, perceptual=0, size=(64, 96), rate=0.01)
     source = Run(load_weights(), clips, recipe, hd_clips=clips).task
     torch.manual_seed(0)
     batch, synthesis = source.syntheses(source.draw(Random(0), 0))[1]
-    sources, target = ([x + 0.03 * torch.randn_like(x) for x in own] for own in batch[:3:2])
-    made = batch._replace(sources=sources, target=target), synthesis
+    sources, target = ([0.03 * torch.randn_like(x) for x in own] for own in batch[:3:2])
+    made = batch._replace(sources=sources, target=target, t=batch.t * 0 + 0.5), synthesis
     task = RestorerTask(Restorer(), [made], lambda own, _: (0, own.sum() * 0))
     trainer = Trainer(task, recipe, "")
-    losses = [trainer.step(0)["detail"] for _ in range(30)]
-    assert np.mean(losses[-3:]) < 0.5 * losses[0]
+
+    def loss():
+        torch.manual_seed(0)
+        return float(task.losses(made)["detail"].detach())
+
+    before = loss()
+    for _ in range(30):
+        trainer.step(0)
+    assert loss() < 0.5 * before
 
 
 def test_an_anchored_run_learns_graphics_and_is_held_only_by_its_drift(clips):

@@ -28,15 +28,16 @@ def same_regions(pairs: Planes) -> Tensor:
     return dilate(1 - dilate(reduce(torch.maximum, masks), 2), 2)
 
 
-def crossings(lumas: Tensor, aligned: Tensor, read_changed: Tensor) -> Tensor:
+def crossings(lumas: Tensor, aligned: Tensor, read_changed: Tensor, same: Tensor) -> Tensor:
     """Where something passes between a pair's frames without being there in either.
 
     It leaves one place and arrives at another, or at least both warps show the same new thing.
-    The lumas have half the size of the mask, and of `read_changed`.
+    The lumas have half the size of the mask, and of `read_changed` and `same`.
     """
     first, second = sides(aligned)
     agreed = (first + second - 2 * sides(lumas)[0]).abs() - (first - second).abs() * 8 > 0.03
     crossing = torch.logical_and(*sides(read_changed))
     # The flow is a little unsure of an object's outline, so a few pixels round solid parts count.
-    solid = ((halve(crossing.float()) > 0.9) | agreed).float()
+    # A picture that moves beside a still region does not cross it.
+    solid = (((halve(crossing.float()) > 0.9) | agreed) & (halve(same.float()) > 0.9)).float()
     return crossing | (enlarge(blur(solid)) > 0.15)

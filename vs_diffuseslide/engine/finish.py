@@ -94,7 +94,9 @@ def respect(
         residual = Picture(residual.luma * clear, residual.chroma * halve(clear))
     changed, beyond = (labels == 1) | (labels == 3), (grid.abs().amax(3) > 1)[:, None]
     # What enters or leaves the frame is seen in only one of the two.
-    crossed = stillness.crossings(small, aligned, changed | (beyond & swapped(changed & ~beyond)))
+    changed = changed | (beyond & swapped(changed & ~beyond))
+    own = sides(masks.labels)[0]
+    crossed = stillness.crossings(small, aligned, changed, (own == 0) | (own == 2))
     # One field is enlarged for both: 1 where something crosses, and -1 where the first frame stays.
     events = resize(torch.where(stuck & arriving, -1, crossed.float()), frame)
     faded = masks.faded > 0

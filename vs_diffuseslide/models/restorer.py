@@ -30,6 +30,10 @@ _MOST = 4.0
 """The largest gain."""
 _LACK = 0.1, 0.35
 """The logarithms of the loss in energy at which it begins to act, and acts in full."""
+_GHOST, _UNSEEN = (2.5, 1.25), 2 / 255
+"""The coarse difference at which it stops acting, and below which it acts in full.
+
+It is counted in units of the source's fine detail, plus a level too faint to see."""
 
 
 def detail_of(luma: Tensor) -> Tensor:
@@ -85,11 +89,24 @@ class Restorer(nn.Module):
         gains = _MOST * (self.head(self.body(x))[:, :_FILTERS] / _MOST).tanh()
         # Source frames, plain cross-fades and what has lost nothing are left as they are.
         lack = ramp(blur(others[-1] - own), *_LACK)
-        gains = gains * lack * (still < 0.999) * (16 * t * (1 - t)).clamp_max(1)
+        gains = (
+            gains
+            * lack
+            * _agreement(difference, wanted)
+            * (still < 0.999)
+            * (16 * t * (1 - t)).clamp_max(1)
+        )
         first, *rest = (
             x * resize(g, size) for x, g in zip(filtered, gains.split(1, 1), strict=True)
         )
         return sum(rest, first)
+
+
+def _agreement(difference: Tensor, detail: Tensor) -> Tensor:
+    """For each cell: 1 where the warped frames differ only finely, and 0 in a ghost."""
+    coarse = _cell_means(difference)
+    coarse = coarse - coarse.mean((2, 3), True)  # A fade is no disagreement.
+    return ramp(blur(coarse.abs()) / (blur(detail).sqrt() + _UNSEEN), *_GHOST)
 
 
 def _first_filters() -> Tensor:

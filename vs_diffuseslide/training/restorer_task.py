@@ -25,7 +25,7 @@ _CELL = 32
 """Amounts of detail are compared over this many pixels each way."""
 _FLOOR = (0.4 / 255) ** 2
 """Detail that is weaker than this cannot be seen."""
-_AIMS = 0.91, 0.955
+_AIMS = 0.945, 0.965
 """The share of the true detail that is wanted, in texture and in grain. The last costs most."""
 _GRAINY = 0.35
 """The share of examples that are given more grain, of 1 to 12 levels."""
