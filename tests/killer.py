@@ -1,7 +1,7 @@
 """Run a command again and again, killing it at a random moment, and print how it ended each time.
 
 Usage: killer.py KILLS ARGUMENT...
-It forks after loading torch, which is most of a run's time. OpenVINO does not survive a fork.
+It forks once its libraries have loaded, which is most of a run. OpenVINO does not survive a fork.
 """
 
 import os
@@ -12,6 +12,7 @@ import time
 
 import torch
 
+from vs_diffuseslide.cli import commands  # noqa: F401
 from vs_diffuseslide.engine import loading
 from vs_diffuseslide.ops import canvas
 

@@ -13,7 +13,9 @@ from helpers import FOOTAGE, PLAIN, TEXTURE, decoded, ffmpeg, ffprobe, luma, off
 
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.jobs import render
+from vs_diffuseslide.media.decoder import VideoDecoder
 from vs_diffuseslide.media.encoding import last_packets
+from vs_diffuseslide.media.source import open_video
 from vs_diffuseslide.media.times import frame_times
 
 pytestmark = pytest.mark.usefixtures("undoubled")
@@ -215,7 +217,7 @@ def test_numbered_pictures_in_and_out(tmp_path, capfd, kind, pixels):
     convert(pattern, f"out%02d.{kind}", "--source-fps", "24")
     assert len(list(tmp_path.glob("out*"))) == 12
     convert(pattern, f"out%02d.{kind}", "--source-fps", "24", "--end", "0.125", "--overwrite")
-    assert len(list(tmp_path.glob("out*"))) == 6
+    assert len(list(tmp_path.glob("out*"))) == 12, "the six that it did not write are left"
     assert np.array_equal(
         raw(tmp_path / f"out1005.{kind}", pixels), raw(tmp_path / f"in1003.{kind}", pixels)
     )
@@ -374,3 +376,21 @@ def test_an_hevc_segment_too_short_to_reorder_has_sound_times(frames):
             frame.pts = n
             assert not stream.encode(frame)
         assert [packet.dts for packet in last_packets(stream, frames)] == list(range(frames))
+
+
+@pytest.mark.parametrize("timescale", [16000, 15360, 90000])
+def test_times_that_an_earlier_container_rounded_are_a_constant_rate(tmp_path, timescale):
+    first = ffmpeg("-f lavfi -i testsrc2=s=64x64:r=60:d=0.5", tmp_path / "in.mkv")
+    path = ffmpeg(f"-i {first} -c copy -video_track_timescale {timescale}", tmp_path / "in.mp4")
+    assert open_video(path).timestamps == [Fraction(n, 60) for n in range(31)]
+
+
+def test_going_backwards_decodes_a_long_gop_once(tmp_path, monkeypatch):
+    path = ffmpeg("-f lavfi -i testsrc2=s=64x64:d=8 -g 999 -sc_threshold 0", tmp_path / "in.mp4")
+    clip, decoded_packets, decode = open_video(path).clip, [], VideoDecoder.decode
+    monkeypatch.setattr(
+        VideoDecoder, "decode", lambda *a: (decoded_packets.append(1), decode(*a))[1]
+    )
+    for n in reversed(range(len(clip))):
+        clip.get_frame(n)
+    assert len(decoded_packets) < 2.1 * len(clip)

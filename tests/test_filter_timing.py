@@ -7,7 +7,7 @@ import pytest
 import vapoursynth as vs
 from helpers import decoded, drawn, ffmpeg, luma, offset_of, pan, same, texture
 
-from vs_diffuseslide import Settings, interpolate
+from vs_diffuseslide import Settings, interpolate, retime
 
 pytestmark = pytest.mark.usefixtures("undoubled")
 core = vs.core
@@ -127,3 +127,12 @@ def test_a_declared_rate_that_the_durations_contradict(tmp_path):
         interpolate(clip, fps=60).get_frame(1)
     made = interpolate(clip, fps=60, timestamps="durations")
     assert len(made) == 120 and same(made, 60, clip, 15)
+
+
+def test_numpys_numbers_are_numbers():
+    clip = pan(2, 4)
+    made = interpolate(clip, np.int64(2), seed=np.int32(1), settings=Settings(steps=np.uint8(1)))
+    assert same(made, 3, interpolate(clip, 2), 3)
+    assert interpolate(clip, fps=np.float32(59.94)).fps == Fraction(60000, 1001)
+    ramp = [(0, 1), (0.1, 0.5)]
+    assert same(retime(clip, np.array(ramp)), 3, retime(clip, ramp), 3)

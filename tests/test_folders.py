@@ -88,3 +88,17 @@ def test_what_windows_hides_is_passed_over(tmp_path, monkeypatch):
         (tmp_path / name).touch()
     monkeypatch.setattr(Path, "lstat", lstat)
     assert files_in(tmp_path) == [tmp_path / "take.mp4"]
+
+
+def test_no_video_is_passed_over_in_silence(tmp_path, run):
+    clip = ffmpeg(CLIP, tmp_path / "clip.mp4").read_bytes()
+    for name in ("in/car.parts", "in/gym.training", "in/x.mp4.parts", "card/DCIM", "card/CLIPS"):
+        (tmp_path / name).mkdir(parents=True)
+        (tmp_path / name / "take.mp4").write_bytes(clip)
+    (tmp_path / "in/x.mp4.parts/job.json").touch()
+    for name, target in (("a", "card/DCIM"), ("b", "card"), ("gone.mp4", "nowhere"), ("up", "")):
+        (tmp_path / "in" / name).symlink_to(tmp_path / target)
+    status, said = run("out")
+    written = {x.parent.name for x in (tmp_path / "out").rglob("take.mp4")}
+    assert status == 0 and written == {"car.parts", "gym.training", "a", "CLIPS"}
+    assert "gone.mp4 is left alone" in said and "up is left alone" in said

@@ -118,3 +118,20 @@ def test_help_loads_no_heavy_library():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "argparse" in loaded and not loaded & {"av", "numpy", "torch", "tqdm", "vapoursynth"}
+
+
+@pytest.mark.parametrize("out", ["-", "out.mkv"])
+def test_nut_that_ends_inside_its_sound_is_an_error(tmp_path, monkeypatch, piped, out):
+    monkeypatch.chdir(tmp_path)
+    sound = "-f lavfi -i sine=d=0.5 -c:v rawvideo -c:a pcm_s24le"
+    path = ffmpeg(f"{MOVING} {sound}", tmp_path / "in.nut")
+    packets = ffprobe(path, "-select_streams", "a", "-show_packets")["packets"]
+    cut = path.read_bytes()[: int(packets[9]["pos"]) + 999]
+    assert piped(cut, "interpolate", "-", out, "--factor=1", "--cuts=off")[0] == 1
+
+
+def test_a_pipe_converts_the_track_that_is_asked_for(tmp_path, piped):
+    second = "-f lavfi -i testsrc2=s=64x48:d=0.2 -map 0 -map 1 -c:v rawvideo"
+    given = ffmpeg(f"{MOVING} {second}", tmp_path / "in.nut").read_bytes()
+    status, made = piped(given, "interpolate", "-", "-", "--factor=1", "--cuts=off", "--track=1")
+    assert status == 0 and made.startswith(b"YUV4MPEG2 W64 H48")

@@ -72,6 +72,14 @@ def test_a_repeat_flag_among_interlaced_frames_swaps_their_order():
     assert [x.bottom_first for x in scan.pictures[::2]] == [False] * 4 + [True] * 3 + [False] * 2
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_change_of_field_order_starts_on_the_frame_that_fits_neither(order):
+    before, after = [[9, 9, 70, 35, 35], [9, 70, 9, 35, 35]][::order]
+    measures = np.ravel([before] * 9 + [[9, 35, 35, 70, 9]] + [after] * 9)
+    scan = Scan(measures, [1] * 19, [2] * 19, [Fraction(n, 25) for n in range(20)], order < 0, None)
+    assert [x.bottom_first for x in scan.pictures[::2]] == [order < 0] * 9 + [order > 0] * 10
+
+
 def test_a_dvd_whose_frames_lack_stamps_keeps_its_length(tmp_path):
     path = ffmpeg("-f lavfi -i color=s=720x576:r=25:d=2 -target pal-dvd", tmp_path / "in.vob")
     assert open_video(path).timestamps == [Fraction(n, 25) for n in range(51)]

@@ -109,3 +109,25 @@ def test_placing_pictures_resumes(tmp_path, monkeypatch, capfd):
     assert main(command) == 1 and len(list(tmp_path.glob("out*.png"))) == 3
     assert main([*command, "--restart"]) == 1 and "--overwrite" in capfd.readouterr().err
     assert main(command) == 0 and len(list(tmp_path.glob("out*"))) == 6
+
+
+def test_overwrite_deletes_no_picture_that_it_does_not_write(tmp_path, capfd):
+    pattern = ffmpeg(MOVING, tmp_path / "in%d.png")
+    convert(pattern, "out%d.png", *RATE, "--factor", 2)
+    before = {path: path.read_bytes() for path in tmp_path.glob("out*")}
+    convert(pattern, "out%d.png", *RATE, "--overwrite")
+    assert all(path.read_bytes() == before[path] for path in before if int(path.stem[3:]) > 6)
+    assert "6 pictures that were there already, such as" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(("name", "first"), [("out.mp4", "out.mp4"), ("out%d.png", "out1.png")])
+def test_pictures_keep_their_pixel_shape(tmp_path, name, first):
+    convert(ffmpeg(f"{MOVING} -vf setsar=32/27", tmp_path / "in%d.png"), name, *RATE)
+    assert ffprobe(tmp_path / first)["streams"][0]["sample_aspect_ratio"] == "32:27"
+
+
+def test_a_percent_sign_before_the_number_is_text(tmp_path):
+    for n in range(2):
+        Image.new("RGB", (64, 64), "teal").save(tmp_path / f"50%done {n:02}.png")
+    convert(tmp_path / "50%done %02d.png", "9%dim%d.png", *RATE)
+    assert sorted(x.name for x in tmp_path.glob("9*")) == ["9%dim0.png", "9%dim1.png"]

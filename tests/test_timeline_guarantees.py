@@ -182,3 +182,14 @@ def test_lists_as_people_type_them(text):
 def test_a_doubtful_line_is_named(text):
     with pytest.raises(Refusal, match=r"^line 2: "):
         parse_frames(text)
+
+
+@pytest.mark.parametrize("space", ["\u00a0", "\u202f", "\u2009", "'"])
+def test_digits_that_are_plainly_grouped_are_one_number(space):
+    assert parse_frames(f"1{space}005\r\n120{space}500") == [(1005, 1005), (120500, 120500)]
+
+
+@pytest.mark.parametrize("text", ["120,005", "1 005", "7\n120,500\r\n", "120,105-120,110"])
+def test_digits_that_may_be_grouped_are_refused(text):
+    with pytest.raises(Refusal, match="could be one frame or two"):
+        parse_frames(text)

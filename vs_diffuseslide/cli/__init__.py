@@ -3,7 +3,6 @@
 __lazy_modules__ = ["vs_diffuseslide.cli.commands"]
 
 import logging
-import signal
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from .. import interrupts
 from ..engine.settings import DRAFTS, Options, Settings
 from ..errors import Refusal
 from ..jobs.job import Job
@@ -26,20 +26,19 @@ from .training import COMMANDS
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # A polite kill unwinds like Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     log = logging.getLogger("vs_diffuseslide")
     log.handlers = [AboveTheBar()]
     try:
         args = make_parser().parse_args(argv)
         log.setLevel(logging.ERROR if args.quiet else logging.NOTSET)
-        COMMANDS.get(args.command, _convert)(args)
+        with interrupts.interruptible():
+            COMMANDS.get(args.command, _convert)(args)
     except (Refusal, OSError) as error:
         print("vs-diffuseslide:", *str(error).splitlines(), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("vs-diffuseslide: interrupted", file=sys.stderr)
-        return 130
+        return interrupts.STATUS
     finally:
         log.setLevel(logging.NOTSET)
     return 0

@@ -7,6 +7,7 @@ from math import isfinite
 from ..errors import Refusal, require_choice
 from ..models.diffusion.catalogue import BACKBONES
 from ..timeline import Frames
+from ..timeline.rates import plain
 
 MODELS = ("mivid", *BACKBONES)
 PRESETS = ("standard", "fast", "best", "paper")
@@ -67,7 +68,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value = getattr(self, field.name)
+            object.__setattr__(self, field.name, value := plain(getattr(self, field.name)))
             if value is None:
                 continue
             if field.type == bool | None:
@@ -108,7 +109,7 @@ class Plan:
     draft: str = "motion"
     shrink: float = 2
     """How many times smaller than the frame, each way, the bundled network's picture is."""
-    pixels: tuple[int, int] = (768 * 432, 1152 * 648)
+    pixels: tuple[int, int] = (768 * 432, 1024 * 576)
     """The least that it shrinks a frame to, and the most that it works at."""
     zoom: float = 1
     """The most that it enlarges a smaller frame."""
@@ -163,7 +164,7 @@ _PLANS = {
     ),
     ("mivid", "standard"): Plan(steps=1, window=3, stride=1),
     ("mivid", "best"): Plan(
-        steps=1, window=3, stride=1, shrink=1.5, pixels=(1152 * 648, 1280 * 720), zoom=1.5, rounds=5
+        steps=1, window=3, stride=1, pixels=(1152 * 648,) * 2, zoom=1.5, rounds=5
     ),
     ("mivid", "paper"): Plan(steps=0, stride=1),
     ("svd", "fast"): Plan(steps=6, stride=12),
@@ -202,6 +203,8 @@ class Options:
     settings: Settings | None = None
 
     def __post_init__(self) -> None:
+        for name in ("seed", "shutter"):
+            object.__setattr__(self, name, plain(getattr(self, name)))
         require_choice("model", self.model, MODELS)
         require_choice("preset", self.preset, PRESETS)
         require_choice("cuts", self.cuts, CUTS)

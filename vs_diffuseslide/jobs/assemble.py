@@ -1,5 +1,6 @@
 """Joining segments into the output, without encoding them again."""
 
+import logging
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
@@ -10,13 +11,18 @@ import av
 from ..media.destination import writing
 from ..media.encoding import last_packets
 from ..media.files import open_input
+from ..media.looks import Look
 from ..media.pictures import labelled
+from ..media.pixels import Pixels
+from ..media.planes import from_av, to_av
 from ..media.sequences import Pattern
 from ..media.verify import verify
 from ..media.writer import open_writer
 from .parts import Parts, Segment
 from .render import segment_suffix
 from .work import Work
+
+log = logging.getLogger("vs_diffuseslide")
 
 
 def order_of(segment: Segment) -> list[int] | None:
@@ -51,10 +57,11 @@ def _place_pictures(work: Work, parts: Parts, segments: list[Segment], pattern: 
     for n, packet in zip(numbers, _packets(*segments), strict=True):
         with writing(pattern.file(n), True, parts.folder) as partial:
             partial.write_bytes(labelled(bytes(packet), work.plan))
-    # Or the rest of a longer render would pass for part of this one.
-    for n in pattern.numbers() if job.overwrite else ():
-        if n not in numbers:
-            pattern.file(n).unlink()
+    if others := [n for n in pattern.numbers() if n not in numbers]:
+        log.warning(
+            "%d pictures that were there already, such as %s, are not part of this render",
+            *(len(others), pattern.file(others[-1])),
+        )
 
 
 def _join(work: Work, parts: Parts, segments: list[Segment], path: Path) -> None:
@@ -85,6 +92,7 @@ def _matching(work: Work, parts: Parts, segment: Segment, encoder: Any) -> Segme
         with av.open(f"file:{again.resolve()}", "w") as out:
             stream = work.encoding.open_stream(out)
             for n, frame in zip(segment.frames, old.decode(video=0), strict=True):
+                frame = _padded(frame, work.encoding.conversion.look)
                 frame.pict_type = av.video.frame.PictureType.NONE
                 stamped = work.encoding.stamped(frame, time(n) - time(segment.frames.start))
                 out.mux(stream.encode(stamped))
@@ -93,3 +101,13 @@ def _matching(work: Work, parts: Parts, segment: Segment, encoder: Any) -> Segme
     if made.path != segment.path:
         segment.path.unlink()
     return made
+
+
+def _padded(frame: av.VideoFrame, look: Look) -> av.VideoFrame:
+    """An odd side gains a line, as new frames do. Stretching it would make the picture jump."""
+    if (look.width - frame.width, look.height - frame.height) not in ((0, 1), (1, 0), (1, 1)):
+        return frame
+    pixels = Pixels.of(frame.format.name)
+    padded = to_av(from_av(frame, pixels), pixels, look.width, look.height)
+    padded.colorspace, padded.color_range = frame.colorspace, frame.color_range
+    return padded

@@ -52,8 +52,13 @@ def _survey(job: Job, receipts: Receipts) -> tuple[list[Path], set[object], list
     source, out = job.source.resolve(), job.destination.resolve()
     if source.is_relative_to(out) or out.is_file():
         raise Refusal(f"{job.destination} must be a folder, and not {job.source} or one above it")
-    videos, others, originals, notices = [], [], set(), []
-    for path in files_in(job.source):
+    videos, others, originals = [], [], set()
+    notices: list[str] = []
+
+    def passed_over(path: Path, why: str) -> None:
+        notices.append(f"{path} is left alone, as {why}")
+
+    for path in files_in(job.source, passed_over):
         place = path.parent.resolve() / path.name
         inside = place.is_relative_to(out)
         if inside and receipts.made(job.destination / place.relative_to(out)):
@@ -62,7 +67,7 @@ def _survey(job: Job, receipts: Receipts) -> tuple[list[Path], set[object], list
         if not is_video(path):
             others.append(str(path))
         elif inside:
-            notices.append(f"{path} is left alone, as it is in the output folder")
+            passed_over(path, "it is in the output folder")
         else:
             videos.append(path)
     if not videos:

@@ -13,12 +13,14 @@ from typing import Any
 import av
 import numpy as np
 
+from .. import interrupts
 from ..engine.frames import streamed
 from ..engine.loading import Model
 from ..engine.renderer import Renderer
 from ..engine.sources import Source
 from ..errors import Refusal, check_frame_size
 from ..media.codecs import STDOUT, Carrying, Request
+from ..media.damage import Ending
 from ..media.decoder import VideoDecoder
 from ..media.files import exact
 from ..media.looks import FULL, Look
@@ -38,6 +40,7 @@ _Y4M = "yuv4mpegpipe"
 def run_pipe(job: Job, model: Model) -> None:
     """Only a plain change of rate can be made without knowing the whole source."""
     whole = job.loop or job.start or job.end or job.inputs[1:] or job.options.pretrained
+    whole = whole or job.reading.track is not None
     plain = (job.request, job.carrying) == (Request(), Carrying()) and job.reading.scan in (
         None,
         "progressive",
@@ -114,9 +117,10 @@ class _Pipe:
         self._start = Fraction(0)
 
     def sources(self, stdin: _Counted) -> Iterator[Source]:
-        decoder, count, reached = VideoDecoder(self._video), 0, 0
+        decoder, count, ending = VideoDecoder(self._video), 0, Ending(self._source.format.name)
         for packet in self._source.demux():
-            reached = packet.pos + packet.size if packet.size else reached
+            if packet.size:
+                ending.add(packet)
             if packet.stream.index == self._video.index:
                 for frame in decoder.decode(packet):
                     yield self._checked(frame, count)
@@ -127,7 +131,8 @@ class _Pipe:
             if decoder.errors or packet.is_corrupt:
                 break
         else:
-            if count and (self._source.format.name != _Y4M or reached == stdin.count):
+            interrupts.check()
+            if count and not ending.is_early(stdin.count):
                 return
         raise Refusal(f"stdin ends, or is damaged, in the middle of frame {count}")
 

@@ -23,6 +23,25 @@ BROADCAST = ("mpegts", "mpeg")
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 
 
+class Ending:
+    """Whether Y4M or NUT stops inside a packet. Neither demuxer says so."""
+
+    def __init__(self, demuxer: str) -> None:
+        self._demuxer, self._reached, self._shrank = demuxer, 0, False
+        self._sizes: dict[int, int] = {}
+
+    def add(self, packet: Any) -> None:
+        self._reached = (packet.pos or 0) + packet.size
+        self._shrank = packet.size < self._sizes.get(packet.stream_index, 0)
+        self._sizes[packet.stream_index] = packet.size
+
+    def is_early(self, size: int) -> bool:
+        """Y4M drops the part of a frame that it has. NUT passes that on, and lacks its index."""
+        if self._demuxer == "yuv4mpegpipe":
+            return self._reached != size
+        return self._demuxer == "nut" and self._reached >= size and self._shrank
+
+
 class Signs:
     def __init__(self, path: Path, container: InputContainer, video: Any, logs: Logs) -> None:
         self._path, self._container, self._video, self._logs = path, container, video, logs
@@ -31,18 +50,18 @@ class Signs:
             raise self._truncated()
         self._stamps: list[int | None] = []
         self._seen, self._corrupt, self._end = 0, False, Fraction(0)
-        self._reached = 0
+        self._ending = Ending(self._demuxer)
         self._ends_corrupt: dict[int, bool] = {}
 
     def add(self, packet: Any) -> None:
         self._ends_corrupt[packet.stream_index] = packet.is_corrupt
+        self._ending.add(packet)
         stamp = packet.dts if packet.pts is None else packet.pts
         self._end = max(
             self._end, ((stamp or 0) + (packet.duration or 0)) * exact(packet.time_base)
         )
         if packet.stream_index == self._video.index:
             self._seen += 1
-            self._reached = (packet.pos or 0) + packet.size
             self._corrupt |= packet.is_corrupt
             self._stamps += [] if packet.is_discard else [packet.pts]
 
@@ -116,8 +135,8 @@ class Signs:
 
         AVI and ASF state their size, an FLV ends with its last tag's, and others mark their end.
         """
-        if self._demuxer == "yuv4mpegpipe":
-            return self._reached != self._size
+        if self._ending.is_early(self._size):
+            return True
         with self._path.open("rb") as file:
             head = file.read(4096)
             if self._demuxer == "avi":

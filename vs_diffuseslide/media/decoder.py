@@ -16,6 +16,8 @@ _WITH_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 """Only these decoders see WebM's transparency."""
 _NEAR = 24
 """To skip fewer frames than this, decoding them is quicker than seeking."""
+_BACKWARDS_BYTES = 2**29
+"""Going back means decoding from a keyframe again, so this much of the way there is kept."""
 
 
 class VideoDecoder:
@@ -76,7 +78,7 @@ class Frames:
             n for n in log.keyframes if log.stamps[n] is not None and uses[log.marks[n]] == 1
         ]
         self._frames: Generator[av.VideoFrame] | None = None
-        self._next = 0
+        self._next, self._backwards = 0, False
         self._kept: OrderedDict[int, av.VideoFrame] = OrderedDict()
 
     def __call__(self, n: int) -> av.VideoFrame:
@@ -85,6 +87,7 @@ class Frames:
         before = bisect_right(self._entries, n)
         entry = self._entries[before - 1] if before else 0
         if self._frames is None or n < self._next or entry > self._next + _NEAR:
+            self._backwards = n < self._next and n - entry > _NEAR
             self._frames, self._next = self._from(entry), entry
         while self._next <= n:
             if (frame := next(self._frames, None)) is None:
@@ -95,7 +98,8 @@ class Frames:
                 self._file.check()
                 raise Refusal(f"it is damaged: frame {self._next} cannot be decoded")
             self._kept[self._next], self._next = frame, self._next + 1
-            if len(self._kept) > self._most:
+            room = _BACKWARDS_BYTES // sum(plane.buffer_size for plane in frame.planes)
+            while len(self._kept) > max(self._most, room * self._backwards):
                 self._kept.popitem(last=False)
         return frame  # type: ignore[return-value]
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from .. import interrupts
 from ..durable import keep
 from ..errors import Refusal
 from .sequences import files_of
@@ -44,6 +45,7 @@ def writing(path: Path, overwrite: bool, folder: Path | None = None) -> Iterator
         raise Refusal(f"{path} cannot be written: {error.strerror}") from None
     try:
         yield partial
+        interrupts.check()
         if path.exists() and not overwrite:
             raise Refusal(f"{path} appeared meanwhile: move it, or give --overwrite")
         keep(partial, path)

@@ -187,13 +187,17 @@ def _cheapest(
     # A frame of three fields swaps the order of those that follow.
     swapped = [s._replace(bottom_first=s.bottom_first != (s.scan == "interlaced")) for s in before]
     links = [np.array([states.index(s) for s in each]) for each in (before, swapped)]
+    interlaced = np.array([state.scan == "interlaced" for state in states])
     total, came = np.zeros(len(states)), np.zeros(costs.shape, np.int8)
     for n, cost in enumerate(costs):
         link, best = links[n and fields[n - 1] % 2], total.argmin()
         switched = total[best] + (_SWITCH / 10 if n and gaps[n - 1] else _SWITCH)
         stays = total[link] <= switched
-        came[n] = np.where(stays, link, best)
-        total = np.where(stays, total[link], switched) + cost
+        plain = np.where(stays, total[link], switched) + cost
+        # Where only the field order changes, a frame's evidence spans both, and fits neither.
+        flipped = np.where(interlaced, total[links[1]] + _SWITCH, np.inf)
+        came[n] = np.where(flipped < plain, links[1], np.where(stays, link, best))
+        total = np.minimum(plain, flipped)
     path = [int(total.argmin())]
     for row in came[:0:-1]:
         path.append(int(row[path[-1]]))

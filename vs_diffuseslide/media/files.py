@@ -12,6 +12,7 @@ from typing import NamedTuple
 import av
 from av.container import InputContainer
 
+from .. import interrupts
 from ..errors import Refusal
 
 _ONLY_FILES = {"protocol_whitelist": "file"}
@@ -90,8 +91,11 @@ def read_through(path: Path) -> Iterator[InputContainer]:
     """For the one pass over a whole file, which yields its digest too."""
     signature = Signature.of(path)
     with _Hashing(path.resolve()) as file:
-        with av.open(file, "r", options=_ONLY_FILES, buffer_size=2**18) as container:
-            yield container
+        try:
+            with av.open(file, "r", options=_ONLY_FILES, buffer_size=2**18) as container:
+                yield container
+        finally:
+            interrupts.check()
         _digests[signature] = file.digest()
 
 

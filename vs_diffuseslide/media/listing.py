@@ -2,6 +2,8 @@
 
 import re
 import stat
+from collections import deque
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
@@ -19,23 +21,44 @@ _VIDEOS = (
 _NUMBERED = re.compile(r"(.*?)([0-9]+)([^0-9]*)")
 
 
-def files_in(folder: Path) -> list[Path]:
-    """At any depth and through links, but none that is hidden or part of unfinished work."""
-    found, seen = [], {folder.resolve()}
-    for parent, folders, names in folder.walk(follow_symlinks=True):
-        wanted = [
-            x
-            for x in folders
-            if not (_is_hidden(parent / x) or x.endswith((".parts", ".training")))
-        ]
-        folders.clear()
-        for name in sorted(wanted):
-            link, real = (parent / name).is_symlink(), (parent / name).resolve()
-            if not link or not any(real.is_relative_to(x) or x.is_relative_to(real) for x in seen):
-                folders.append(name)
-                seen |= {real} if link else set()
-        found += [parent / name for name in names if not _is_hidden(parent / name)]
-    return sorted(filter(Path.is_file, found))
+def files_in(folder: Path, passed_over: Callable[[Path, str], object] | None = None) -> list[Path]:
+    """At any depth and through links, but none that is hidden or part of our own unfinished work.
+
+    Each folder is read once. `passed_over` is told of what cannot be reached, and why.
+    """
+
+    def skip(path: Path, why: str) -> None:
+        if passed_over:
+            passed_over(path, why)
+
+    # Links wait at the back, so that a folder that has a name of its own here goes by that.
+    found, seen, waiting = [], set(), deque([folder])
+    while waiting:
+        if (real := (parent := waiting.popleft()).resolve()) in seen:
+            continue
+        seen.add(real)
+        if real in folder.resolve().parents:
+            skip(parent, "it links to a folder above this one")
+            continue
+        try:
+            paths = sorted(x for x in parent.iterdir() if not _is_hidden(x) and not _is_ours(x))
+        except OSError as error:
+            skip(parent, f"it cannot be read: {error.strerror}")
+            continue
+        for path in paths:
+            if path.is_dir():
+                (waiting.append if path.is_symlink() else waiting.appendleft)(path)
+            elif path.is_file():
+                found.append(path)
+            elif not path.exists():
+                skip(path, "what it links to is absent")
+    return sorted(found)
+
+
+def _is_ours(path: Path) -> bool:
+    """The folder of an unfinished render, or of a training run."""
+    marks = {".parts": ("job.json", "lock"), ".training": ("index",)}.get(path.suffix, ())
+    return any((path / name).exists() for name in marks)
 
 
 def _is_hidden(path: Path) -> bool:

@@ -20,8 +20,8 @@ class Pattern:
 
     @classmethod
     def of(cls, path: Path) -> Self | None:
-        """None for a plain name, which any existing file has."""
-        found = _NUMBER.search(path.name)
+        """None for a plain name, which any existing file has. An earlier `%d` is text."""
+        found = [None, *_NUMBER.finditer(path.name)][-1]
         if not found or path.suffix.lower() not in PICTURES or path.is_file():
             return None
         return cls(

@@ -18,7 +18,7 @@ from ..filters.arrays import clip_of
 from ..timeline.rates import parse_fps
 from .decoder import Frames
 from .fields import Scan
-from .files import Signature, read_through
+from .files import Signature, exact, read_through
 from .frame_log import FrameLog
 from .looks import FULL, LINEAR, RGB, UNSPECIFIED, Look, main_look
 from .pixels import Pixels
@@ -88,10 +88,12 @@ def _open_file(found: Probe, reading: Reading, part: Part) -> Video:
     )
 
 
-def _picture(file: Path) -> av.VideoFrame:
+def _picture(file: Path) -> tuple[av.VideoFrame, Fraction]:
+    """With the shape of its pixels."""
     try:
         with read_through(file) as container:
-            return next(container.decode(video=0))
+            frame = next(container.decode(video=0))
+            return frame, exact(container.streams.video[0].codec_context.sample_aspect_ratio)
     except (av.FFmpegError, StopIteration, IndexError):
         raise Refusal(f"{file} is damaged, or is not a picture") from None
 
@@ -100,7 +102,8 @@ def _picture(file: Path) -> av.VideoFrame:
 def _logged(files: tuple[Signature, ...]) -> FrameLog:
     found = FrameLog()
     for file in files:
-        found.add(frame := _picture(file.path), Fraction(0))
+        frame, shape = _picture(file.path)
+        found.add(frame, shape)
         if (frame.width, frame.height) != (found.looks[0].width, found.looks[0].height):
             raise Refusal(f"{file.path} is not the same size as {files[0].path.name}")
     return found
@@ -124,7 +127,7 @@ def _open_pictures(pattern: Pattern, reading: Reading) -> Video:
     def planes(n: int) -> Planes:
         # A floating-point picture keeps its opaque alpha, as dropping it would go through swscale.
         alpha = pixels.alpha or (pixels.bits == 32 and found.looks[n].pixels.alpha)
-        return from_av(_picture(files[n].path), replace(pixels, alpha=alpha))
+        return from_av(_picture(files[n].path)[0], replace(pixels, alpha=alpha))
 
     return Video(
         clip=_clip(planes, len(files), look, pixels),

@@ -12,8 +12,15 @@ type Frames = Iterable[int | Sequence[int]]
 """Frame numbers from 0, and (first, last) ranges that include both ends."""
 
 _DASH = r"\s*(?:-|\u2013|\u2014|\.\.|\bto\b)\s*"
-_GROUPED = re.compile(r"(?<![0-9,])[1-9][0-9]?,[0-9]{3}(?![0-9]|,[0-9])")
-"""Such as 1,200."""
+_SEPARATOR = re.compile("(?<=[0-9])[\u00a0\u202f\u2009'\u2019](?=[0-9]{3}(?![0-9]))")
+"""No-break and thin spaces, and apostrophes, which only ever group digits."""
+_GROUPED = re.compile(r"(?<![0-9])[1-9][0-9]{0,2}[, ]0[0-9]{2}(?![0-9])")
+"""Such as 120,005."""
+_MAYBE_GROUPED = re.compile(
+    r"(?<![0-9,])[1-9][0-9]?,[0-9]{3}(?![0-9]|,[0-9])"
+    r"|^[0-9]{3},[0-9]{3}(?=(-[0-9]{3},[0-9]{3})?$)"
+)
+"""Such as 1,200 anywhere, or 120,500 with a line to itself."""
 _ENTRY = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10}))?")
 
 
@@ -69,11 +76,12 @@ def parse_frames(text: str, grouping: bool = True) -> list[tuple[int, int]]:
     """
     entries = []
     for number, line in enumerate(text.splitlines(), 1):
-        listed = re.sub(_DASH, "-", re.split("#|//", line)[0])
-        if grouping and (grouped := _GROUPED.search(listed)):
+        listed = re.sub(_DASH, "-", re.split("#|//", line)[0]).strip()
+        listed = _SEPARATOR.sub("", listed)
+        if grouped := _GROUPED.search(listed) or (grouping and _MAYBE_GROUPED.search(listed)):
             raise Refusal(
                 f"line {number}: {grouped[0]} could be one frame or two: "
-                "take out the comma, or put a space after it"
+                "take out the comma or space, or put a comma and a space"
             )
         for word in re.findall(r"[^\s,;]+", listed):
             if not (entry := _ENTRY.fullmatch(word)):

@@ -10,7 +10,7 @@ from math import asin, ceil, sin
 from typing import Any
 
 from ..errors import Refusal
-from .rates import Rational, parse_rational
+from .rates import Rational, parse_rational, plain
 from .timecode import parse_time
 
 type Speed = Rational | Sequence[tuple[Rational, Rational] | tuple[Rational, Rational, Rational]]
@@ -34,6 +34,7 @@ class Ramp:
         seconds: Callable[[Rational], Fraction] = parse_time,
     ) -> "Ramp":
         """It starts at 0 or, if it starts backwards, at `last`, the source's last frame."""
+        speed = plain(speed)
         listed: Sequence[Any] = speed if isinstance(speed, list | tuple) else [(0, speed)]
         if not listed or not all(isinstance(p, list | tuple) and len(p) in (2, 3) for p in listed):
             raise Refusal(f"speed must be a number or (source seconds, speed) pairs, not {speed!r}")

@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from fractions import Fraction
 from itertools import pairwise
+from math import gcd
+from numbers import Real
 from statistics import median_low
+from typing import Any
 
 from ..errors import Refusal
 
 type Rational = int | float | str | Fraction
 
+_MILLISECOND = Fraction(1, 1000)
 _NTSC = Fraction(1000, 1001)
 _NTSC_SPELLINGS = {
     round(whole * _NTSC, digits): whole * _NTSC
@@ -17,8 +21,19 @@ _NTSC_SPELLINGS = {
 }
 
 
+def plain(value: Any) -> Any:
+    """NumPy's numbers and arrays as Python's own. A float32 is taken as it prints."""
+    if not hasattr(value, "tolist"):
+        return value
+    if getattr(value, "ndim", 0):
+        return [plain(x) for x in value]
+    own = value.tolist()
+    return float(str(value)) if isinstance(own, float) and isinstance(value, Real) else own
+
+
 def parse_rational(name: str, value: Rational) -> Fraction:
     """A number, a decimal or "p/q", exactly. A float becomes the simple fraction it stands for."""
+    value = plain(value)
     try:
         if isinstance(value, float):
             return Fraction(value).limit_denominator(1_000_000)
@@ -51,13 +66,22 @@ def undo_rounding(ticks: Sequence[int], tick: Fraction, declared: Fraction) -> l
     """
     offsets = [n - ticks[0] for n in ticks]
     exact = [n * tick for n in offsets]
+    # A remuxed file has the rounding of its earlier container, whose ticks were longer.
+    for step in (tick, tick * gcd(*offsets), _MILLISECOND):
+        fits = step >= tick and all(abs(x - round(x / step) * step) <= tick for x in exact)
+        if fits and (even := _on_a_grid([round(x / step) for x in exact], step, declared)):
+            return even
+    return exact
+
+
+def _on_a_grid(offsets: list[int], tick: Fraction, declared: Fraction) -> list[Fraction] | None:
     gaps = [b - a for a, b in pairwise(offsets)]
     if not gaps or min(gaps) < 3:
-        return exact
+        return None
     typical = median_low(gaps)
     usual = [gap for gap in gaps if abs(gap - typical) <= 1]
     whole = round(len(usual) / (sum(usual) * tick))
-    best, least = exact, Fraction(1)
+    best, least = None, Fraction(1)
     for rate in (Fraction(whole), whole * _NTSC, declared):
         if rate <= 0:
             continue
@@ -66,7 +90,7 @@ def undo_rounding(ticks: Sequence[int], tick: Fraction, declared: Fraction) -> l
         errors = [n - slot * period for n, slot in zip(offsets, slots, strict=True)]
         spread = max(errors) - min(errors)
         # A declared rate is often only an average, so a standard rate that fits comes first.
-        better = spread <= least if best is exact else spread < least and rate != declared
+        better = spread <= least if best is None else spread < least and rate != declared
         if better and period >= 3 and len(set(slots)) == len(slots):
             best, least = [slot / rate for slot in slots], spread
     return best
