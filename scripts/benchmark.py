@@ -41,7 +41,7 @@ METHODS: dict[str, Method] = {
     "standard": ours(),
     "best": ours(preset="best"),
     "straight paths": ours(settings=Settings(curves=False, steady_detail=False)),
-    "unsteady": ours(settings=Settings(steady_detail=False)),
+    "no restorer": ours(settings=Settings(steady_detail=False)),
     "two steps": ours(settings=Settings(steps=2, steady_detail=False)),
 }
 

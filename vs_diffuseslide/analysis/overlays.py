@@ -53,7 +53,8 @@ def find_overlays(lumas: Sequence[Tensor], exist: Tensor, lit: Tensor, flows: Te
     lost = _unexplained(paired(*sparse[2:4]), flows)
     # Moving text leaves a few edges in place by chance, among many more that pass.
     votes = (lasting & lost & points(lit)).float() - passing.float()
-    found = (blur(votes, _REACH) * (2 * _REACH + 1) ** 2).amin(1, True) > _FEWEST - 0.5
+    across, down = (blur(x, _REACH) * (2 * _REACH + 1) ** 2 for x in votes.split(1, 1))
+    found = across.minimum(down) > _FEWEST - 0.5
     strays = torch.maximum(*sides((points(fixed) & lost).byte()))
     zone = dilate(found.byte(), _REACH) * twice(dilate(strays, _MARGIN))
     return (fixed & (F.interpolate(zone.float(), size) > 0)).byte()

@@ -70,15 +70,12 @@ class Restorer(nn.Module):
         size, cells = size_of(luma), size_of(sources)
         # The limits are for floating-point highlights, whose squares could overflow.
         detail, difference = high_pass(luma).clamp(-1, 1), difference.clamp(-1, 1)
-        filtered = [
-            *F.conv2d(torch.cat([detail, difference], 1), self.filters, padding=1).split(1, 1)
-        ]
+        both = torch.cat([detail, difference], 1)
+        filtered = F.conv2d(both, self.filters, padding=1)
         mask, still = (resize(x, cells) for x in (synthesis.mask, synthesis.still))
         wanted = torch.lerp(*sides(warp(sources, synthesis.flows)), mask)
-        own, *others = (
-            (x + _FLOOR).log()
-            for x in (*(_cell_means(x * x) for x in (detail, difference, *filtered)), wanted)
-        )
+        energies = torch.cat([*(_cell_means(x * x) for x in (both, filtered)), wanted], 1)
+        own, *others = (energies + _FLOOR).log().split(1, 1)
         # 1 where a frame is read on whole pixels, and -1 halfway between them.
         flows = resize_flow(synthesis.flows, cells)
         phases = scaled(flows, size[1] / cells[1], size[0] / cells[0]).mul(2 * torch.pi).cos()
@@ -89,17 +86,9 @@ class Restorer(nn.Module):
         gains = _MOST * (self.head(self.body(x))[:, :_FILTERS] / _MOST).tanh()
         # Source frames, plain cross-fades and what has lost nothing are left as they are.
         lack = ramp(blur(others[-1] - own), *_LACK)
-        gains = (
-            gains
-            * lack
-            * _agreement(difference, wanted)
-            * (still < 0.999)
-            * (16 * t * (1 - t)).clamp_max(1)
-        )
-        first, *rest = (
-            x * resize(g, size) for x, g in zip(filtered, gains.split(1, 1), strict=True)
-        )
-        return sum(rest, first)
+        needed = lack * (still < 0.999) * (16 * t * (1 - t)).clamp_max(1)
+        gains = gains * (needed * _agreement(difference, wanted))
+        return (filtered * resize(gains, size)).sum(1, True)
 
 
 def _agreement(difference: Tensor, detail: Tensor) -> Tensor:

@@ -64,6 +64,9 @@ def converted(stage: Stage, examples: list[Any]) -> tuple[ov.Model, Any]:
     for node in model.get_ordered_ops():
         if node.get_type_name() == "Interpolate" and node.get_attributes()["mode"] in _SMOOTH_MODES:
             node.output(0).replace(_resize_by_gathers(node).output(0))
+        elif node.get_type_name() == "GatherElements" and _is_by_rows(node):
+            rows = ops.gather(node.input_value(0), node.input_value(1), 1, batch_dims=1)
+            node.output(0).replace(rows.output(0))
     model.validate_nodes_and_infer_types()
     return model, results
 
@@ -79,6 +82,12 @@ class _WithoutIdleCasts(TorchFunctionMode):
             if (wanted or [torch.float32]) == [x.dtype]:
                 return x
         return func(*args, **kwargs or {})
+
+
+def _is_by_rows(gather: ov.Node) -> bool:
+    """Then a plain Gather does the same, and OpenVINO has a faster kernel for that."""
+    data, indices = (gather.input(n).get_shape() for n in (0, 1))
+    return len(data) == 2 and data[0] == indices[0] and gather.get_attributes()["axis"] == 1
 
 
 def _resize_by_gathers(resize: ov.Node) -> ov.Node:

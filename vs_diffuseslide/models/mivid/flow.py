@@ -105,8 +105,8 @@ class Matcher(nn.Module):
         """Each cell's best match, and the (N, cells, keys) correlation volume."""
         queries = features.queries
         volume = (queries.flatten(2).transpose(1, 2) @ (keys.flatten(2) / 48)).float()
-        cosines = volume.detach()
-        best = cosines.amax(2, True)
+        cosines = volume.detach().unflatten(1, size_of(queries))
+        best = cosines.amax(3, True)
         # A soft argmax. It is written out, so that the large volume is read as seldom as possible.
         odds = match_logits(cosines - best, queries, 2).clamp_min(-80).exp()
         moments = F.pad(grid(keys).view(2, -1) * 2 + 0.5, (0, 0, 0, 1), value=1)
