@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+import torch
 import vapoursynth as vs
 from helpers import decoded, drawn, luma, psnr, terrain, texture
 from PIL import Image, ImageDraw
 
 from vs_diffuseslide import Settings, interpolate
+from vs_diffuseslide.analysis.overlays import find_overlays
 
 SIZE = (192, 128)
 _y, _x = np.mgrid[: SIZE[1], : SIZE[0]]
@@ -108,6 +110,17 @@ def test_where_motion_is_lost_the_rest_is_unharmed_and_the_frame_says_so():
     clean = interpolate(source.std.Crop(right=240), 2)
     doubtful, sure = (clip.get_frame(1).props["DiffuseSlideConfidence"] for clip in (out, clean))
     assert doubtful < 0.5 < 0.8 < sure
+
+
+@pytest.mark.parametrize("pans", [False, True])
+def test_a_still_background_under_a_subjects_flow_is_no_overlay(pans):
+    """Coding noise keeps half of the frame from being steady."""
+    noise = torch.rand(6, 1, 1, *LETTERS.shape, generator=torch.Generator().manual_seed(0))
+    lumas = torch.tensor(LETTERS) * 0.6 + noise * torch.tensor(_y < 64) * 0.1
+    flows = torch.zeros(2, 2, 16, 24)
+    flows[:, 1, 0 if pans else 11 :] = -3
+    found = find_overlays(list(lumas), torch.ones(1, 6, 1, 1), lumas[0] > -1, flows)
+    assert found.any() == pans
 
 
 def test_a_silhouette_that_the_camera_tracks_is_no_overlay():

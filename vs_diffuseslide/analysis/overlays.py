@@ -18,8 +18,8 @@ _EDGE = 0.12
 """The least step in level that counts, between neighbours or along the flow."""
 _AT_REST = 0.7
 """If this share of the frame is steady, the camera is at rest, and being steady says nothing."""
-_STANDING = 0.75
-"""A flow shorter than this many points is none."""
+_STANDING, _MOST_STANDING = 0.75, 0.3
+"""A flow shorter than this many points is none. A picture that moves has under this share of it."""
 _FEWEST, _REACH, _MARGIN = 2, 5, 3
 """An overlay needs so many edges each way within this reach of points, and takes in this margin."""
 
@@ -50,7 +50,7 @@ def find_overlays(lumas: Sequence[Tensor], exist: Tensor, lit: Tensor, flows: Te
         runs.append((run, *(points(run) & x for x in _lasting_and_passing(edges[n : n + 3]))))
     fixed, lasting, passing = (_for_each_frame(each) for each in zip(*runs, strict=True))
 
-    lost = _unexplained(paired(*sparse[2:4]), flows)
+    lost = _unexplained(paired(*sparse[2:4]), flows, points(lit))
     # Moving text leaves a few edges in place by chance, among many more that pass.
     votes = (lasting & lost & points(lit)).float() - passing.float()
     across, down = (blur(x, _REACH) * (2 * _REACH + 1) ** 2 for x in votes.split(1, 1))
@@ -71,10 +71,11 @@ def _lasting_and_passing(edges: list[Tensor]) -> tuple[Tensor, Tensor]:
     return lasting[:, ::2] | lasting[:, 1::2], passing[:, ::2] | passing[:, 1::2]
 
 
-def _unexplained(points: Tensor, flows: Tensor) -> Tensor:
+def _unexplained(points: Tensor, flows: Tensor, lit: Tensor) -> Tensor:
     """The points of a pair's frames that the other frame does not show where their flows end.
 
-    So are points that stand still while most of the frame moves, as the network is not exact.
+    So are points that stand still, as the network is not exact. None is if much of the frame stands
+    still: its background would pass for an overlay wherever a subject's flow spills onto it.
     """
     flows = resize_flow(flows, size_of(points))
     # Points are sparse, so a match may lie anywhere between neighbours.
@@ -82,7 +83,8 @@ def _unexplained(points: Tensor, flows: Tensor) -> Tensor:
     darkest, brightest = reduce(torch.minimum, around), reduce(torch.maximum, around)
     absent = ((darkest - points).maximum(points - brightest) > _EDGE) & (inside(flows) > 0.99)
     standing = length(flows) < _STANDING
-    return absent | (standing & (standing.float().mean((2, 3), True) < 0.5))
+    stands, area = (x.float().mean((2, 3), True) for x in (standing & lit, lit))
+    return (absent | standing) & (stands < _MOST_STANDING * area)
 
 
 def _for_each_frame(runs: Sequence[Tensor]) -> Tensor:
