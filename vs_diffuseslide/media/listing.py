@@ -21,16 +21,11 @@ _VIDEOS = (
 _NUMBERED = re.compile(r"(.*?)([0-9]+)([^0-9]*)")
 
 
-def files_in(folder: Path, passed_over: Callable[[Path, str], object] | None = None) -> list[Path]:
+def files_in(folder: Path, skip: Callable[[Path, str], object] = lambda *_: None) -> list[Path]:
     """At any depth and through links, but none that is hidden or part of our own unfinished work.
 
-    Each folder is read once. `passed_over` is told of what cannot be reached, and why.
+    Each folder is read once. `skip` is told of what cannot be reached, and why.
     """
-
-    def skip(path: Path, why: str) -> None:
-        if passed_over:
-            passed_over(path, why)
-
     # Links wait at the back, so that a folder that has a name of its own here goes by that.
     found, seen, waiting = [], set(), deque([folder])
     while waiting:

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 from ..errors import Refusal
 from ..timeline import undo_rounding
+from ..timeline.rates import MATROSKA_TICK
 
 _REACH = 8
 """How many bad stamps in a row are still a glitch."""
-_MILLISECOND = Fraction(1, 1000)
-"""Matroska's tick, whose rounding a remuxed file keeps."""
 _JUMP = 10
 """In a broadcast stream, a leap of more seconds than this is a new clock and not a pause."""
 
@@ -88,7 +87,7 @@ def _last(times: list[Fraction], stated: Fraction, tick: Fraction, rate: Fractio
     gaps = [later - earlier for earlier, later in pairwise(times)]
     if not gaps:
         return stated if stated > 0 else 1 / (rate or Fraction(25))
-    rounded = abs(stated - gaps[-1]) < min(max(tick * 2, _MILLISECOND), gaps[-1] / 2)
+    rounded = abs(stated - gaps[-1]) < min(max(tick * 2, MATROSKA_TICK), gaps[-1] / 2)
     return gaps[-1] if rounded or stated <= min(gaps) * 0.6 else stated
 
 

@@ -12,7 +12,8 @@ from ..errors import Refusal
 
 type Rational = int | float | str | Fraction
 
-_MILLISECOND = Fraction(1, 1000)
+MATROSKA_TICK = Fraction(1, 1000)
+"""A file that was remuxed from Matroska keeps this rounding."""
 _NTSC = Fraction(1000, 1001)
 _NTSC_SPELLINGS = {
     round(whole * _NTSC, digits): whole * _NTSC
@@ -65,12 +66,16 @@ def undo_rounding(ticks: Sequence[int], tick: Fraction, declared: Fraction) -> l
     plausible rate's grid, it is put back on that grid. Dropped frames stay dropped.
     """
     offsets = [n - ticks[0] for n in ticks]
+    if even := _on_a_grid(offsets, tick, declared):
+        return even
     exact = [n * tick for n in offsets]
     # A remuxed file has the rounding of its earlier container, whose ticks were longer.
-    for step in (tick, tick * gcd(*offsets), _MILLISECOND):
-        fits = step >= tick and all(abs(x - round(x / step) * step) <= tick for x in exact)
-        if fits and (even := _on_a_grid([round(x / step) for x in exact], step, declared)):
-            return even
+    for step in dict.fromkeys((tick * gcd(*offsets), MATROSKA_TICK)):
+        if step > tick:
+            coarse = [round(x / step) for x in exact]
+            fits = all(abs(x - n * step) <= tick for x, n in zip(exact, coarse, strict=True))
+            if fits and (even := _on_a_grid(coarse, step, declared)):
+                return even
     return exact
 
 

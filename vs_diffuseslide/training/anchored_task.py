@@ -12,15 +12,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..ops.layout import Layout
 from ..ops.pairs import mapped
 from ..ops.synthesis import compose
 from ..ops.warp import length
+from .footage import PLANES
 from .labels import Labels
 from .motion_task import ROUNDS, Draws, Examples, MotionTask
 from .scenes import Mix
 
-_LAYOUT = Layout("yuv", None)
 _ANCHOR = 8.0
 """The weight of staying the same on footage, beside that of the flow on graphics."""
 
@@ -41,7 +40,7 @@ class AnchoredTask(MotionTask):
         batch, count = examples.batch, self._scenes.synthetic
         found = examples.pictures, examples.features, examples.flow, examples.neighbours
         synthesis = self._anchor.synthesize(self._anchor.pair(*found), batch.t)
-        made = compose(synthesis, batch.sources, batch.t, _LAYOUT)
+        made = compose(synthesis, batch.sources, batch.t, PLANES)
         target = mapped(
             lambda true, own: torch.cat([true[:count], own[count:]]), batch.target, made
         )

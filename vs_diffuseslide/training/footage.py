@@ -19,6 +19,8 @@ HD_TILE = (576, 1024)
 HD_LINES, HD_PIXELS = 720, 2048 * 1088
 """The least that counts as HD on a frame's shorter side, and what larger frames are shrunk to."""
 STORED = Layout("yuv", 8, limited=True)
+PLANES = Layout("yuv", None)
+"""As `to_planes` gives them, and as scenes are made."""
 
 
 def to_rgb(planes: Planes) -> Tensor:

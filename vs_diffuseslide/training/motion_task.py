@@ -14,11 +14,11 @@ from ..models.mivid.weights import MotionNetwork
 from ..models.protocol import Flow, Neighbours, Noisy
 from ..ops.canvas import Canvas, Picture, motion_size
 from ..ops.filters import Size, halve, resize, size_of
-from ..ops.layout import Layout
 from ..ops.pairs import mapped, paired, sides, twice
 from ..ops.synthesis import Synthesis, compose
 from . import flow_losses
 from .critic import BLOCKS, Critic
+from .footage import PLANES
 from .labels import Labels, bent, labels_of
 from .losses import detail_distance, distance
 from .patches import worst_patches
@@ -27,7 +27,6 @@ from .pool import Pool
 from .recipe import Recipe
 from .scenes import Batch, Draw, Mix, Scenes
 
-_LAYOUT = Layout("yuv", None)
 _HD_SHRINK = 2
 """As `Recipe.shrink` is for the other examples."""
 ROUNDS = 3
@@ -82,7 +81,7 @@ class MotionTask:
             int(recipe.size[0] * recipe.size[1] / recipe.shrink**2),
             max(recipe.batch, 2),
         )
-        canvas = Canvas(_LAYOUT, working := motion_size(recipe.size, pixels))
+        canvas = Canvas(PLANES, working := motion_size(recipe.size, pixels))
         mix = Mix(0, 0, 0, count) if faithful else self.mix(count)
         variety = min(max(recipe.steps * mix.graphic // 16, 8), 640)
         self._scenes = Scenes(pool, mix, recipe.size, working, compiled, variety, faithful)
@@ -223,7 +222,7 @@ def _picture_losses(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The loss on pixels and on detail, and patches of the prediction and the target as RGB."""
     size, target = size_of(batch.target[0]), batch.target
-    planes = compose(synthesis, batch.sources, batch.t, _LAYOUT)
+    planes = compose(synthesis, batch.sources, batch.t, PLANES)
     if noisy and synthesis.keep is not None:
         planes[0] = planes[0].lerp(resize(noisy.luma, size), resize(synthesis.keep, size))
     terms = [*zip(planes, target, strict=True), *rough]

@@ -10,9 +10,9 @@ from torch.nn import functional as F
 
 from ..models.restorer import Restorer, detail_of
 from ..ops.filters import blur, high_pass, size_of
-from ..ops.layout import Layout
 from ..ops.pairs import twice
 from ..ops.synthesis import Synthesis, compose
+from .footage import PLANES
 from .grading import grain_like
 from .patches import worst_patches
 from .perceptual import Perceptual
@@ -20,7 +20,6 @@ from .scenes import Batch
 
 type Made = tuple[Batch, Synthesis]
 
-_LAYOUT = Layout("yuv", None)
 _CELL = 32
 """Amounts of detail are compared over this many pixels each way."""
 _FLOOR = (0.4 / 255) ** 2
@@ -45,8 +44,8 @@ class RestorerTask:
     def losses(self, draw: Made) -> dict[str, Tensor]:
         batch, synthesis = _with_grain(draw[0]), draw[1]
         restore = partial(self.network, detail_of(batch.sources[0]), synthesis, batch.t)
-        blend = compose(synthesis, batch.sources, batch.t, _LAYOUT)[0]
-        made = compose(synthesis, batch.sources, batch.t, _LAYOUT, restore=restore)
+        blend = compose(synthesis, batch.sources, batch.t, PLANES)[0]
+        made = compose(synthesis, batch.sources, batch.t, PLANES, restore=restore)
         true = batch.target[0]
         error = (made[0] - true).square().mean((1, 2, 3))
         lpips = self._perceptual(*worst_patches(made, batch.target, size_of(true)))[1]
