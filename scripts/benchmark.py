@@ -24,7 +24,7 @@ from vs_diffuseslide.evaluation.results import Case, Results, shown
 from vs_diffuseslide.evaluation.scores import METRICS, Judge
 from vs_diffuseslide.evaluation.withheld import Method, Protocol, judged, mean
 from vs_diffuseslide.filters.arrays import clip_of
-from vs_diffuseslide.media.source import open_video
+from vs_diffuseslide.media.read.source import open_video
 
 type Clips = dict[str, vs.VideoNode]
 

@@ -11,9 +11,9 @@ from tables import header, row
 
 from vs_diffuseslide.filters.arrays import clip_of
 from vs_diffuseslide.filters.faults import faults_of
-from vs_diffuseslide.media.listing import files_in, is_video
 from vs_diffuseslide.media.planes import from_vs
-from vs_diffuseslide.media.source import open_video
+from vs_diffuseslide.media.read.listing import files_in, is_video
+from vs_diffuseslide.media.read.source import open_video
 
 KINDS = ("repeat", "black", "noise", "blocks", "green", "slice")
 

@@ -28,11 +28,12 @@ from vs_diffuseslide import interpolate, repair, retime
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.engine import loading
 from vs_diffuseslide.evaluation.withheld import Method
-from vs_diffuseslide.jobs import assemble, run
-from vs_diffuseslide.jobs.resuming import as_begun
-from vs_diffuseslide.media.source import open_video
-from vs_diffuseslide.media.trial import try_plan
-from vs_diffuseslide.media.verify import verify
+from vs_diffuseslide.jobs import run
+from vs_diffuseslide.jobs.segments import assemble
+from vs_diffuseslide.jobs.segments.resume import as_begun
+from vs_diffuseslide.media.read.source import open_video
+from vs_diffuseslide.media.write.preflight import try_plan
+from vs_diffuseslide.media.write.verify import verify
 from vs_diffuseslide.runtime.eager import Eager, Program, Stage, Tuning
 
 _COMMAND = [sys.executable, "-m", "vs_diffuseslide"]

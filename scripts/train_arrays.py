@@ -17,7 +17,7 @@ from vs_diffuseslide.models.mivid.paper import Published
 from vs_diffuseslide.models.mivid.weights import load_weights, save_weights
 from vs_diffuseslide.ops.canvas import working_size
 from vs_diffuseslide.runtime.devices import choose_device
-from vs_diffuseslide.training.footage import (
+from vs_diffuseslide.training.data.clips import (
     HD_LINES,
     HD_PIXELS,
     LARGEST,
@@ -26,7 +26,7 @@ from vs_diffuseslide.training.footage import (
     busiest_tile,
 )
 from vs_diffuseslide.training.recipe import RECIPES
-from vs_diffuseslide.training.runs import Run, untrained
+from vs_diffuseslide.training.run import Run, untrained
 
 _TO_YUV = np.array(
     [[24.966, 128.553, 65.481, 16], [112, -74.203, -37.797, 128], [-18.214, -93.786, 112, 128]]

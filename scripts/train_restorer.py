@@ -13,11 +13,11 @@ from vs_diffuseslide.models.restorer import RESTORER, Restorer, load_restorer
 from vs_diffuseslide.ops.pairs import mapped
 from vs_diffuseslide.runtime.devices import choose_device
 from vs_diffuseslide.training.loop import Trainer
-from vs_diffuseslide.training.motion_task import MotionTask
-from vs_diffuseslide.training.perceptual import Perceptual
+from vs_diffuseslide.training.losses.perceptual import Perceptual
 from vs_diffuseslide.training.recipe import RECIPES
-from vs_diffuseslide.training.restorer_task import Made, RestorerTask
-from vs_diffuseslide.training.runs import Run
+from vs_diffuseslide.training.run import Run
+from vs_diffuseslide.training.tasks.motion import MotionTask
+from vs_diffuseslide.training.tasks.restorer import Made, RestorerTask
 
 _EXAMPLES = replace(RECIPES["denoiser"], batch=8, hd=4, perceptual=0, steps=1000)
 

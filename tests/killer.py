@@ -25,7 +25,7 @@ def start(ready):
     if pid := os.fork():
         return pid
     from vs_diffuseslide import cli
-    from vs_diffuseslide.jobs import render
+    from vs_diffuseslide.jobs.segments import render
 
     render.SEGMENT_SECONDS, run = 0.03, cli.run
     cli.run = lambda job, **more: (os.write(ready, b"."), run(job, **more))

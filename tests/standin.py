@@ -5,7 +5,8 @@ from fractions import Fraction
 import torch
 from torch.nn import functional as F
 
-from vs_diffuseslide.engine import loading, runs
+from vs_diffuseslide.engine import loading
+from vs_diffuseslide.engine.pretrained import sampler as runs
 from vs_diffuseslide.models.diffusion.backbone import Placement
 from vs_diffuseslide.models.diffusion.catalogue import BACKBONES
 

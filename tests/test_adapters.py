@@ -13,8 +13,8 @@ from helpers import terrain
 from PIL import Image
 
 from vs_diffuseslide.engine.loading import load_backbone
-from vs_diffuseslide.engine.runner import Runner
 from vs_diffuseslide.engine.settings import Options, Settings
+from vs_diffuseslide.engine.worker import Runner
 from vs_diffuseslide.evaluation.checkpoint import own_latents, stock_latents
 from vs_diffuseslide.models.diffusion import svd
 from vs_diffuseslide.models.diffusion.backbone import Backbone, Placement

@@ -9,8 +9,8 @@ import pytest
 import torch
 from helpers import ROOT
 
-from vs_diffuseslide.engine.runner import Runner
 from vs_diffuseslide.engine.settings import Options
+from vs_diffuseslide.engine.worker import Runner
 from vs_diffuseslide.errors import Refusal
 from vs_diffuseslide.runtime import captured, compiler, devices
 from vs_diffuseslide.runtime.choice import batch_for

@@ -12,11 +12,11 @@ import pytest
 from helpers import FOOTAGE, PLAIN, TEXTURE, decoded, ffmpeg, ffprobe, luma, offset_of, psnr, same
 
 from vs_diffuseslide.cli import main
-from vs_diffuseslide.jobs import render
-from vs_diffuseslide.media.decoder import VideoDecoder
-from vs_diffuseslide.media.encoding import last_packets
-from vs_diffuseslide.media.source import open_video
-from vs_diffuseslide.media.times import frame_times
+from vs_diffuseslide.jobs.segments import render
+from vs_diffuseslide.media.read.decoder import VideoDecoder
+from vs_diffuseslide.media.read.source import open_video
+from vs_diffuseslide.media.read.timestamps import frame_times
+from vs_diffuseslide.media.write.encoding import last_packets
 
 pytestmark = pytest.mark.usefixtures("undoubled")
 MOVING = "-f lavfi -i testsrc2=s=128x96:r=24:d=0.25"

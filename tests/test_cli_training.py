@@ -16,19 +16,19 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from vs_diffuseslide.cli import main
-from vs_diffuseslide.media.listing import footage_in
+from vs_diffuseslide.jobs.learning import adapt as adapt_command
+from vs_diffuseslide.jobs.learning.catalogue import divide
+from vs_diffuseslide.jobs.learning.dataset import Excerpt, find_excerpts
+from vs_diffuseslide.jobs.learning.train import Training, _identity
+from vs_diffuseslide.media.read.listing import footage_in
 from vs_diffuseslide.models.mivid.weights import BUNDLED, load_weights
 from vs_diffuseslide.training.adaptation import Adapted, Check
-from vs_diffuseslide.training.files import adapt as adapt_command
-from vs_diffuseslide.training.files.catalogue import divide
-from vs_diffuseslide.training.files.footage import Excerpt, find_excerpts
-from vs_diffuseslide.training.files.train import Training, _identity
 from vs_diffuseslide.training.recipe import RECIPES
 
 PAPER = ["--config", "paper", "--perceptual", "0", "--batch", "1", "--device", "cpu"]
 EAGER = (
     "from vs_diffuseslide.engine import loading; loading.fastest_runtime = lambda _: loading.Eager;"
-    "import sys; from vs_diffuseslide.training.files import train;"
+    "import sys; from vs_diffuseslide.jobs.learning import train;"
     "from vs_diffuseslide.cli import main; train.CHECKPOINT_SECONDS = 0; sys.exit(main())"
 )
 
@@ -132,7 +132,7 @@ def test_two_processes_learn_together(folder, tmp_path):
         "import sys; from vs_diffuseslide.cli import main\n"
         "from vs_diffuseslide.engine import loading\n"
         "loading.fastest_runtime = lambda _: loading.Eager\n"
-        "from vs_diffuseslide.training import runs\n"
+        "from vs_diffuseslide.training import run as runs\n"
         "step = runs.Run.step\n"
         "def told(run):\n"
         "    loss = step(run)\n"

@@ -25,7 +25,7 @@ def test_each_package_imports_only_those_above_it():
     order, package = LAYERS.split(), ROOT / "vs_diffuseslide"
     for path in package.glob("*/**/*.py"):
         parts = path.relative_to(package).parts
-        own = order.index("jobs" if parts[:2] == ("training", "files") else parts[0])
+        own = order.index(parts[0])
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.level == len(parts):
                 assert order.index((node.module or node.names[0].name).split(".")[0]) < own, path
@@ -40,7 +40,7 @@ import vs_diffuseslide.timeline
 assert "torch" not in sys.modules
 import numpy as np, torch
 threads = torch.get_num_threads()
-import vs_diffuseslide.training.runs, vs_diffuseslide.training.adaptation
+import vs_diffuseslide.training.run, vs_diffuseslide.training.adaptation
 y, x = np.mgrid[:64, :96]
 wave = lambda n: (128 + 60 * np.sin((x + n) ** 2 / 400 + y / 5) * np.cos(y / 7)).astype(np.uint8)
 made = list(vs_diffuseslide.interpolate_frames([wave(0), wave(4)]))[1]

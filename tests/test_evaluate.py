@@ -18,7 +18,7 @@ from vs_diffuseslide.errors import Refusal
 from vs_diffuseslide.evaluation.playback import play
 from vs_diffuseslide.evaluation.scores import METRICS, Judge, central
 from vs_diffuseslide.evaluation.withheld import Protocol, judged, mean
-from vs_diffuseslide.training.perceptual import Perceptual
+from vs_diffuseslide.training.losses.perceptual import Perceptual
 
 NAME = (
     "a&b 'é' $x$.mkv" if os.name == "nt" else '<img src=x onerror="document.title=1"> $x$ &lt;é.mkv'

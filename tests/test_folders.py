@@ -10,7 +10,7 @@ from helpers import ffmpeg
 
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.engine import loading
-from vs_diffuseslide.media.listing import files_in
+from vs_diffuseslide.media.read.listing import files_in
 
 pytestmark = pytest.mark.usefixtures("undoubled")
 CLIP = "-f lavfi -i testsrc2=s=64x64:d=0.12"

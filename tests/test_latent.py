@@ -13,7 +13,7 @@ from helpers import ROOT, drawn, luma, offset_of, pan, planes, psnr, same, terra
 from standin import StandIn
 
 from vs_diffuseslide import Settings, interpolate
-from vs_diffuseslide.engine import runs
+from vs_diffuseslide.engine.pretrained import sampler as runs
 from vs_diffuseslide.engine.settings import Options
 from vs_diffuseslide.filters.arrays import clip_of
 from vs_diffuseslide.filters.frames import to_source

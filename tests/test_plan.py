@@ -12,8 +12,9 @@ from helpers import convert, ffmpeg, ffprobe, pictures, refusal
 
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.engine.renderer import Renderer
-from vs_diffuseslide.media import files, sound
-from vs_diffuseslide.media.codecs import CODECS
+from vs_diffuseslide.media import files
+from vs_diffuseslide.media.audio import convert as sound
+from vs_diffuseslide.media.write.codecs import CODECS
 from vs_diffuseslide.timeline import timecode
 
 pytestmark = pytest.mark.usefixtures("undoubled")

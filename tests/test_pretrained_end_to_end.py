@@ -34,7 +34,7 @@ def picture(tmp_path):
 
 @both
 def test_a_video_on_the_command_line(checkpoints, video, capfd, monkeypatch, model):
-    monkeypatch.setattr("vs_diffuseslide.engine.runner._QUIET_SECONDS", 0)
+    monkeypatch.setattr("vs_diffuseslide.engine.worker._QUIET_SECONDS", 0)
     out = video.with_name("out.mkv")
     flags = ["--factor", "2", "--model", model, "--weights", checkpoints / model]
     assert main(["interpolate", *map(str, [video, out, *flags])]) == 0

@@ -14,10 +14,10 @@ from vs_diffuseslide.models.mivid.paper import Published, cross_fade
 from vs_diffuseslide.models.mivid.weights import BUNDLED, load_weights, save_weights
 from vs_diffuseslide.sampling import keyed_noise
 from vs_diffuseslide.sampling.ancestral import sample_ancestrally
-from vs_diffuseslide.training.footage import to_planes, to_rgb
-from vs_diffuseslide.training.masks import chances, draw_mask
+from vs_diffuseslide.training.data.clips import to_planes, to_rgb
+from vs_diffuseslide.training.data.masks import chances, draw_mask
 from vs_diffuseslide.training.recipe import MASKINGS, RECIPES
-from vs_diffuseslide.training.runs import Run, untrained
+from vs_diffuseslide.training.run import Run, untrained
 
 pytestmark = pytest.mark.usefixtures("undoubled")
 CHANGES = [1, 1, 1, 9, 1, 1, 1, 1]

@@ -15,9 +15,10 @@ from helpers import PLAIN, ROOT, TEXTURE, decoded, ffmpeg, in_a_terminal, luma, 
 
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.engine.renderer import Renderer
-from vs_diffuseslide.jobs import render, run
+from vs_diffuseslide.jobs import run
 from vs_diffuseslide.jobs.job import Job
-from vs_diffuseslide.jobs.parts import Parts
+from vs_diffuseslide.jobs.segments import render
+from vs_diffuseslide.jobs.segments.store import Parts
 
 pytestmark = pytest.mark.usefixtures("undoubled")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
@@ -236,7 +237,7 @@ def test_a_cluster_that_loses_a_worker(tmp_path, tools_env):
     source = two_shots(tmp_path / "in.mkv", 3, "160x128")  # Too large for workers to double.
     folder = tmp_path / "out.mkv.parts"
     (tmp_path / "doomed.py").write_text(  # One worker dies at the first frame that it is to encode.
-        "import os; from vs_diffuseslide.media.encoding import Encoding\n"
+        "import os; from vs_diffuseslide.media.write.encoding import Encoding\n"
         "Encoding.frame = lambda *_: os._exit(9)"
     )
     with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:

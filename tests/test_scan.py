@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from helpers import convert, ffmpeg, ffprobe, pictures, refusal
 
-from vs_diffuseslide.media.fields import Scan
-from vs_diffuseslide.media.source import open_video
+from vs_diffuseslide.media.read.scan import Scan
+from vs_diffuseslide.media.read.source import open_video
 
 pytestmark = pytest.mark.usefixtures("undoubled")
 MPEG2 = "-c:v mpeg2video -q:v 2"

@@ -9,7 +9,7 @@ from helpers import convert, ffmpeg, ffprobe, pictures, refusal
 from PIL import Image, ImageCms
 
 from vs_diffuseslide.cli import main
-from vs_diffuseslide.jobs import assemble
+from vs_diffuseslide.jobs.segments import assemble
 
 pytestmark = pytest.mark.usefixtures("undoubled")
 MOVING = "-f lavfi -i testsrc2=s=128x96:r=24:d=0.25"

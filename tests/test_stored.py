@@ -128,7 +128,7 @@ def test_a_paper_run_that_began_without_cues_ends_without_them(tmp_path, monkeyp
     shutil.copy(ROOT / "examples/sample.mp4", footage)
     command = ["train", str(footage), "--out", str(out), *flags]
     with monkeypatch.context() as earlier:
-        earlier.setattr("vs_diffuseslide.training.files.train.untrained", lambda _: Published())
+        earlier.setattr("vs_diffuseslide.jobs.learning.train.untrained", lambda _: Published())
         earlier.setattr(Trainer, "step", interrupted)
         assert main(command) == 130
     assert main(command) == 0 and weights.load_weights(out).cues is None

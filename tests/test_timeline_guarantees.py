@@ -11,7 +11,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from vs_diffuseslide import Settings, interpolate, repair, retime
-from vs_diffuseslide.engine.exposure import exposure_reach
+from vs_diffuseslide.engine.modes.motion_blur import exposure_reach
 from vs_diffuseslide.errors import Refusal
 from vs_diffuseslide.filters.arrays import clip_of
 from vs_diffuseslide.timeline import FrameSet, Looped, Ramp, Repaired, Retimed, Timeline

@@ -17,16 +17,17 @@ from vs_diffuseslide.models.restorer import Restorer
 from vs_diffuseslide.ops.filters import halve
 from vs_diffuseslide.ops.pairs import leaves, swapped, twice
 from vs_diffuseslide.ops.warp import warp
-from vs_diffuseslide.training import adaptation, pool
-from vs_diffuseslide.training.critic import Critic
-from vs_diffuseslide.training.footage import HD_TILE, busiest_tile
-from vs_diffuseslide.training.labels import bent, labels_of
+from vs_diffuseslide.training import adaptation
+from vs_diffuseslide.training.data import pool
+from vs_diffuseslide.training.data.clips import HD_TILE, busiest_tile
+from vs_diffuseslide.training.data.labels import bent, labels_of
+from vs_diffuseslide.training.data.scenes import Mix, Scenes
 from vs_diffuseslide.training.loop import Trainer
-from vs_diffuseslide.training.patches import worst_patches
+from vs_diffuseslide.training.losses.critic import Critic
+from vs_diffuseslide.training.losses.patches import worst_patches
 from vs_diffuseslide.training.recipe import ADAPTING, RECIPES
-from vs_diffuseslide.training.restorer_task import RestorerTask
-from vs_diffuseslide.training.runs import Run, untrained
-from vs_diffuseslide.training.scenes import Mix, Scenes
+from vs_diffuseslide.training.run import Run, untrained
+from vs_diffuseslide.training.tasks.restorer import RestorerTask
 
 CPU, SIZE = torch.device("cpu"), (96, 128)
 

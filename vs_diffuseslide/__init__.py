@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .engine.frames import interpolate_frames
     from .engine.settings import Settings
     from .filters.animation import animate
-    from .filters.interpolation import find_cuts, interpolate, repair, retime
+    from .filters.api import find_cuts, interpolate, repair, retime
 
 __version__ = "0.5.0"
 __all__ = [
@@ -33,4 +33,4 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES.get(name, ".filters.interpolation"), __name__), name)
+    return getattr(import_module(_HOMES.get(name, ".filters.api"), __name__), name)

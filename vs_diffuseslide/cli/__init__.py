@@ -14,10 +14,10 @@ from .. import interrupts
 from ..engine.settings import DRAFTS, Options, Settings
 from ..errors import Refusal
 from ..jobs.job import Job
-from ..media.codecs import STDOUT, Carrying, Request
 from ..media.destination import check_destination
-from ..media.reading import Reading
+from ..media.options import Reading
 from ..media.sequences import files_of
+from ..media.write.codecs import STDOUT, Carrying, Request
 from ..timeline.rates import parse_fps, parse_positive
 from .arguments import make_parser
 from .commands import run

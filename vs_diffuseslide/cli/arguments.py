@@ -10,9 +10,9 @@ import shtab
 from .. import __version__
 from ..engine.settings import CUTS, DUPLICATES, MODELS, PRESETS
 from ..errors import Refusal
-from ..media.codecs import NAMES, SOUNDS
-from ..media.reading import SCANS
-from ..media.sound_codecs import AUDIO_CODECS
+from ..media.audio.codecs import AUDIO_CODECS
+from ..media.options import SCANS
+from ..media.write.codecs import NAMES, SOUNDS
 from ..models.diffusion.catalogue import BACKBONES
 from . import values
 from .training import DEVICE, add_commands

@@ -9,16 +9,16 @@ from ..engine.loading import Model
 from ..errors import Refusal, cause_of
 from ..evaluation.checkpoint import check_checkpoint
 from ..jobs.folders import run_folder
-from ..jobs.inspection import as_text, cuts_of, inspect
+from ..jobs.inspect import as_text, cuts_of, inspect
 from ..jobs.job import Job
 from ..jobs.pipes import run_pipe
-from ..jobs.preparation import prepare
+from ..jobs.prepare import prepare
+from ..jobs.report import timecode
 from ..jobs.run import counted, run_job
 from ..jobs.scripts import run_script
-from ..jobs.summary import timecode
-from ..media.codecs import STDOUT
 from ..media.destination import writing
-from ..media.source import open_video
+from ..media.read.source import open_video
+from ..media.write.codecs import STDOUT
 
 log = logging.getLogger("vs_diffuseslide")
 

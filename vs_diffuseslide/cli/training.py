@@ -3,8 +3,8 @@
 __lazy_modules__ = [
     "vs_diffuseslide.evaluation.command",
     "vs_diffuseslide.evaluation.withheld",
-    "vs_diffuseslide.training.files.adapt",
-    "vs_diffuseslide.training.files.train",
+    "vs_diffuseslide.jobs.learning.adapt",
+    "vs_diffuseslide.jobs.learning.train",
 ]
 
 from argparse import ArgumentParser, Namespace
@@ -17,9 +17,9 @@ from ..engine.settings import PRESETS, Options
 from ..errors import Refusal
 from ..evaluation.command import evaluate
 from ..evaluation.withheld import Protocol
+from ..jobs.learning.adapt import adapt_to
+from ..jobs.learning.train import Training, train
 from ..media.destination import check_destination
-from ..training.files.adapt import adapt_to
-from ..training.files.train import Training, train
 from ..training.recipe import ADAPTING, MASKINGS, RECIPES, Recipe
 
 type AddCommand = Callable[[str, str, str], ArgumentParser]

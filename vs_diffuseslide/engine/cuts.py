@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 
 from ..analysis import cuts
 from ..memo import Memo
-from .motion import Motion
 from .sources import Pair
+from .stage_cache import Motion
 
 type Onward = Callable[[int, int], Iterable[int]]
 """The next few source frames from one, in a direction."""

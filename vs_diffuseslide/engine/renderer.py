@@ -18,21 +18,21 @@ from ..ops.filters import Size
 from ..runtime.eager import Download
 from ..timeline import FrameSet, Repaired, Timeline
 from ..timeline.chunks import MAX_FACTOR, Batches, ChunkGrid, sampling_factor
-from .animation import Animation
-from .cels import Cels
 from .cuts import Detector
-from .drafts import Drafts
-from .exposure import Exposure, exposure_reach
-from .latent import LatentRefiner
 from .loading import Model
-from .masked import MaskedRefiner
-from .motion import Motion, finite
-from .runner import Runner
-from .runs import RunSampler
-from .segments import SegmentRefiner, segment_grid
+from .modes.cel import Cels
+from .modes.denoise import MaskedRefiner
+from .modes.drafts import Drafts
+from .modes.motion_blur import Exposure, exposure_reach
+from .modes.published import SegmentRefiner, segment_grid
+from .pretrained.animation import Animation
+from .pretrained.refiner import LatentRefiner
+from .pretrained.sampler import RunSampler
 from .settings import Options
 from .shots import Origin, Position, Shots, reach
 from .sources import Chunk, Source
+from .stage_cache import Motion, finite
+from .worker import Runner
 
 
 @dataclass(frozen=True)

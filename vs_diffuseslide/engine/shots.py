@@ -9,9 +9,9 @@ from ..analysis.duplicates import is_repeat
 from ..memo import Memo
 from ..timeline import FrameSet, Moment, Repaired, Timeline
 from .cuts import Detector
-from .motion import Motion, Neighbour
 from .settings import Options
 from .sources import Pair
+from .stage_cache import Motion, Neighbour
 
 type Origin = Literal["source", "new", "held", "blended", "extended"]
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..analysis import cuts, damage
+from ..analysis import confidence as damage
+from ..analysis import cuts
 from ..models.protocol import Flow, MotionModel, Neighbours
 from ..models.restorer import Restorer, detail_of
 from ..ops.canvas import Canvas, Picture

@@ -11,12 +11,12 @@ import vapoursynth as vs
 from PIL import Image
 from torch import Tensor
 
-from ..engine.animation import generate
 from ..engine.loading import load_backbone
+from ..engine.pretrained.animation import generate
+from ..engine.pretrained.sampler import MOTION_BUCKET
 from ..engine.renderer import Renderer
-from ..engine.runner import Runner
-from ..engine.runs import MOTION_BUCKET
 from ..engine.settings import Options, Settings
+from ..engine.worker import Runner
 from ..filters.animation import fit_picture
 from ..filters.graph import Inputs, build
 from ..models.diffusion.backbone import Placement

@@ -12,11 +12,11 @@ from ..engine.settings import Options
 from ..errors import Refusal, cause_of, needing
 from ..filters.graph import Inputs, build
 from ..filters.keywords import check_clip
+from ..jobs.learning.dataset import open_source
 from ..media.destination import writing
-from ..media.listing import footage_in
+from ..media.read.listing import footage_in
 from ..progress import progress_bar
 from ..timeline import Timeline
-from ..training.files.footage import open_source
 from .playback import PLAYED, Played, play, playback_rows
 from .report import WORST, Exhibit, page
 from .results import Case, Results, table

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..engine.settings import Settings
 from ..errors import Refusal
-from ..filters.interpolation import interpolate
+from ..filters.api import interpolate
 from ..ops.filters import blur
 from .scores import luma, psnr
 from .withheld import Method

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..errors import needing
-from ..training.footage import centre
-from ..training.perceptual import Perceptual
+from ..training.data.clips import centre
+from ..training.losses.perceptual import Perceptual
 
 type Scores = dict[str, float]
 type Crop = Callable[[Tensor], Tensor]

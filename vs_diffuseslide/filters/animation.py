@@ -9,11 +9,11 @@ from math import sqrt
 import numpy as np
 import vapoursynth as vs
 
-from ..engine.animation import Animation
 from ..engine.loading import Model
+from ..engine.pretrained.animation import Animation
 from ..engine.renderer import Renderer
-from ..engine.runner import Runner
 from ..engine.settings import DRAFTS, Options, Settings
+from ..engine.worker import Runner
 from ..errors import Refusal, require_choice
 from ..models.diffusion.catalogue import BACKBONES
 from ..timeline import Looped, Rational, Timeline

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from ..engine.loading import Model
 from ..errors import Refusal
-from ..media.codecs import CONTAINERS, IMAGES
 from ..media.destination import identity
-from ..media.listing import files_in, is_video
+from ..media.read.listing import files_in, is_video
+from ..media.write.codecs import CONTAINERS, IMAGES
 from .job import Job
 from .receipts import Receipts
 from .run import run_job

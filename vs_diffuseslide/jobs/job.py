@@ -10,11 +10,11 @@ from typing import Any, Literal
 
 from ..engine.settings import RUNTIME_SETTINGS, Options
 from ..errors import Refusal
-from ..media.codecs import IMAGES, STDOUT, Carrying, Request, check_request
 from ..media.destination import check_destination
 from ..media.files import digest_of
-from ..media.reading import Reading
+from ..media.options import Reading
 from ..media.sequences import Pattern, files_of
+from ..media.write.codecs import IMAGES, STDOUT, Carrying, Request, check_request
 from ..timeline import Speed
 
 _NO_EFFECT_ON_FRAMES = {

@@ -19,12 +19,12 @@ from ..engine.loading import Model
 from ..engine.renderer import Renderer
 from ..engine.sources import Source
 from ..errors import Refusal, check_frame_size
-from ..media.codecs import STDOUT, Carrying, Request
-from ..media.damage import Ending
-from ..media.decoder import VideoDecoder
 from ..media.files import exact
-from ..media.looks import FULL, Look
+from ..media.formats import FULL, Look
 from ..media.planes import from_av, to_av
+from ..media.read.decoder import VideoDecoder
+from ..media.read.integrity import Ending
+from ..media.write.codecs import STDOUT, Carrying, Request
 from ..ops.layout import Layout, luma_weights
 from ..progress import Progress
 from ..timeline import Streamed

@@ -10,17 +10,17 @@ import vapoursynth as vs
 
 from ..engine.loading import Model
 from ..errors import Refusal, cause_of
-from ..media.codecs import IMAGES, STDOUT
-from ..media.trial import try_plan
+from ..media.write.codecs import IMAGES, STDOUT
+from ..media.write.preflight import try_plan
 from ..progress import Progress
 from ..timeline import Repaired
-from .assemble import assemble, order_of
-from .cluster import render_on_cluster
 from .job import Job
-from .parts import Parts, Segment
-from .render import render, stream_out
-from .resuming import as_begun
-from .summary import Summary
+from .report import Summary
+from .segments.assemble import assemble, order_of
+from .segments.cluster import render_on_cluster
+from .segments.render import render, stream_out
+from .segments.resume import as_begun
+from .segments.store import Parts, Segment
 from .work import Work
 
 log = logging.getLogger("vs_diffuseslide")

@@ -17,11 +17,11 @@ import vapoursynth as vs
 
 from ..errors import Refusal, cause_of
 from ..filters.keywords import check_clip
-from ..media.clips import video_of, with_sound
-from ..media.codecs import STDOUT
 from ..media.destination import check_destination
-from ..media.routes import MUXERS
-from ..media.video import Video
+from ..media.read.script import video_of, with_sound
+from ..media.read.video import Video
+from ..media.write.codecs import STDOUT
+from ..media.write.routes import MUXERS
 from ..timeline import Timeline
 from .job import Job
 from .run import run_work

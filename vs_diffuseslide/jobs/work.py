@@ -12,20 +12,20 @@ import vapoursynth as vs
 
 from ..engine.loading import Model
 from ..engine.renderer import Renderer
-from ..engine.runner import Runner
+from ..engine.worker import Runner
 from ..errors import Refusal
 from ..filters import timelines
 from ..filters.animation import fit_picture, plan_animation
 from ..filters.graph import build
 from ..filters.keywords import check_clip, inputs_of
-from ..media.codecs import STDOUT
-from ..media.encoding import Encoding
-from ..media.looks import BT709, FULL, LIMITED, RGB, Look
-from ..media.plan import Plan
+from ..media.formats import BT709, FULL, LIMITED, RGB, Look
+from ..media.options import Reading
 from ..media.planes import pixels_of
-from ..media.reading import Reading
-from ..media.source import Part, open_video
-from ..media.video import Video
+from ..media.read.source import Part, open_video
+from ..media.read.video import Video
+from ..media.write.codecs import STDOUT
+from ..media.write.encoding import Encoding
+from ..media.write.plan import Plan
 from ..timeline import Frames, Retimed, Timeline
 from ..timeline.chunks import ChunkGrid, sampling_factor
 from .job import Job

@@ -7,10 +7,10 @@ from statistics import fmean
 
 from ..errors import Refusal
 from ..models.mivid.weights import MotionNetwork, Weights
-from .footage import Clip, centre
-from .perceptual import Perceptual
+from .data.clips import Clip, centre
+from .losses.perceptual import Perceptual
 from .recipe import Recipe
-from .runs import Run
+from .run import Run
 from .validation import Sample, mean_psnr, rebuild
 
 _HELD_EVERY, _MOST_CHECKS, _LEAST_CHECKS = 6, 8, 2

@@ -15,8 +15,8 @@ from ..models.mivid.paper import SEGMENT, Published
 from ..models.mivid.weights import Weights
 from ..ops.filters import size_of
 from ..timeline import Timeline
-from .footage import STORED, Clip, to_planes, to_rgb
-from .losses import squared
+from .data.clips import STORED, Clip, to_planes, to_rgb
+from .losses.pixels import squared
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The optional ways to make a frame, in place of the one pass of the network."""

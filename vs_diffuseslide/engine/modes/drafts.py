@@ -1,0 +1,111 @@
+"""Unfinished new frames, one at a time: from the model, from the user, and either side of a cut."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...analysis import confidence as damage
+from ...ops.filters import blur, halve, ramp, resize, size_of
+from ...ops.layout import Planes
+from ...ops.pairs import mapped, sides, twice
+from ...ops.synthesis import Synthesis
+from ...ops.warp import warp
+from ..shots import Position, Shots
+from ..sources import Pair
+from ..stage_cache import Motion
+from ..stages import Draft, Encoded, Scene
+
+_NEAR = 0.06
+"""The closest to a source frame that the model was trained to make a frame."""
+
+
+class Drafts:
+    def __init__(self, motion: Motion, shots: Shots) -> None:
+        self._motion, self._shots = motion, shots
+
+    def scene(self, pair: Pair) -> Scene:
+        return self._motion.scenes([pair], self._shots.neighbours)[pair]
+
+    def time(self, t: Any) -> Tensor:
+        return torch.full((1, 1, 1, 1), float(t), device=self._motion.runtime.device)
+
+    def synthesis(self, position: Position, linear: bool = False) -> Synthesis:
+        """A `linear` one is the plain cross-fade."""
+        if linear:
+            t = self.time(position.t).expand(1, 1, 4, 4)
+            return Synthesis(t.new_zeros(2, 2, 4, 4), t, torch.ones_like(t))
+        return self._synthesize(position.pair, self.scene(position.pair).paths, float(position.t))
+
+    def draft(self, position: Position, synthesis: Synthesis) -> Draft:
+        pair, motion = position.pair, self._motion
+        scene, planes = self.scene(pair), motion.planes(*pair)
+        return motion.stages(*pair).draft(synthesis, scene, planes, self.time(position.t))
+
+    def finished(self, draft: Draft, *keys: int) -> list[Tensor]:
+        """The samples of a frame that was made from one source frame or from two."""
+        motion = self._motion
+        planes, stages = motion.planes(keys[0], keys[-1]), motion.stages(*keys)
+        protected = mapped(twice, motion.protected(keys[0]))
+        return stages.finished(draft, planes, protected)
+
+    def cross_fade(self, position: Position) -> Draft:
+        planes = [
+            torch.lerp(*sides(x), float(position.t)) for x in self._motion.planes(*position.pair)
+        ]
+        return Draft(planes, torch.zeros_like(planes[0]), self.time(1))
+
+    def extension(self, position: Position) -> Draft:
+        """The last frame of a shot, carried on by the motion that led to it."""
+        key, motion = position.pair.first, self._motion
+        before = self._shots.pair_at(key - 1)
+        scene = self.scene(before)
+        last = self._synthesize(before, scene.paths, 1 - _NEAR)
+        back = torch.sub(*sides(last.flows)) * (
+            float(position.t) / self._shots.ratio(before, position.pair)
+        )
+        # The flow is known where each thing starts, and is wanted where it arrives.
+        flow = warp(back, warp(back, back))
+        planes, stages = motion.planes(*before), motion.stages(*before)
+        onward = Synthesis(twice(flow), last.mask * 0 + 1, last.still * 0)
+        masks = scene.masks and scene.masks._replace(labels=twice(sides(scene.masks.labels)[1]))
+        alone = [twice(sides(plane)[1]) for plane in planes]
+        made = stages.draft(onward, scene._replace(masks=masks, detail=None), alone, self.time(0))
+        return made._replace(
+            confidence=damage.confidence(warp(scene.lumas, last.flows), self.time(0.5))
+        )
+
+    def given(self, n: int, draft: Draft) -> Planes:
+        """The user's draft of output frame `n`. If it has no alpha, that is our own draft's."""
+        source = self._motion.chunk.drafts[n]
+        planes = source.layout.to_planes(self._motion.runtime.upload(source.planes))
+        return [*planes, *draft.planes[len(planes) :]][: len(draft.planes)]
+
+    def remade(self, given: Planes, position: Position) -> Draft:
+        """A given frame's motion is kept, and its pixels are made anew from the source frames.
+
+        It stays as it is wherever they cannot be brought to match it.
+        """
+        stages, t = self._motion.stages(*position.pair), self.time(position.t)
+        picture = stages.canvas.picture(given)
+        own = Encoded(picture, stages.model.encode(picture))
+        flows = torch.cat([self._flow_to(key, own) for key in position.pair])
+        lumas = self.scene(position.pair).lumas
+        first, second = sides(blur((warp(lumas, flows) - halve(picture.luma)).abs(), 2) + 0.004)
+        mask = t / second**2 / (t / second**2 + (1 - t) / first**2)
+        made = self.draft(position, Synthesis(flows, mask, mask * 0))
+        miss = halve(stages.canvas.picture(made.planes).at_half() - picture.at_half())
+        share = ramp(blur(miss.abs().sum(1, True)), 0.0125, 0.0375)
+        both = zip(made.planes, given, strict=True)
+        return made._replace(planes=[x.lerp(y, resize(share, size_of(x))) for x, y in both])
+
+    def _flow_to(self, key: int, own: Encoded) -> Tensor:
+        other = self._motion.encoded([key])[key]._replace(detail=None)
+        both = mapped(lambda *each: torch.cat(each), own, other)
+        paths = self._motion.stages(key).straight(both)
+        first, second = sides(self._synthesize(Pair(key, key), paths, _NEAR).flows)
+        return second - first
+
+    def _synthesize(self, pair: Pair, paths: Any, t: float) -> Synthesis:
+        model = self._motion.stages(*pair).model
+        return self._motion.runtime.one(model.synthesize, [paths], [t])

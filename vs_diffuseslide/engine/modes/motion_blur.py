@@ -1,0 +1,162 @@
+"""Motion blur: the mean, in linear light, of new frames over the time that a shutter is open.
+
+They lie a few pixels of motion apart, and their sum is smeared over that step, so no ghosts show.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache, reduce
+from itertools import batched
+from math import ceil, log2
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ...errors import Refusal
+from ...ops.filters import blur, size_of
+from ...ops.pairs import sides
+from ...ops.transfer_functions import Light
+from ...ops.warp import length, scaled, smear
+from ...timeline import Moment, Timeline
+from ..shots import Shots
+from ..sources import Pair
+from ..stage_cache import Motion
+from ..stages import Scene, Stages
+
+_STEP = 3
+"""The most that anything moves from one sub-frame to the next, in pixels of the working size."""
+_LEAST, _MOST = 2, 96
+_LONGEST = 64
+"""Source frames that one exposure may span."""
+
+
+def exposure_reach(timeline: Timeline, shutter: float) -> int:
+    """How many source frames either side of a frame's own its exposure may include."""
+    frames = timeline.pace() * Fraction(shutter) / 360 if shutter else 0
+    if frames > _LONGEST:
+        raise Refusal(
+            f"shutter {shutter:g} would span {ceil(frames)} source frames at this speed, and the "
+            f"limit is {_LONGEST}: give a smaller one"
+        )
+    return ceil(frames / 2)
+
+
+class _SubFrame(NamedTuple):
+    """One, or the sum of several."""
+
+    light: list[Tensor]
+    confidence: Tensor
+    moving: Tensor
+    """Above 0 wherever the finish has put nothing back."""
+    flow: Tensor
+    """Over one source frame. Of a sum, the fastest that passed each place."""
+
+    def plus(self, other: "_SubFrame") -> "_SubFrame":
+        return _SubFrame(
+            [a + b for a, b in zip(self.light, other.light, strict=False)],
+            self.confidence.minimum(other.confidence),
+            self.moving.maximum(other.moving),
+            torch.where(length(self.flow) < length(other.flow), other.flow, self.flow),
+        )
+
+
+@dataclass(frozen=True)
+class _Stages:
+    frames: Stages
+    light: Light
+
+    def new(
+        self, scene: Scene, samples: list[Tensor], protected: Tensor | None, t: Tensor
+    ) -> _SubFrame:
+        frames = self.frames
+        pairs = frames.canvas.layout.to_planes(samples)
+        synthesis = frames.model.synthesize(scene.paths, t)
+        draft = frames.draft(synthesis, scene, pairs, t)
+        light = self.light.linear(frames.finished(draft, pairs, protected))
+        moving = torch.ones_like(draft.planes[0]) if draft.restored is None else 1 - draft.restored
+        back, onward = sides(synthesis.flows)
+        return _SubFrame(light, draft.confidence, moving, onward - back)
+
+    def source(self, samples: list[Tensor]) -> _SubFrame:
+        light = self.light.linear(samples)
+        none = light[0].new_zeros(light[0].shape[0], 1, 1, 1)
+        return _SubFrame(light, none + 1, none, none.expand(-1, 2, 1, 1))
+
+    def developed(self, total: _SubFrame, count: Tensor, step: Tensor) -> list[Tensor]:
+        """`step` is the source frames from one sub-frame to the next."""
+        zoom = size_of(total.light[0])[1] / self.frames.canvas.size[1]
+        passes = max(ceil(log2(_STEP * zoom / 1.5) - 0.1), 1)
+        light = smear(torch.cat(total.light, 1), total.flow * step, total.moving > 0, passes)
+        return self.light.samples([light[:, :3], light[:, 3:]][: len(total.light)], count)
+
+
+_stages = lru_cache(16)(_Stages)
+
+
+class Exposure:
+    """It is centred on its frame's time, and cut short by the ends of the shot."""
+
+    def __init__(self, motion: Motion, shots: Shots, shutter: float) -> None:
+        self._motion, self._shots, self._half = motion, shots, Fraction(shutter) / 720
+
+    def render(self, n: int) -> tuple[list[Tensor], Tensor] | None:
+        """A frame's samples and the confidence in them, unless nothing moves."""
+        timeline, shots, motion = self._shots.timeline, self._shots, self._motion
+        first, centre, last = (timeline.position(n + step * self._half) for step in (-1, 0, 1))
+        if not shots.exists(centre.key):
+            return None
+        start, end = min(first, centre, last), max(first, centre, last)
+        low = next(
+            k
+            for k in range(centre.key, start.key - 1, -1)
+            if k == start.key or shots.cut_after(k - 1) or not shots.exists(k - 1)
+        )
+        high = next(
+            k
+            for k in range(centre.key, end.key + 2)
+            if k > end.key or shots.cut_after(k) or not shots.exists(k + 1)
+        )
+        start, end = max(start, Moment(low, Fraction(0))), min(end, Moment(high, Fraction(0)))
+        travel = sum(
+            self._speed(shots.pair_at(key))
+            * float(min(end.place - key, Fraction(1)) - max(start.place - key, Fraction(0)))
+            for key in range(start.key, end.key + bool(end.t))
+        )
+        if travel * self._zoom(centre.key) < 0.2 or centre > end:
+            return None
+        whole = abs(last.place - centre.place) + abs(centre.place - first.place)
+        count = min(max(ceil(travel * whole / (end.place - start.place) / _STEP), _LEAST), _MOST)
+        times = (n + self._half * Fraction(2 * i + 1 - count, count) for i in range(count))
+        moments = [x for x in map(timeline.position, times) if start <= x <= end] or [centre]
+        total = reduce(_SubFrame.plus, self._sub_frames(moments))
+        stage, step = self._stages(centre.key).developed, float(whole / count)
+        return motion.runtime.one(stage, [total], [float(len(moments))], [step]), total.confidence
+
+    def _speed(self, pair: Pair) -> float:
+        """Of its fastest part, in pixels of the working size for each source frame."""
+        if not self._shots.moves(pair):
+            return 0
+        flow = self._motion.flow(pair)
+        (height, width), (rows, columns) = self._motion.stages(*pair).canvas.size, size_of(flow)
+        fastest = blur(length(scaled(flow, width / columns, height / rows))).max()
+        return float(fastest) / (pair.second - pair.first)
+
+    def _zoom(self, key: int) -> float:
+        return self._motion[key].size[1] / self._motion.stages(key).canvas.size[1]
+
+    def _stages(self, *keys: int) -> _Stages:
+        source, frames = self._motion[keys[0]], self._motion.stages(*keys)
+        sizes = tuple((x.shape[0], x.shape[1]) for x in source.planes) * 3
+        return _stages(frames, Light(frames.canvas.layout, source.transfer, sizes[:3]))
+
+    def _sub_frames(self, moments: list[Moment]) -> Iterator[_SubFrame]:
+        motion, shots = self._motion, self._shots
+        for group in batched(map(shots.resolve, moments), motion.runtime.batch):
+            new = [(at.pair, float(at.t)) for at in group if at.origin == "new"]
+            made = motion.rendered(new, shots.neighbours, lambda pair: self._stages(*pair).new)
+            for ((first, second), _), each in zip(new, made, strict=True):
+                yield each._replace(flow=each.flow / (second - first))
+            for pair in (at.pair for at in group if at.origin != "new"):
+                yield motion.runtime.one(self._stages(*pair).source, [motion.samples(pair.first)])

@@ -1,0 +1,1 @@
+"""Stable Video Diffusion and I2VGen-XL, run through the DiffuseSlide sampler."""

@@ -1,0 +1,112 @@
+"""Rendering frames into segments."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import wait
+from contextlib import contextmanager
+from fractions import Fraction
+
+import av
+import vapoursynth as vs
+from av.container import OutputContainer
+
+from ...engine.worker import Runner
+from ...filters.frames import ORIGIN
+from ...media.write.codecs import CODECS
+from ...media.write.encoding import last_packets
+from ..report import Summary
+from ..work import Work
+from .store import Parts
+
+SEGMENT_SECONDS = 10.0
+"""Of work. Each segment starts on a keyframe, so shorter ones would make files larger."""
+_SUFFIXES = {
+    "libvpx-vp9": ".webm",
+    "prores_ks": ".mov",
+    "dnxhd": ".mov",
+    "tiff": ".mov",
+    "dpx": ".mov",
+    "exr": ".mov",
+}
+"""NUT keeps packets just as the encoder made them, but it cannot hold these, or VP9's alpha."""
+
+type Frames = Iterator[tuple[int, vs.VideoFrame]]
+
+
+def segment_suffix(work: Work) -> str:
+    return _SUFFIXES.get(CODECS[work.encoding.codec].encoder, ".nut")
+
+
+def render(work: Work, parts: Parts, frames: range, done: Callable[[bool], object]) -> None:
+    """`done` is called after each frame, with whether it is a new one."""
+    with frames_of(work.clip, frames, work.ahead, work.runner, done) as made:
+        start = frames.start
+        while start < frames.stop:
+            last = work.chunk_end(start) if work.job.options.pretrained else frames.stop
+            partial = parts.partial(segment_suffix(work))
+            deadline = time.monotonic() + SEGMENT_SECONDS
+            with av.open(f"file:{partial.resolve()}", "w") as out:
+                stop, summary = _encode(work, out, made, start, last, deadline)
+            work.check_inputs()
+            parts.summary(range(start, stop)).write_text(summary.to_json())
+            parts.add(range(start, stop), partial)
+            start = stop
+
+
+def stream_out(work: Work, done: Callable[[bool], object]) -> Summary:
+    """Y4M on stdout."""
+    with (
+        frames_of(work.clip, work.frames, work.ahead, work.runner, done) as made,
+        av.open(work.stdout.buffer, "w", "yuv4mpegpipe", container_options={"strict": "-1"}) as out,
+    ):
+        return _encode(work, out, made, work.frames.start, work.frames.stop, float("inf"))[1]
+
+
+def _encode(
+    work: Work, out: OutputContainer, made: Frames, start: int, last: int, deadline: float
+) -> tuple[int, Summary]:
+    """Go on until frame `last` or the deadline, and say which frame comes next."""
+    stream, summary, stop = work.encoding.open_stream(out), Summary(), start
+    clock: Callable[[int], Fraction] = work.timeline.time
+    for n, frame in made:
+        out.mux(stream.encode(work.encoding.frame(frame, clock(n) - clock(start))))
+        summary.add(frame, clock(n) - clock(work.frames.start))
+        stop = n + 1
+        if stop == last or time.monotonic() > deadline:
+            break
+    out.mux(last_packets(stream, stop - start))
+    return stop, summary
+
+
+@contextmanager
+def frames_of(
+    clip: vs.VideoNode,
+    frames: range,
+    ahead: int,
+    runner: Runner | None,
+    done: Callable[[bool], object],
+) -> Iterator[Frames]:
+    """Frames in order. However the block ends, no callback is still running afterwards."""
+    pending = deque(clip.get_frame_async(n) for n in frames[:ahead])
+
+    def numbered() -> Frames:
+        for n in frames:
+            # On Windows, Ctrl-C cannot interrupt a wait that has no limit.
+            while not wait([pending[0]], 0.2).done:
+                pass
+            frame = pending[0].result()
+            pending.popleft()
+            if n + ahead < frames.stop:
+                pending.append(clip.get_frame_async(n + ahead))
+            done(frame.props.get(ORIGIN, "new") == "new")
+            yield n, frame
+
+    try:
+        yield numbered()
+    except vs.Error as error:
+        raise (runner and runner.failure) or error from None
+    finally:
+        if pending and runner:
+            runner.cancel()
+        wait(pending)

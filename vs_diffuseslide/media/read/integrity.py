@@ -1,0 +1,161 @@
+"""Signs that a file is not whole. Lost frames refuse it, unless the rest keep their own times."""
+
+import os
+from bisect import bisect_right
+from fractions import Fraction
+from itertools import pairwise
+from pathlib import Path
+from statistics import median_low
+from typing import Any
+
+import av
+from av.container import InputContainer
+
+from ...errors import Refusal
+from ..files import exact
+from .index import FrameLog
+from .timestamps import Times
+
+type Logs = list[tuple[int, str, str]]
+
+BROADCAST = ("mpegts", "mpeg")
+"""Streams that are cut and joined anywhere, and that state no length."""
+_ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+
+
+class Ending:
+    """Whether Y4M or NUT stops inside a packet. Neither demuxer says so."""
+
+    def __init__(self, demuxer: str) -> None:
+        self._demuxer, self._reached, self._shrank = demuxer, 0, False
+        self._sizes: dict[int, int] = {}
+
+    def add(self, packet: Any) -> None:
+        self._reached = (packet.pos or 0) + packet.size
+        self._shrank = packet.size < self._sizes.get(packet.stream_index, 0)
+        self._sizes[packet.stream_index] = packet.size
+
+    def is_early(self, size: int) -> bool:
+        """Y4M drops the part of a frame that it has. NUT passes that on, and lacks its index."""
+        if self._demuxer == "yuv4mpegpipe":
+            return self._reached != size
+        return self._demuxer == "nut" and self._reached >= size and self._shrank
+
+
+class Signs:
+    def __init__(self, path: Path, container: InputContainer, video: Any, logs: Logs) -> None:
+        self._path, self._container, self._video, self._logs = path, container, video, logs
+        self._demuxer, self._size = container.format.name, path.stat().st_size
+        if any(entry.pos + entry.size > self._size for entry in video.index_entries):
+            raise self._truncated()
+        self._stamps: list[int | None] = []
+        self._seen, self._corrupt, self._end = 0, False, Fraction(0)
+        self._ending = Ending(self._demuxer)
+        self._ends_corrupt: dict[int, bool] = {}
+
+    def add(self, packet: Any) -> None:
+        self._ends_corrupt[packet.stream_index] = packet.is_corrupt
+        self._ending.add(packet)
+        stamp = packet.dts if packet.pts is None else packet.pts
+        self._end = max(
+            self._end, ((stamp or 0) + (packet.duration or 0)) * exact(packet.time_base)
+        )
+        if packet.stream_index == self._video.index:
+            self._seen += 1
+            self._corrupt |= packet.is_corrupt
+            self._stamps += [] if packet.is_discard else [packet.pts]
+
+    def refuse_truncated(self, frames: int) -> None:
+        told = any("ended prematurely" in text or "partial file" in text for *_, text in self._logs)
+        cut = any(self._ends_corrupt.values()) and self._demuxer not in BROADCAST
+        if told or cut or self._stops_short():
+            raise self._truncated()
+        if not frames:
+            raise Refusal(f"{self._path} has no frames that decode: it is truncated or damaged")
+
+    def losses(self, frames: FrameLog, times: Times, errors: int) -> list[str]:
+        """`errors` counts the packets that the decoder refused."""
+        complaints = [
+            text
+            for level, name, text in self._logs
+            if name == self._demuxer and (level <= av.logging.ERROR or "sync lost" in text)
+        ]
+        if complaints and self._demuxer == "matroska,webm":
+            raise self._damaged(complaints[0].strip().splitlines()[0])
+        if self._seen < sum(entry.size > 0 for entry in self._video.index_entries):
+            raise self._damaged(f"its index lists more frames than the {self._seen} that it has")
+        lengths = [b - a for a, b in pairwise(times.starts)]
+        usual, notices = median_low(lengths), []
+        early, lost = self._undecoded(frames, usual)
+        if lost and errors and self._demuxer not in BROADCAST:
+            raise self._damaged(f"{lost} of its {len(self._stamps)} frames cannot be decoded")
+        if early + lost:
+            notices.append(f"{early + lost} of its frames cannot be decoded, and are missing")
+        gaps = [n for n, length in enumerate(lengths) if length > usual * 7 / 4]
+        faulty = complaints or frames.concealed or (errors and not early)
+        steady = len(gaps) <= len(lengths) / 8 and min(lengths) > usual * 3 / 4
+        if gaps and (faulty or self._corrupt or steady or self._demuxer in BROADCAST):
+            missing = sum(round(lengths[n] / usual) - 1 for n in gaps)
+            notices.append(
+                f"about {missing} of its frames are missing, first after "
+                f"{float(times.starts[gaps[0]]):.2f} s, and the rest keep their times"
+            )
+        if frames.concealed:
+            time = float(times.starts[frames.concealed[0]])
+            notices.append(f"its picture is damaged, first at {time:.2f} s")
+        elif faulty and not gaps:
+            notices.append("parts of it are damaged, and it may be that frames are missing")
+        stated = Fraction(self._container.duration or 0, av.time_base)
+        found = max(self._end, times.start + times.starts[-1])
+        if self._container.duration_estimation_method == "stream" and stated > found + max(
+            usual, Fraction(1, 10)
+        ):
+            notices.append(
+                f"it states a length of {float(stated):.2f} s but ends at {float(found):.2f} s, so "
+                "it may be that frames are missing"
+            )
+        return notices
+
+    def _undecoded(self, frames: FrameLog, usual: Fraction) -> tuple[int, int]:
+        """Packets that gave no frame: before the first, as where a recording starts, and later."""
+        if len(self._stamps) <= len(frames):
+            return 0, 0
+        shown = sorted(stamp for stamp, _ in frames.marks if stamp is not None)
+        if None in self._stamps and (not shown or any(frames.flagged)):
+            return 0, 0 if any(frames.flagged) else len(self._stamps) - len(frames)
+        stamps = [stamp for stamp in self._stamps if stamp is not None]
+        early = sum(stamp < shown[0] for stamp in stamps) if shown else 0
+        # A second field, or a hidden reference frame, has a packet of its own.
+        reach = usual * 3 / 4 / exact(self._video.time_base)
+        later = (stamp for stamp in stamps if shown and stamp >= shown[0])
+        return early, sum(stamp - shown[bisect_right(shown, stamp) - 1] > reach for stamp in later)
+
+    def _stops_short(self) -> bool:
+        """These demuxers notice nothing.
+
+        AVI and ASF state their size, an FLV ends with its last tag's, and others mark their end.
+        """
+        if self._ending.is_early(self._size):
+            return True
+        with self._path.open("rb") as file:
+            head = file.read(4096)
+            if self._demuxer == "avi":
+                return self._size < int.from_bytes(head[4:8], "little") + 8 < 2**32
+            if self._demuxer == "asf" and (at := head.find(_ASF_PROPERTIES)) > 0:
+                return self._size < int.from_bytes(head[at + 40 : at + 48], "little")
+            if self._demuxer == "flv":
+                file.seek(-4, os.SEEK_END)
+                last = int.from_bytes(file.read(4))
+                file.seek(max(self._size - 4 - last, 0))
+                return last != 0 and int.from_bytes(file.read(4)[1:]) + 11 != last
+            file.seek(max(self._size - 2**16, 0))
+            tail = file.read()
+        if self._demuxer == "ogg":
+            return tail.rpartition(b"OggS\0")[2][:1] < b"\4"
+        return self._demuxer == "gif" and not tail.rstrip(b"\0\r\n ").endswith(b";")
+
+    def _truncated(self) -> Refusal:
+        return Refusal(f"{self._path} is truncated: it ends before its last frame")
+
+    def _damaged(self, how: str) -> Refusal:
+        return Refusal(f"{self._path} is damaged ({how}): transcode what is left of it first")

@@ -1,0 +1,194 @@
+"""The one pass over a file before rendering: every track is decoded, and noted as plain data."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+
+from ...errors import Refusal, check_frame_size
+from ..audio.index import SoundLog
+from ..files import Signature, exact, ffmpeg_log, read_through
+from ..subtitles import CueLog
+from . import integrity as damage
+from .decoder import VideoDecoder
+from .index import FrameLog
+from .timestamps import Times, frame_times
+
+_TEXT_AS_VIDEO = {"tty", "bin", "xbin", "adf", "idf"}
+"""FFmpeg will play a text file as an animation of a terminal."""
+_LISTS = {"concat", "hls", "dash", "imf", "sdp"}
+"""Files that only name other files, or addresses."""
+_BOTTOM_FIRST = (3, 5)
+"""Of FFmpeg's field orders."""
+
+
+@dataclass(kw_only=True)
+class Track:
+    index: int
+    kind: str
+    codec: str
+    tags: dict[str, str]
+    disposition: Disposition
+    packets: int = 0
+    sound: SoundLog | None = None
+    cues: CueLog | None = None
+    orderly: bool = True
+    """Whether its packets' decoding times rise, as muxers demand."""
+    _reached: int | None = None
+
+    def __str__(self) -> str:
+        about = self.tags.get("handler_name", "").strip() if self.kind == "data" else ""
+        return f"track {self.index} ({self.kind}, {about or self.codec})"
+
+    def add(self, packet: Any) -> None:
+        self.packets += 1
+        if log := self.sound or self.cues:
+            log.add(packet)
+        if packet.dts is not None:
+            self.orderly &= self._reached is None or packet.dts > self._reached
+            self._reached = packet.dts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probe:
+    signature: Signature
+    tracks: list[Track]
+    video: Track
+    profile: str
+    frames: FrameLog
+    times: Times
+    bottom_first: bool
+    side_data: dict[str, bytes]
+    """The picture's, from the container and then from its frames."""
+    tags: dict[str, str]
+    chapters: list[Any]
+    notices: list[str] = field(default_factory=list)
+
+    def tag(self, name: str) -> str | None:
+        """Cameras put timecode and the reel name on the picture, the file or a data track."""
+        everywhere = (self.video.tags, self.tags, *(track.tags for track in self.tracks))
+        return next((v for tags in everywhere for k, v in tags.items() if k.lower() == name), None)
+
+    @property
+    def timecode(self) -> str | None:
+        """The first frame's. An MPEG-2 stream that has none says zero."""
+        coded = self.frames.timecode
+        return self.tag("timecode") or (coded if coded and coded.strip("0:;") else None)
+
+
+def probe(path: Path, track: int | None = None) -> Probe:
+    if not path.exists():
+        raise Refusal(f"{path} does not exist")
+    if not path.is_file():
+        raise Refusal(f"{path} is not a file")
+    if path.stat().st_size == 0:
+        raise Refusal(f"{path} is empty")
+    return _probe(path, Signature.of(path), track)
+
+
+@lru_cache(64)
+def _probe(path: Path, signature: Signature, track: int | None) -> Probe:
+    with ffmpeg_log() as logs:
+        try:
+            with read_through(path) as container:
+                return _read(path, signature, container, track, logs)
+        except av.FFmpegError:
+            if any("moov atom not found" in text for _, _, text in logs):
+                raise Refusal(f"{path} is truncated or is not a video: it has no index") from None
+            raise Refusal(f"{path} is not a video, or is truncated or damaged") from None
+
+
+def picture_tracks(container: InputContainer) -> list[Any]:
+    real = container.format.name not in _TEXT_AS_VIDEO
+    return [
+        s for s in container.streams.video if real and not s.disposition & Disposition.attached_pic
+    ]
+
+
+def _chosen(path: Path, container: InputContainer, track: int | None) -> Any:
+    if container.format.name in _LISTS:
+        raise Refusal(f"{path} is a playlist: give the video itself")
+    videos = {stream.index: stream for stream in picture_tracks(container)}
+    if not videos:
+        raise Refusal(f"{path} has no video track")
+    if track is not None and track not in videos:
+        raise Refusal(f"{path} has no video at track {track}: it has {list(videos)}")
+    # A broadcast lists programmes that it does not carry.
+    sized = (n for n, s in videos.items() if s.codec_context and s.codec_context.width)
+    video = videos[next(sized, min(videos)) if track is None else track]
+    if video.codec_context is None:
+        raise Refusal(f"{path} has video in an unknown codec, or is damaged")
+    check_frame_size(video.codec_context.width, video.codec_context.height)
+    return video
+
+
+def _track(stream: Any) -> Track:
+    context = stream.codec_context
+    text = context and stream.type == "subtitle" and context.codec.text_sub
+    return Track(
+        index=stream.index,
+        kind=stream.type,
+        codec=context.codec.canonical_name if context else stream.name or "unknown",
+        tags=dict(stream.metadata),
+        disposition=stream.disposition,
+        sound=SoundLog() if context and stream.type == "audio" else None,
+        cues=CueLog(context) if text else None,
+    )
+
+
+def _read(
+    path: Path,
+    signature: Signature,
+    container: InputContainer,
+    track: int | None,
+    logs: damage.Logs,
+) -> Probe:
+    stream = _chosen(path, container, track)
+    context, signs = stream.codec_context, damage.Signs(path, container, stream, logs)
+    tracks, frames, decoder = list(map(_track, container.streams)), FrameLog(), VideoDecoder(stream)
+    side_data, bottom_first = dict(context.coded_side_data), context.field_order in _BOTTOM_FIRST
+    packet: Any
+    for packet in container.demux():
+        index = packet.stream.index
+        if packet.size:
+            signs.add(packet)
+            tracks[index].add(packet)
+        if index == stream.index:
+            for frame in decoder.decode(packet):
+                frames.add(frame, decoder.shape, decoder.stamp(frame))
+    signs.refuse_truncated(len(frames))
+    tick, broadcast = exact(stream.time_base), container.format.name in damage.BROADCAST
+    rate, last = exact(stream.guessed_rate), frames.last_duration * tick
+    try:
+        times = frame_times(frames.stamps, frames.fields, tick, rate, last, broadcast)
+    except Refusal as refusal:
+        raise Refusal(f"{path}: {refusal}") from None
+    notices = [*signs.losses(frames, times, decoder.errors), *_late_tracks(container)]
+    if track is None and len(videos := [s.index for s in picture_tracks(container)]) > 1:
+        notices.append(f"of its video tracks {videos}, {stream.index} is converted: see --track")
+    return Probe(
+        signature=signature,
+        tracks=tracks,
+        video=tracks[stream.index],
+        profile=context.profile or "",
+        frames=frames,
+        times=times,
+        bottom_first=bottom_first,
+        side_data=frames.side_data | side_data,
+        tags=dict(container.metadata),
+        chapters=container.chapters(),
+        notices=notices,
+    )
+
+
+def _late_tracks(container: InputContainer) -> Iterator[str]:
+    """PyAV reaches only the tracks that FFmpeg finds in a file's first seconds."""
+    for index, kind in re.findall(r"^ *Stream #0:(\d+)\S*: (\w+)", container.dumps_format(), re.M):
+        if int(index) >= len(container.streams):
+            yield f"its track {index} ({kind.lower()}) is left out: it is announced only part way"

@@ -1,0 +1,117 @@
+"""A script's video and audio clips, as a source that can be planned and written like a file."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from heapq import merge
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+import vapoursynth as vs
+
+from ...errors import Refusal
+from ...filters.frames import props_of
+from ..formats import FULL, RGB, UNSPECIFIED, Look
+from ..pixels import DEPTHS
+from ..planes import format_of, pixels_of
+from .probe import probe
+from .video import Video
+
+_TAGS = ("_Matrix", "_Primaries", "_Transfer")
+_LUMINANCES = ("MasteringDisplayMinLuminance", "MasteringDisplayMaxLuminance")
+
+
+def video_of(clip: vs.VideoNode) -> Video:
+    """Its first frame's properties stand for all of it."""
+    if not clip.fps_num:
+        raise Refusal("the clip has no constant rate: give interpolate fps=, or use std.AssumeFPS")
+    props = props_of(clip.get_frame(0))
+    if props.get("_FieldBased"):
+        raise Refusal("the clip is interlaced: deinterlace it, or use std.SetFieldBased(0)")
+    pixels = pixels_of(clip, alpha="_Alpha" in props)
+    if pixels.family == "grey" and pixels.alpha:
+        pixels = replace(pixels, family="rgb")
+    rgb, floating = pixels.family == "rgb", clip.format.sample_type == vs.FLOAT
+    if "None" in pixels.name:
+        raise Refusal(f"no file holds {clip.format.name}: convert it to 4:2:0, 4:2:2 or 4:4:4")
+    # FFmpeg has no floating-point YUV, no planar grey with alpha, and not every depth.
+    bits = (32 if rgb else 16) if floating else next(n for n in DEPTHS if n >= pixels.bits)
+    pixels = replace(pixels, bits=bits)
+    if format_of(pixels) != clip.format.id:
+        clip = clip.resize.Point(format=format_of(pixels))
+        props = props_of(clip.get_frame(0))
+    matrix, primaries, transfer = (props.get(name) or UNSPECIFIED for name in _TAGS)
+    look = Look(
+        clip.width,
+        clip.height,
+        pixels.name,
+        shape=Fraction(props.get("_SARNum", 0), props.get("_SARDen") or 1),
+        range=props.get("_Range", FULL - 1 if rgb else -1) + 1,
+        matrix=RGB if rgb else matrix,
+        primaries=primaries,
+        transfer=transfer,
+        chroma_location=props.get("_ChromaLocation", -1) + 1,
+    )
+    timestamps = [n / clip.fps for n in range(len(clip) + 1)]
+    return Video(
+        clip=clip, look=look, pixels=pixels, timestamps=timestamps, side_data=_hdr10(props)
+    )
+
+
+def _hdr10(props: Any) -> dict[str, bytes]:
+    """From the properties that source filters set, as FFmpeg's side data."""
+    side_data = {}
+    if all(name in props for name in ("MasteringDisplayPrimariesX", *_LUMINANCES)):
+        xs, ys = (
+            [*props[f"MasteringDisplayPrimaries{axis}"], props[f"MasteringDisplayWhitePoint{axis}"]]
+            for axis in "XY"
+        )
+        ratios = [(x, 50_000) for point in zip(xs, ys, strict=True) for x in point]
+        ratios += [(props[name], 10_000) for name in _LUMINANCES]
+        numbers = [n for x, unit in ratios for n in (round(x * unit), unit)]
+        side_data["mastering_display_metadata"] = struct.pack("22i", *numbers, 1, 1)
+    if "ContentLightLevelMax" in props:
+        levels = props["ContentLightLevelMax"], props.get("ContentLightLevelAverage", 0)
+        side_data["content_light_level"] = struct.pack("2I", *levels)
+    return side_data
+
+
+def with_sound(video: Video, sounds: Sequence[vs.AudioNode], path: Path) -> Video:
+    """The sounds are written to a file as PCM, and become the video's other tracks.
+
+    That file's own picture is one blank frame, which only sets the time that they start from.
+    """
+    with av.open(f"file:{path}", "w", "mov") as out:
+        picture: Any = out.add_stream("mjpeg", video.clip.fps.limit_denominator(10_000))
+        picture.codec_context.width = picture.codec_context.height = 16
+        picture.codec_context.pix_fmt = "yuvj420p"
+        tracks = [_pcm_packets(_pcm_stream(out, sound), sound) for sound in sounds]
+        out.mux(picture.encode(av.VideoFrame(16, 16, "yuvj420p")) + picture.encode(None))
+        for packet in merge(*tracks, key=lambda packet: packet.pts * packet.time_base):
+            out.mux(packet)
+    return replace(video, probe=probe(path))
+
+
+def _pcm_stream(out: Any, sound: vs.AudioNode) -> Any:
+    """VapourSynth and FFmpeg number speakers alike."""
+    depth = -(-sound.bits_per_sample // 8) * 8
+    codec = "pcm_f32le" if sound.sample_type == vs.FLOAT else f"pcm_s{depth}le"
+    return out.add_stream(codec, sound.sample_rate, layout=hex(sound.channel_layout))
+
+
+def _pcm_packets(stream: Any, sound: vs.AudioNode) -> Iterator[Any]:
+    formats = {2: (np.int16, "s16p"), 4: (np.int32, "s32p")}
+    kind, name = (
+        (np.float32, "fltp") if sound.sample_type == vs.FLOAT else formats[sound.bytes_per_sample]
+    )
+    written = 0
+    for block in sound.frames():
+        samples = np.array([np.asarray(block[n]).view(kind) for n in range(sound.num_channels)])
+        frame = av.AudioFrame.from_ndarray(samples, name, stream.codec_context.layout.name)
+        frame.sample_rate, frame.time_base = sound.sample_rate, Fraction(1, sound.sample_rate)
+        frame.pts, written = written, written + frame.samples
+        yield from stream.encode(frame)
+    yield from stream.encode(None)

@@ -1,0 +1,162 @@
+"""A video file or numbered pictures as a progressive clip, with the true time of every frame."""
+
+import logging
+import sys
+import threading
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
+from fractions import Fraction
+from functools import lru_cache
+from pathlib import Path
+
+import av
+import vapoursynth as vs
+
+from ...errors import Refusal
+from ...filters.arrays import clip_of
+from ...timeline.rates import parse_fps
+from ..files import Signature, exact, read_through
+from ..formats import FULL, LINEAR, RGB, UNSPECIFIED, Look, main_look
+from ..options import Reading
+from ..pixels import Pixels
+from ..planes import Planes, format_of, from_av
+from ..sequences import Pattern
+from .decoder import Frames
+from .deinterlace import Progressive
+from .index import FrameLog
+from .probe import Probe, probe
+from .scan import Scan
+from .video import Video
+
+log = logging.getLogger("vs_diffuseslide")
+
+type Part = tuple[Fraction | None, Fraction | None]
+"""The times from and to which a source is wanted."""
+
+_IPT = 15
+"""The matrix of Dolby Vision's own colour space."""
+
+
+def open_video(path: Path, reading: Reading | None = None, part: Part = (None, None)) -> Video:
+    reading = reading or Reading()
+    if pattern := Pattern.of(path):
+        return _open_pictures(pattern, reading)
+    if path.is_file() and path.stat().st_size > 200e6 and sys.stderr.isatty():
+        log.warning("%s: reading all of it first, to find every frame", path)
+    found = probe(path, reading.track)
+    try:
+        return _open_file(found, reading, part)
+    except Refusal as refusal:
+        raise Refusal(f"{path}: {refusal}") from None
+
+
+def _open_file(found: Probe, reading: Reading, part: Part) -> Video:
+    frames, times, notices = found.frames, found.times.starts, list(found.notices)
+    vision = found.side_data.get("dovi_conf", b"")
+    if vision[7:8] == b"\0" or frames.looks[0].matrix == _IPT:
+        raise Refusal(
+            "it is Dolby Vision profile 5, which is green and purple without data that new frames "
+            "cannot have: convert it to HDR10 first"
+        )
+    if reading.source_fps is not None:
+        times = [n / parse_fps(reading.source_fps) for n in range(len(times))]
+        notices.append("--source-fps changes the picture's times alone, and not the other tracks'")
+    scan = Scan(
+        frames.evidence, frames.flagged, frames.fields, times, found.bottom_first, reading.scan
+    )
+    starts = [time - scan.times[0] for time in scan.times]
+    first = min(bisect_left(starts, part[0] or 0), len(starts) - 2)
+    wanted = slice(first, max(bisect_left(starts, part[1] or starts[-1]), first + 1))
+    look, changes = main_look(
+        [frames.looks[x.frame] for x in scan.pictures[wanted]], starts[wanted]
+    )
+    decoded = Frames(found.signature, found.video.index, frames, max(12, vs.core.num_threads))
+    progressive = Progressive(decoded, frames.looks, look)
+    pixels = replace(look.pixels, alpha=look.pixels.alpha and frames.see_through)
+    return Video(
+        clip=_clip(lambda n: progressive(scan.pictures[n]), len(scan.pictures), look, pixels),
+        look=look,
+        pixels=pixels,
+        timestamps=starts,
+        start=found.times.start + scan.times[0],
+        probe=found,
+        files=[found.signature],
+        side_data=found.side_data,
+        notices=notices + scan.notices + changes,
+        close=decoded.close,
+    )
+
+
+def _picture(file: Path) -> tuple[av.VideoFrame, Fraction]:
+    """With the shape of its pixels."""
+    try:
+        with read_through(file) as container:
+            frame = next(container.decode(video=0))
+            return frame, exact(container.streams.video[0].codec_context.sample_aspect_ratio)
+    except (av.FFmpegError, StopIteration, IndexError):
+        raise Refusal(f"{file} is damaged, or is not a picture") from None
+
+
+@lru_cache(64)
+def _logged(files: tuple[Signature, ...]) -> FrameLog:
+    found = FrameLog()
+    for file in files:
+        frame, shape = _picture(file.path)
+        found.add(frame, shape)
+        if (frame.width, frame.height) != (found.looks[0].width, found.looks[0].height):
+            raise Refusal(f"{file.path} is not the same size as {files[0].path.name}")
+    return found
+
+
+def _open_pictures(pattern: Pattern, reading: Reading) -> Video:
+    files = tuple(map(Signature.of, pattern.files()))
+    if reading.source_fps is None:
+        raise Refusal("numbered pictures have no frame rate: give --source-fps")
+    found = _logged(files)
+    kinds = {look.pixels for look in found.looks}
+    family = (
+        "grey" if {kind.family for kind in kinds} == {"grey"} and not found.see_through else "rgb"
+    )
+    pixels = Pixels(family, max(kind.bits for kind in kinds), alpha=found.see_through)
+    look = replace(found.looks[0], range=FULL, matrix=RGB if family == "rgb" else UNSPECIFIED)
+    if look.transfer == LINEAR and pixels.bits < 32:  # FFmpeg marks every DPX that it writes so.
+        look = replace(look, transfer=UNSPECIFIED)
+
+    @lru_cache(4)
+    def planes(n: int) -> Planes:
+        # A floating-point picture keeps its opaque alpha, as dropping it would go through swscale.
+        alpha = pixels.alpha or (pixels.bits == 32 and found.looks[n].pixels.alpha)
+        return from_av(_picture(files[n].path)[0], replace(pixels, alpha=alpha))
+
+    return Video(
+        clip=_clip(planes, len(files), look, pixels),
+        look=look,
+        pixels=pixels,
+        timestamps=[n / parse_fps(reading.source_fps) for n in range(len(files) + 1)],
+        first_number=pattern.numbers()[0] if reading.first_number is None else reading.first_number,
+        files=list(files),
+        side_data=found.side_data,
+    )
+
+
+def _clip(read: Callable[[int], Planes], length: int, look: Look, pixels: Pixels) -> vs.VideoNode:
+    lock = threading.Lock()
+
+    def planes(n: int) -> Planes:
+        with lock:
+            return read(n)
+
+    width, height = pixels.padded(look.width, look.height)
+    blank = vs.core.std.BlankClip(None, width, height, format_of(pixels), length, keep=True)
+    props = {"_Matrix": look.matrix, "_Primaries": look.primaries, "_Transfer": look.transfer}
+    stated = {"_Range": look.range - 1, "_ChromaLocation": look.chroma_location - 1}
+    blank = blank.std.RemoveFrameProps().std.SetFrameProps(
+        **props, **{name: value for name, value in stated.items() if value >= 0}
+    )
+    clip = clip_of(blank, lambda n: planes(n)[: blank.format.num_planes])
+    if not pixels.alpha:
+        return clip
+    return clip.std.ClipToProp(
+        clip_of(blank.std.ShufflePlanes(0, vs.GRAY), lambda n: planes(n)[-1:])
+    )

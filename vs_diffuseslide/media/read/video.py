@@ -1,0 +1,55 @@
+"""What is known of a source once it is open."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
+from itertools import pairwise
+from statistics import median_low
+
+import vapoursynth as vs
+
+from ...timeline import Rational
+from ...timeline.timecode import moved, parse_time
+from ..files import Signature
+from ..formats import Look
+from ..pixels import Pixels
+from .probe import Probe
+
+
+@dataclass(frozen=True, kw_only=True)
+class Video:
+    clip: vs.VideoNode
+    """With subsampled colour, the clip of an odd size is a pixel larger than its look."""
+    look: Look
+    pixels: Pixels
+    timestamps: list[Fraction]
+    """When each frame starts and the last one ends, counted from `start`."""
+    start: Fraction = Fraction(0)
+    """The first frame's time on the clock that the file's other tracks share."""
+    first_number: int = 0
+    probe: Probe | None = None
+    """Pictures and generated clips have none."""
+    files: list[Signature] = field(default_factory=list)
+    side_data: dict[str, bytes] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+    """What the user should know before anything is rendered."""
+    close: Callable[[], object] = bool
+    """Closes the file that it is being decoded from, until another frame is asked for."""
+
+    @cached_property
+    def coded_rate(self) -> Fraction:
+        """That of the frames as they are stored, which is what timecode counts."""
+        times = self.probe.times.starts if self.probe else self.timestamps
+        return 1 / median_low(b - a for a, b in pairwise(times))
+
+    @property
+    def timecode(self) -> str | None:
+        return self.probe.timecode if self.probe else None
+
+    def timecode_at(self, time: Fraction) -> str:
+        return moved(self.timecode or "00:00:00:00", self.coded_rate, self.coded_rate, time)
+
+    def seconds(self, time: Rational) -> Fraction:
+        """Since its first frame. Timecode is the file's own, if it has any."""
+        return parse_time(time, self.coded_rate, self.timecode)

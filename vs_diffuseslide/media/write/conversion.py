@@ -1,0 +1,124 @@
+"""From the source's pixels to those that the output holds."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import av
+import numpy as np
+import vapoursynth as vs
+
+from ..formats import BT709, BT2020, FULL, LIMITED, LINEAR, RGB, SRGB, UNSPECIFIED
+from ..pixels import Pixels
+from ..planes import Planes, format_of, from_vs, opacity_of, to_av
+from ..read.video import Video
+from .codecs import CODECS, IMAGES, MASTERING
+
+
+class Conversion:
+    def __init__(self, video: Video, suffix: str, codec: str, pixels: Pixels) -> None:
+        old, source = video.look, video.pixels
+        self._old, self._source, self.pixels = old, source, pixels
+        new = replace(old, format=pixels.name)
+        if pixels.family == "rgb":
+            new = replace(new, matrix=RGB, range=FULL, chroma_location=0)
+        elif source.family == "rgb" or (source.family == "grey" != pixels.family):
+            wide = old.primaries == BT2020
+            matrix = UNSPECIFIED if pixels.family == "grey" else BT2020 if wide else BT709
+            new = replace(new, matrix=matrix, range=LIMITED)
+        # Readers take these for limited range, and pictures for full, whatever their tags say.
+        if suffix in IMAGES or (codec in MASTERING and old.range == FULL):
+            new = replace(new, range=FULL if suffix in IMAGES else LIMITED)
+        if codec == "exr":
+            new = replace(new, transfer=LINEAR)
+        elif old.transfer == LINEAR and source.bits == 32 > pixels.bits:
+            new = replace(new, transfer=SRGB if pixels.family == "rgb" else BT709)
+
+        matrix_of = video.side_data.get("display_matrix", video.side_data.get("displaymatrix"))
+        self.display_matrix = struct.unpack("9i", matrix_of) if matrix_of else None
+        a, b, _, c, d, *_ = self.display_matrix or (1, 0, 0, 0, 1)
+        self.upright = suffix in IMAGES and (a > 0, b, c, d > 0) != (True, 0, 0, True)
+        """Whether it is turned as the source is shown, since pictures carry no rotation."""
+        self._turn = (abs(b) > abs(a), b + d < 0, a + c < 0) if self.upright else (False,) * 3
+        if self._turn[0]:
+            new = replace(
+                new, width=new.height, height=new.width, shape=new.shape and 1 / new.shape
+            )
+        if not CODECS[codec].odd:
+            width, height = pixels.padded(new.width, new.height)
+            new = replace(new, width=width, height=height)
+        self._size = new.width, new.height
+        if suffix == ".webm" and new.shape not in (0, 1):
+            new = replace(new, width=round(new.width * new.shape / 2) * 2, shape=Fraction(1))
+        self.look = new
+
+    def changes(self) -> Iterator[str]:
+        old, new, source, pixels = self._old, self.look, self._source, self.pixels
+        if source != pixels:
+            over = ", laid over black" * (source.alpha and not pixels.alpha)
+            clipped = ", with highlights clipped" * (source.bits == 32 > pixels.bits)
+            yield f"from {source} to {pixels}{over}{clipped}"
+        if old.range == FULL != new.range and source.family == "yuv":
+            yield "from full range to limited"
+        if old.transfer != new.transfer:
+            curve = "sRGB" if new.transfer == SRGB else "BT.709"
+            yield "to linear light" if new.transfer == LINEAR else f"from linear light to {curve}"
+        if self.upright:
+            yield "to stand upright"
+        elif (old.width, old.height) != (new.width, new.height):
+            why = "square pixels" if old.shape != new.shape else "even sides"
+            yield f"to {new.width}x{new.height}, as it needs {why}"
+
+    def clip(self, clip: vs.VideoNode) -> vs.VideoNode:
+        old, new, source, pixels = self._old, self.look, self._source, self.pixels
+        same = replace(source, alpha=pixels.alpha) == pixels
+        if same and (old.range, old.transfer) == (new.range, new.transfer):
+            return clip
+        colour: dict[str, Any] = {
+            "range": int(new.range == FULL),
+            "range_in": int(old.range == FULL),
+        }
+        if source.family != pixels.family or old.transfer != new.transfer:
+            colour["matrix_in"] = old.likely_matrix
+            colour["matrix"] = old.likely_matrix if new.matrix == UNSPECIFIED else new.matrix
+            colour["matrix"] = colour["matrix"] or (RGB if pixels.family == "rgb" else BT709)
+        if old.transfer != new.transfer:
+            curve = SRGB if source.family == "rgb" else BT709
+            colour |= {"transfer_in": curve, "transfer": new.transfer, "primaries_in": BT709}
+        width, height = pixels.padded(clip.width, clip.height)
+        if (width, height) != (clip.width, clip.height):
+            clip = clip.resize.Point(width, height, src_width=width, src_height=height)
+        dither = "error_diffusion" if pixels.bits < source.bits else "none"
+        return clip.resize.Bicubic(format=format_of(pixels), dither_type=dither, **colour)
+
+    def frame(self, frame: vs.VideoFrame) -> av.VideoFrame:
+        """`frame` is from a converted clip."""
+        planes, pixels = from_vs(frame), self.pixels
+        if self._source.alpha and not pixels.alpha:
+            planes = self._over_black(planes, opacity_of(frame))
+        if pixels.alpha:
+            alpha = opacity_of(frame) if self._source.alpha else np.ones(planes[0].shape)
+            planes.append(alpha if pixels.bits == 32 else np.rint(alpha * (2**pixels.bits - 1)))
+        if self.upright:
+            transposed, down, across = self._turn
+            planes = [x[: self._old.height, : self._old.width] for x in planes]
+            planes = [
+                (x.T if transposed else x)[:: 1 - 2 * down, :: 1 - 2 * across] for x in planes
+            ]
+        return to_av(planes, pixels, *self._size)
+
+    def _over_black(self, planes: Planes, opacity: Any) -> Planes:
+        pixels, (across, down) = self.pixels, self.pixels.subsampling
+        black = 0 if self.look.range == FULL else 16 << pixels.bits - 8
+        short = [(0, n - m) for n, m in zip(planes[0].shape, opacity.shape, strict=True)]
+        opacity, laid = np.pad(opacity, short, "edge"), []
+        for n, plane in enumerate(planes):
+            chroma = n and pixels.family == "yuv"
+            level = np.float32(1 << pixels.bits - 1 if chroma else black)
+            mixed = level + (plane - level) * (
+                opacity[:: 1 << down, :: 1 << across] if n else opacity
+            )
+            laid.append(mixed if pixels.bits == 32 else np.rint(mixed))
+        return laid

@@ -1,0 +1,137 @@
+"""How the new picture is encoded: its codec, options, tags and clock."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
+from math import ceil
+from typing import Any
+
+import av
+import vapoursynth as vs
+from av.container import OutputContainer
+
+from ...errors import Refusal
+from ...timeline import Repaired, Timeline
+from ..read.video import Video
+from .codecs import CODECS, STDOUT, Request, Traits, choose
+from .conversion import Conversion
+from .hdr import Hdr10
+from .side_data import put_marks
+
+_FOR_THE_MUXER = ("movflags", "brand", "write_tmcd", "video_track_timescale", "reserve_index_space")
+
+
+class Encoding:
+    def __init__(self, video: Video, timeline: Timeline, suffix: str, request: Request) -> None:
+        self.suffix, self.timeline, self._side_data = suffix, timeline, video.side_data
+        look, found = video.look, video.probe
+        traits = Traits(
+            video.pixels,
+            found.video.codec if found else "",
+            found.profile if found else "",
+            look.hdr,
+            anamorphic=look.shape not in (0, 1),
+            odd=bool(look.width % 2 or look.height % 2),
+        )
+        self.codec, pixels = choose(suffix, request, traits)
+        self.conversion = Conversion(video, suffix, self.codec, pixels)
+        self.rate = timeline.rate or timeline.length / timeline.time(timeline.length)
+        self.tick = _tick(timeline, suffix)
+
+        codec, given = CODECS[self.codec], dict(request.encoder_options or {})
+        self.format = codec.packing.get(pixels.name, pixels.name)
+        self.muxer_options = {name: given.pop(name) for name in _FOR_THE_MUXER if name in given}
+        given.pop("pix_fmt", None)
+        if request.quality is not None and codec.quality is None:
+            raise Refusal(f"{self.codec} has no --quality: choose another --codec")
+        self._options = codec.options_with(request.quality, given)
+        if self.codec == "ffv1" and pixels.bits == 32:  # Only version 4 has floating point.
+            self._options |= {"level": "4", "strict": "experimental"}
+        if self.codec == "exr" and "f32" in look.format:
+            self._options["format"] = "float"
+        light = Hdr10.of(video.side_data).options(codec.encoder)
+        self.embeds_hdr10 = bool(light)
+        for name, value in [*light.items(), *given.items()]:
+            joined = name.endswith("-params") and name in self._options
+            self._options[name] = f"{self._options[name]}:{value}" if joined else value
+        look = self.conversion.look
+        self._tags = {
+            "colorspace": look.matrix,
+            "color_primaries": look.primaries,
+            "color_trc": look.transfer,
+            "color_range": look.range,
+        }
+
+    def open_stream(self, out: OutputContainer, marked: bool = False) -> Any:
+        """A `marked` one tells its container how the picture is to be shown."""
+        codec, look = CODECS[self.codec], self.conversion.look
+        os.environ.setdefault("SVT_LOG", "1")  # Or it prints its settings for every segment.
+        rate = self.rate.limit_denominator(100_000)
+        stream: Any = out.add_stream(codec.encoder, rate)
+        context = stream.codec_context
+        if marked:
+            put_marks(stream, self._side_data, look.width, look.height)
+            stream.set_display_matrix(self.conversion.display_matrix)
+            if self.codec.startswith("hevc") and self.suffix != ".mkv":
+                context.codec_tag = "hvc1"  # QuickTime opens no other.
+        context.width, context.height, context.pix_fmt = look.width, look.height, self.format
+        context.time_base = stream.time_base = self.tick
+        context.framerate, context.thread_type = rate, "AUTO"
+        for name, value in self._tags.items():
+            setattr(context, name, value)
+        context.chroma_sample_location = look.chroma_location
+        context.field_order = 1  # Progressive.
+        context.sample_aspect_ratio = look.shape
+        offered = context.supported_options
+        known = {option.name for option in (*offered.generic, *offered.private)}
+        for name in self._options.keys() - known:
+            raise Refusal(f"{codec.encoder} has no option {name!r}")
+        context.options = dict(self._options)
+        # As root, SVT-AV1 gives real-time priority to the thread that opens it. Later threads would
+        # inherit that, and torch's, which spin while they wait, would lock up the whole machine.
+        with ThreadPoolExecutor(1) as aside:
+            aside.submit(context.open).result()
+        return stream
+
+    def frame(self, frame: vs.VideoFrame, time: Fraction) -> av.VideoFrame:
+        """`frame` is from a converted clip."""
+        return self.stamped(self.conversion.frame(frame), time)
+
+    def stamped(self, frame: av.VideoFrame, time: Fraction) -> av.VideoFrame:
+        look = self.conversion.look
+        frame = frame.reformat(look.width, look.height, self.format, interpolation="BICUBIC")
+        for tag, value in self._tags.items():
+            setattr(frame, tag, value)
+        frame.time_base, frame.pts = self.tick, round(time / self.tick)
+        return frame
+
+
+def last_packets(stream: Any, frames: int) -> list[Any]:
+    """What an encoder still holds, after it was given `frames` in all."""
+    packets = stream.encode(None)
+    if frames < 3:  # x265 then leaves decoding times unset. So few frames are never reordered.
+        for packet in packets:
+            packet.dts = packet.pts
+    return packets
+
+
+def _tick(timeline: Timeline, suffix: str) -> Fraction:
+    """A usual time base that holds a constant rate exactly, and a start offset nearly."""
+    if timeline.rate:
+        shortest, count = 1 / timeline.rate, timeline.rate.numerator
+        usual = 60_000 % count == 0 and count < 10_000
+        tick = Fraction(
+            1, 60_000 if usual else count * 1000 if count < 1000 else count * ceil(10_000 / count)
+        )
+    else:
+        paced = timeline.source if isinstance(timeline, Repaired) else timeline
+        assert paced.factor is not None
+        shortest = min(map(paced.span, range(paced.keys))) / paced.factor
+        tick = Fraction(1, 90_000 * ceil(1 / (90_000 * shortest)))
+    if suffix in (".mkv", ".webm") and shortest < Fraction(1, 1000):
+        raise Refusal(f"a {suffix} file cannot hold more than 1000 frames a second: use .mp4")
+    if suffix == STDOUT:
+        if not timeline.rate:
+            raise Refusal("Y4M cannot hold a variable rate: give --fps")
+        return shortest
+    return tick

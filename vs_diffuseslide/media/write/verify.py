@@ -1,0 +1,63 @@
+"""Checking a finished file against its plan, before it takes its name."""
+
+from collections import Counter
+from pathlib import Path
+
+from av.stream import Disposition
+
+from ...errors import Refusal
+from ..audio.index import SoundLog
+from ..files import exact, open_input
+from .plan import Plan
+from .routes import Route
+
+_ROUNDING = 0.003
+_PADDING = 0.1
+"""Seconds that an encoder's delay, or the rest of a packet, may add at either end of a track."""
+
+
+def verify(path: Path, plan: Plan) -> None:
+    with open_input(path) as made:
+        sounds = {stream.index: SoundLog() for stream in made.streams.audio}
+        counts, first = Counter[str](), float("inf")
+        for packet in (x for x in made.demux() if x.size):
+            if packet.stream_index == 0:
+                counts["frames"] += not packet.is_discard
+                first = min(first, float((packet.pts or 0) * exact(packet.time_base)))
+            elif packet.stream_index in sounds:
+                sounds[packet.stream_index].add(packet)
+        counts.update(x.type for x in made.streams if not x.disposition & Disposition.attached_pic)
+    if counts["frames"] != len(plan.frames):
+        raise _wrong(f"it has {counts['frames']} frames, and not {len(plan.frames)}")
+    routes = [route for route in plan.routes if route.place]
+    if len(routes) != len(sounds):
+        raise _wrong(f"it has {len(sounds)} sound tracks, and not {len(routes)}")
+    if counts["subtitle"] < sum(route.track.cues is not None for route in plan.routes):
+        raise _wrong("a subtitle track is missing")
+    # A muxer may shift all its tracks together.
+    shift = first - float(plan.encoding.timeline.time(plan.frames.start) - plan.clock.origin)
+    for route, log in zip(routes, sounds.values(), strict=True):
+        _check_sound(route, log, plan, shift)
+
+
+def _check_sound(route: Route, log: SoundLog, plan: Plan, shift: float) -> None:
+    assert route.place is not None
+    span = plan.clock.heard(route.place.start, route.place.end)
+    assert span is not None
+    if not log.forms:
+        raise _wrong(f"its {route.track} does not decode")
+    found, (start, end) = log.placed([], 0), (float(time) + shift for time in span)
+    slack = _PADDING + 2 * float(found.lengths.max())
+    # Resampling may leave a few milliseconds, which slow motion then stretches.
+    stretched = route.place.flaw and not plan.clock.ramp.winds
+    short = slack / min(1.0, float(min(plan.clock.ramp.speeds))) if stretched else slack
+    played = found.start + float(found.lengths.sum())
+    if not (start - slack <= found.start <= start + _ROUNDING and abs(played - end) <= short):
+        raise _wrong(
+            f"its {route.track} plays from {found.start:.3f} to {played:.3f} s, "
+            f"and not from {start:.3f} to {end:.3f}"
+        )
+
+
+def _wrong(how: str) -> Refusal:
+    return Refusal(f"the finished file is not as planned, so it was not kept: {how}")

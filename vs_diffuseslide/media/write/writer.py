@@ -1,0 +1,91 @@
+"""An output file that has the source's tracks and tags as planned, and a new picture."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+from av.container import InputContainer, OutputContainer
+
+from ...errors import Refusal
+from ..files import ffmpeg_log, first_error, open_input
+from .codecs import CODECS
+from .plan import Plan
+from .routes import MUXERS
+from .tracks import OtherTracks
+
+
+class Writer:
+    def __init__(
+        self, out: OutputContainer, source: InputContainer | None, plan: Plan, most: int | None
+    ) -> None:
+        self._out, self._plan = out, plan
+        self.stream = open_encoder(out, plan, marked=True)
+        self.stream.metadata.update(plan.picture_tags)
+        if plan.video.probe:
+            self.stream.disposition = plan.video.probe.video.disposition
+        self._others = OtherTracks(source, out, plan, most) if source else None
+        out.metadata.update(plan.tags)
+        out.set_chapters(plan.chapters)
+        out.start_encoding()
+
+    def write(self, packet: Any, frame: int, place: int, delay: int) -> None:
+        """Add the packet that shows `frame`. It is stored where frame `place` is due, and frames
+        are stored at most `delay` late."""
+        tick, start, first = self._plan.encoding.tick, self._time(frame), self._plan.frames.start
+        # The MP4 muxer misplaces the picture unless its first packets are decoded equally early.
+        early = max(self._time(first + delay) - self._time(place), Fraction(0))
+        decoded = self._time(max(place - delay, first)) - early
+        packet.stream, packet.time_base = self.stream, tick
+        packet.pts, packet.dts = round(start / tick), round(decoded / tick)
+        packet.duration = round(self._time(frame + 1) / tick) - packet.pts
+        if self._others:
+            self._others.copy_until(start)
+        self._out.mux(packet)
+
+    def finish(self) -> None:
+        if self._others:
+            self._others.copy_until(None)
+
+    def _time(self, frame: int) -> Fraction:
+        encoding = self._plan.encoding
+        origin = round(self._plan.clock.origin / encoding.tick) * encoding.tick
+        return encoding.timeline.time(frame) - origin
+
+
+def open_encoder(out: OutputContainer, plan: Plan, marked: bool = False) -> Any:
+    """The picture's stream, or a refusal that gives FFmpeg's reason."""
+    with ffmpeg_log() as logs:
+        try:
+            return plan.encoding.open_stream(out, marked)
+        except av.FFmpegError as error:
+            codec, look = plan.encoding.codec, plan.encoding.conversion.look
+            needs = f", which needs {CODECS[codec].hardware}," * bool(CODECS[codec].hardware)
+            raise Refusal(
+                f"{codec}{needs} cannot encode {look.width}x{look.height} here, or with these "
+                f"options ({first_error(logs) or error.strerror}): choose another --codec"
+            ) from None
+
+
+@contextmanager
+def open_writer(path: Path, plan: Plan, most: int | None = None) -> Iterator[Writer]:
+    """`most` limits the packets that are read from the source, for a trial."""
+    muxer, options = MUXERS[plan.encoding.suffix], dict(plan.encoding.muxer_options)
+    if muxer in ("mp4", "mov"):
+        flags = ["faststart"] * (muxer == "mp4" and "movflags" not in options)
+        flags += ["use_metadata_tags"] * plan.keyed + [options.get("movflags", "")]
+        options["movflags"] = "".join(x if x[0] in "+-" else f"+{x}" for x in flags if x) or "0"
+        # Edit lists count in the movie's timescale, and projection boxes are not in the standard.
+        options |= {
+            "movie_timescale": "48000",
+            "strict": "unofficial" if muxer == "mp4" else "normal",
+        }
+    found = plan.video.probe
+    with ExitStack() as files:
+        source = files.enter_context(open_input(found.signature.path)) if found else None
+        out = files.enter_context(
+            av.open(f"file:{path.resolve()}", "w", muxer, container_options=options)
+        )
+        yield Writer(out, source, plan, most)

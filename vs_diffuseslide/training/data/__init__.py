@@ -1,0 +1,1 @@
+"""Training examples: footage held on the device, and synthetic scenes with exact flow."""

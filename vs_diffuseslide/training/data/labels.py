@@ -1,0 +1,58 @@
+"""What an example's target tells of its motion.
+
+Real footage is labelled by self-distillation: the two flows from the target to its source frames
+are shorter than the flow between those, and so more often right.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ...models.mivid.paths import Paths
+from ...models.protocol import Flow
+from ...ops.filters import blur, enlarge, resize, size_of
+from ...ops.pairs import paired, sides, swapped, twice
+from ...ops.warp import inside, resize_flow, splat, warp
+
+
+class Labels(NamedTuple):
+    """A batch of pairs, at 1/8 of the working size."""
+
+    inward: Tensor
+    """From the target to each source frame, and the confidence in both."""
+    sure: Tensor
+    flow: Tensor
+    """Of each source frame's cells, the path that passes through the target."""
+    acceleration: Tensor
+    seen: Tensor
+    """How far each of those cells was found in the target, from 0 to 1."""
+
+
+def labels_of(found: Flow, exact: Tensor, sources: Tensor, target: Tensor, t: Tensor) -> Labels:
+    """From the flows that start at the target, and the three lumas at the working size.
+
+    Those flows are `exact`, at 1/2 size, for the first examples, and `found` for the rest.
+    """
+    exact = F.avg_pool2d(exact, 4) / 4
+    inward = torch.cat([exact, resize_flow(found.vectors, size_of(exact))])
+    confidence = resize(found.confidence, size_of(exact)).sigmoid()
+    sure = torch.cat([torch.ones_like(exact[:, :1]), twice(torch.mul(*sides(confidence)))])
+    warped = warp(F.avg_pool2d(sources, 4), enlarge(inward) * 2)
+    error = F.avg_pool2d((warped - twice(F.avg_pool2d(target, 4))).abs(), 2)
+    visible = (-error / (0.15 * twice(target.std((2, 3), keepdim=True)) + 0.002)).exp()
+    weight, s = visible * inside(inward) * sure, paired(t, 1 - t)
+    flow = swapped(inward) - inward
+    path = torch.cat([flow, (inward + s * flow) / (s * (1 - s))], 1)
+    sums, total = splat(torch.cat([path * weight, weight], 1), inward).split(4, 1)
+    flow, acceleration = (sums / (total + 1e-6)).split(2, 1)
+    return Labels(inward, sure, flow, acceleration, total.clamp_max(1))
+
+
+def bent(paths: Paths, labels: Labels) -> Paths:
+    """To pass through the target. A cell that was not seen goes as those round it, or as before."""
+    sums = torch.cat([labels.acceleration * labels.seen, labels.seen], 1)
+    sums = sums + 0.05 * blur(sums, 2)
+    true = (sums[:, :2] + 0.002 * paths.acceleration) / (sums[:, 2:] + 0.002)
+    return paths._replace(acceleration=true)

@@ -1,0 +1,1 @@
+"""What each network learns from: a task draws a batch and gives its losses."""
