@@ -97,9 +97,9 @@ def peak_memory(size: Size, form: str, preset: str, card: float) -> tuple[int, i
     ):
         renderer = Renderer(timeline, options, size, in_flight=16)
         # A dispatch mode sees only its own thread.
-        with mock.patch.object(renderer.runner, "submit", _done), torch.inference_mode():
+        with mock.patch.object(renderer.worker, "submit", _done), torch.inference_mode():
             for n in range(timeline.length):
-                keys = (key for key in renderer.keys(n) if 0 <= key < _FRAMES)
+                keys = (key for key in renderer.source_range(n) if 0 <= key < _FRAMES)
                 renderer.render(n, Chunk(dict.fromkeys(keys, source)))
     return batch, counted.peak
 

@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional as F
 
 from vs_diffuseslide.engine import loading
-from vs_diffuseslide.engine.pretrained import sampler as runs
+from vs_diffuseslide.engine.pretrained import sampler
 from vs_diffuseslide.models.diffusion.backbone import Placement
 from vs_diffuseslide.models.diffusion.catalogue import BACKBONES
 
@@ -22,7 +22,7 @@ class StandIn:
 
     def __init__(self, monkeypatch, clean=lambda x, sigma, start, times: start):
         self.clean, self.conditions, self.windows, self.runs = clean, [], [], []
-        sample = runs.diffuse_slide
+        sample = sampler.diffuse_slide
 
         def watched(start, denoise, windows, sweeps, *, names, **rest):
             self.runs.append(names)
@@ -30,7 +30,7 @@ class StandIn:
             told = [(w, (start[s], names[s])) for (w, _), s in zip(windows, spans, strict=True)]
             return sample(start, denoise, told, sweeps, names=names, **rest)
 
-        monkeypatch.setattr(runs, "diffuse_slide", watched)
+        monkeypatch.setattr(sampler, "diffuse_slide", watched)
         monkeypatch.setattr(loading, "load_backbone", lambda *_: self)
 
     def encode(self, pictures):

@@ -14,7 +14,7 @@ from PIL import Image
 
 from vs_diffuseslide.engine.loading import load_backbone
 from vs_diffuseslide.engine.settings import Options, Settings
-from vs_diffuseslide.engine.worker import Runner
+from vs_diffuseslide.engine.worker import Worker
 from vs_diffuseslide.evaluation.checkpoint import own_latents, stock_latents
 from vs_diffuseslide.models.diffusion import svd
 from vs_diffuseslide.models.diffusion.backbone import Backbone, Placement
@@ -41,7 +41,7 @@ def stock(options, steps):
 
 
 def error(options):
-    own = own_latents(picture(), options, Runner(options))
+    own = own_latents(picture(), options, Worker(options))
     return (own - stock(options, BACKBONES[options.model].steps)).abs().max()
 
 

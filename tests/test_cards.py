@@ -10,7 +10,7 @@ import torch
 from helpers import ROOT
 
 from vs_diffuseslide.engine.settings import Options
-from vs_diffuseslide.engine.worker import Runner
+from vs_diffuseslide.engine.worker import Worker
 from vs_diffuseslide.errors import Refusal
 from vs_diffuseslide.runtime import captured, compiler, devices
 from vs_diffuseslide.runtime.choice import batch_for
@@ -89,7 +89,7 @@ def test_a_card_that_torch_was_not_built_for_gives_way_to_the_cpu(monkeypatch, c
 )
 def test_every_kind_of_exhaustion_is_a_refusal(error):
     with pytest.raises(Refusal, match="ran out of memory"):
-        Runner(Options()).run(mock.Mock(side_effect=error))
+        Worker(Options()).run(mock.Mock(side_effect=error))
 
 
 @pytest.mark.parametrize(("device", "non_blocking"), [("mps", False), ("cuda", True)])

@@ -13,7 +13,7 @@ from helpers import ROOT, drawn, luma, offset_of, pan, planes, psnr, same, terra
 from standin import StandIn
 
 from vs_diffuseslide import Settings, interpolate
-from vs_diffuseslide.engine.pretrained import sampler as runs
+from vs_diffuseslide.engine.pretrained import sampler
 from vs_diffuseslide.engine.settings import Options
 from vs_diffuseslide.filters.arrays import clip_of
 from vs_diffuseslide.filters.frames import to_source
@@ -233,7 +233,7 @@ def test_the_time_is_estimated_once_from_the_first_sweep(monkeypatch, caplog):
         return start
 
     clock, model = [0], StandIn(monkeypatch, ten_seconds)
-    monkeypatch.setattr(runs, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    monkeypatch.setattr(sampler, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
     with caplog.at_level(logging.WARNING):
         svd(ripple(14), preset="paper", cuts="off").get_frame(1)
     [line] = [text for text in caplog.messages if "will take" in text]
@@ -259,7 +259,7 @@ def test_presets_cost_less_than_the_paper_and_the_docs_say_how_much(monkeypatch,
     docs = (ROOT / "docs/pretrained-models.md").read_text(encoding="utf-8").splitlines()
     for preset in ("fast", "standard", "best", "paper"):
         plans = {k: Options(model=model, preset=preset).plan_at(k) for k in (2, 4)}
-        samplers = [runs.RunSampler(backbone, plan, k, 0, None) for k, plan in plans.items()]
+        samplers = [sampler.RunSampler(backbone, plan, k, 0, None) for k, plan in plans.items()]
         costs.append([len(s.sweeps) / s.stride * (1 + (plans[2].guidance > 1)) for s in samplers])
         [row] = [line for line in docs if line.startswith(f"| `{model}` | `{preset}` |")]
         assert row.endswith("| {:.1f} | {:.1f} |".format(*costs[-1]))

@@ -18,7 +18,7 @@ from vs_diffuseslide.engine.renderer import Renderer
 from vs_diffuseslide.jobs import run
 from vs_diffuseslide.jobs.job import Job
 from vs_diffuseslide.jobs.segments import render
-from vs_diffuseslide.jobs.segments.store import Parts
+from vs_diffuseslide.jobs.segments.store import SegmentStore
 
 pytestmark = pytest.mark.usefixtures("undoubled")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
@@ -110,7 +110,7 @@ def test_other_settings_or_another_source_are_never_mixed_in(source, rendered, c
 @pytest.mark.parametrize("damage", [lambda x: x[:3000], lambda x: x[:3000] + b"????" + x[3004:]])
 def test_a_damaged_segment_is_named_and_rendered_again(source, rendered, capfd, damage):
     interrupt(source, rendered)
-    second = Parts(source.with_name("out.mkv.parts")).segments()[1].path
+    second = SegmentStore(source.with_name("out.mkv.parts")).segments()[1].path
     second.write_bytes(damage(second.read_bytes()))
     assert main(command(source)) == 0 and f"{second} is damaged" in capfd.readouterr().err
     assert sorted(rendered) == [4, 5, 6, 7, *range(16, 36)]
@@ -137,7 +137,7 @@ def test_a_failure_in_joining_keeps_every_frame(source, rendered, monkeypatch, c
 
 def test_two_commands_do_not_share_an_output(source, capfd):
     out = source.with_name("out.mkv")
-    with Parts(out.with_name(f"{out.name}.parts")).claimed(
+    with SegmentStore(out.with_name(f"{out.name}.parts")).claimed(
         Job(command="interpolate", source=source, destination=out), "any", {}
     ):
         assert main(command(source)) == 1
@@ -146,7 +146,7 @@ def test_two_commands_do_not_share_an_output(source, capfd):
 
 
 def test_overlapping_segments_are_not_joined(tmp_path):
-    parts = Parts(tmp_path)
+    parts = SegmentStore(tmp_path)
     for start, stop in ((0, 10), (10, 25), (10, 22), (22, 40), (30, 50)):
         (tmp_path / f"{start}-{stop}.nut").touch()
     used, gaps = parts.cover(range(50))

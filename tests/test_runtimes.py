@@ -55,7 +55,8 @@ def render(given, frames, factor=2, **options):
     timeline = Timeline.plan(len(given), None, factor=factor)
     renderer = Renderer(timeline, Options(device="cpu", **options), given[0].size)
     chunks = {
-        n: Chunk({key: given[key] for key in renderer.keys(n) if key in given}) for n in frames
+        n: Chunk({key: given[key] for key in renderer.source_range(n) if key in given})
+        for n in frames
     }
     return [renderer.render(n, chunks[n]) for n in frames]
 
@@ -103,7 +104,11 @@ def test_a_gpus_batches_give_the_frames_that_single_pairs_do(monkeypatch, factor
     batched = render(given, frames, factor)
     assert any(frame.ends_shot for frame in single)
     for one, other in zip(single, batched, strict=True):
-        assert (one.key, one.origin, one.ends_shot) == (other.key, other.origin, other.ends_shot)
+        assert (one.source_index, one.origin, one.ends_shot) == (
+            other.source_index,
+            other.origin,
+            other.ends_shot,
+        )
         assert one.confidence == pytest.approx(other.confidence, abs=1e-3)
         for a, b in zip(one.planes, other.planes, strict=True):
             assert psnr(a.numpy(), b.numpy()) > 60

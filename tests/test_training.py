@@ -20,7 +20,7 @@ from vs_diffuseslide.ops.warp import warp
 from vs_diffuseslide.training import adaptation
 from vs_diffuseslide.training.data import pool
 from vs_diffuseslide.training.data.clips import HD_TILE, busiest_tile
-from vs_diffuseslide.training.data.labels import bent, labels_of
+from vs_diffuseslide.training.data.labels import fit_acceleration, labels_of
 from vs_diffuseslide.training.data.scenes import Mix, Scenes
 from vs_diffuseslide.training.loop import Trainer
 from vs_diffuseslide.training.losses.critic import Critic
@@ -127,7 +127,7 @@ def test_paths_are_bent_to_pass_through_the_target(t, jolt):
     inward, time = across(-place, 4 - place), torch.full((1, 1, 1, 1), t)
     found = Flow(inward, torch.full((2, 1, 8, 32), 9.0), inward)
     labels = labels_of(found, torch.zeros(0, 2, 32, 128), lumas[:2], lumas[2:], time)
-    paths = bent(Paths(across(4, -4), across(0, 0), inward, inward), labels)
+    paths = fit_acceleration(Paths(across(4, -4), across(0, 0), inward, inward), labels)
     middle = np.s_[..., 8:-8]
     torch.testing.assert_close(labels.flow[middle], paths.flow[middle], rtol=0, atol=1e-3)
     offsets = paths.acceleration[:, 0][middle] * t * (t - 1)

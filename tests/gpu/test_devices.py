@@ -44,11 +44,11 @@ def render(device, size, frames, keys=4, bits=8, factor=2, **options):
     timeline = Timeline.plan(keys, None, factor=factor)
     renderer, made = Renderer(timeline, Options(device=str(device), **options), size), {}
     for n in frames:
-        near = [key for key in renderer.keys(n) if 0 <= key < keys]
+        near = [key for key in renderer.source_range(n) if 0 <= key < keys]
         planes = {key: (picture(size, key) * scale).round().astype(kind) for key in near}
         chunk = Chunk({key: Source([planes[key]], Layout("grey", bits)) for key in near})
         frame = renderer.render(n, chunk)
-        made[n] = frame.planes[0].numpy() / scale if frame.planes else frame.key
+        made[n] = frame.planes[0].numpy() / scale if frame.planes else frame.source_index
     return made
 
 

@@ -22,7 +22,7 @@ def is_blank(lumas: Tensor) -> Tensor:
     return ramp(torch.maximum(*sides(spread)), 0.02, 0.01)
 
 
-def confidence(aligned: Tensor, mask: Tensor, area: Tensor | float = 1.0) -> Tensor:
+def agreement(aligned: Tensor, mask: Tensor, area: Tensor | float = 1.0) -> Tensor:
     """(N, 1, 1, 1): from 1 down to 0, the more two warped lumas disagree where both are used.
 
     `area` is the share of the frame that holds any picture.

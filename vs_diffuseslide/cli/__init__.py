@@ -17,7 +17,7 @@ from ..jobs.job import Job
 from ..media.destination import check_destination
 from ..media.options import Reading
 from ..media.sequences import files_of
-from ..media.write.codecs import STDOUT, Carrying, Request
+from ..media.write.codecs import STDOUT, EncoderOptions, TrackOptions
 from ..timeline.rates import parse_fps, parse_positive
 from .arguments import make_parser
 from .commands import run
@@ -65,8 +65,8 @@ def _job(args: Namespace) -> Job:
         parse_fps(given[name])
     if "factor" in given:
         parse_positive("factor", args.factor)
-    given |= {"options": made(Options), "reading": made(Reading), "request": made(Request)}
-    given["carrying"] = made(Carrying)
+    given |= {"options": made(Options), "reading": made(Reading), "request": made(EncoderOptions)}
+    given["carrying"] = made(TrackOptions)
     given.setdefault("destination", Path())
     job: Job = made(Job)
     if job.command == "inspect":

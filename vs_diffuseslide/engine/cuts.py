@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from ..analysis import cuts
 from ..memo import Memo
 from .sources import Pair
-from .stage_cache import Motion
+from .stage_cache import StageCache
 
 type Onward = Callable[[int, int], Iterable[int]]
 """The next few source frames from one, in a direction."""
@@ -14,7 +14,7 @@ type Onward = Callable[[int, int], Iterable[int]]
 class Detector:
     """Its answers make the host wait for the device, so a chunk is begun as if all were no."""
 
-    def __init__(self, motion: Motion, memory: int) -> None:
+    def __init__(self, motion: StageCache, memory: int) -> None:
         self._motion, self._known = motion, Memo[Pair, bool](memory)
         self.assumed: list[Pair] | None = None
         """If this is a list, pairs that are not yet known are put in it and taken for no cut."""
@@ -38,8 +38,8 @@ class Detector:
                 three = picture(near), picture(far), picture(beyond[0])
                 if cuts.is_gradual(*three) or cuts.starts_whip(*three):
                     return True
-            for key in beyond:
-                lit = all(cuts.is_lit(picture(dim), picture(far)) for dim in (near, key))
-                if lit and not self._motion.breaks(Pair(*sorted((near, key)))):
+            for index in beyond:
+                lit = all(cuts.is_lit(picture(dim), picture(far)) for dim in (near, index))
+                if lit and not self._motion.breaks(Pair(*sorted((near, index)))):
                     return True
         return False

@@ -72,7 +72,7 @@ def find_masks(
     )
 
 
-def respect(
+def mask_overlays(
     masks: Masks, synthesis: Synthesis, small: Tensor, aligned: Tensor
 ) -> tuple[Synthesis, Tensor]:
     """A synthesis that reads no overlay along the motion, and where the first frame goes back.
@@ -108,7 +108,7 @@ def respect(
     return Synthesis(synthesis.flows, mask, still, residual), restored.float()
 
 
-def put_back(frame: Planes, pairs: Planes, share: Tensor) -> Planes:
+def restore_static(frame: Planes, pairs: Planes, share: Tensor) -> Planes:
     """Restore a share of the first source frame, exactly where it is 1.
 
     Sharp resampling overshoots, and must not make levels that neither source frame has.

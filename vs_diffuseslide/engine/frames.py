@@ -77,16 +77,22 @@ def streamed(
     sources: dict[int, Source] = {}
     read = 0
     for n in count():
-        while read < min(renderer.keys(n).stop, timeline.keys) and n < timeline.length:
+        while (
+            read < min(renderer.source_range(n).stop, timeline.source_count) and n < timeline.length
+        ):
             if (frame := next(frames, None)) is None:
                 timeline.end(read)
                 break
             sources[read], read = frame, read + 1
         if n >= timeline.length:
             return
-        sources = {key: source for key, source in sources.items() if key >= renderer.keys(n).start}
+        sources = {
+            index: source
+            for index, source in sources.items()
+            if index >= renderer.source_range(n).start
+        }
         rendered = renderer.render(n, Chunk(dict(sources)))
-        yield rendered, rendered.planes or sources[rendered.key].planes
+        yield rendered, rendered.planes or sources[rendered.source_index].planes
 
 
 def _samples(frame: object) -> tuple[Tensor, Callable[[Tensor], object]]:

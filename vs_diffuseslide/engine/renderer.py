@@ -31,13 +31,13 @@ from .pretrained.sampler import RunSampler
 from .settings import Options
 from .shots import Origin, Position, Shots, reach
 from .sources import Chunk, Source
-from .stage_cache import Motion, finite
-from .worker import Runner
+from .stage_cache import StageCache, finite
+from .worker import Worker
 
 
 @dataclass(frozen=True)
 class Rendered:
-    key: int
+    source_index: int
     """The source frame at or before this one."""
     origin: Origin
     starts_shot: bool
@@ -77,7 +77,7 @@ class Renderer:
             timeline,
             reach(options) + exposure_reach(timeline, options.shutter),
         )
-        self.runner = runner = animation.runner if animation else Runner(options)
+        self.worker = worker = animation.worker if animation else Worker(options)
         factor = sampling_factor(timeline)
         check_options(timeline, options)
         model = model or Model(options)
@@ -86,7 +86,7 @@ class Renderer:
         self._grid, self._factor, sampler = ChunkGrid(self.runtime.batch, 0), 0, None
         if options.pretrained:
             backbone = model.backbone
-            sampler = RunSampler(backbone, options.plan_at(factor), factor, options.seed, runner)
+            sampler = RunSampler(backbone, options.plan_at(factor), factor, options.seed, worker)
             self._grid = ChunkGrid.plan(factor, sampler.window or backbone.frames)
             self._factor = factor
         elif model.published:
@@ -97,8 +97,8 @@ class Renderer:
         self._batches = Batches(timeline, self.runtime.batch)
         # While the host takes one batch's frames, a GPU works on the next.
         self._ahead = self.runtime.batch * self.runtime.overlaps
-        memory = len(self.keys(0)) + in_flight
-        self._motion = motion = Motion(network, self.runtime, options.plan, memory)
+        memory = len(self.source_range(0)) + in_flight
+        self._motion = motion = StageCache(network, self.runtime, options.plan, memory)
         self._detector = Detector(motion, memory)
         self._shots = shots = Shots(timeline, options, motion, self._detector)
         self._drafts = Drafts(motion, shots)
@@ -111,10 +111,10 @@ class Renderer:
             self._refiner = LatentRefiner(sampler, self._grid, motion, shots, known)
         elif model.published:
             self._refiner = SegmentRefiner(
-                model.published, factor, motion, shots, options, runner.check
+                model.published, factor, motion, shots, options, worker.check
             )
         elif options.plan.refines:
-            self._refiner = MaskedRefiner(motion, shots, options, runner.check)
+            self._refiner = MaskedRefiner(motion, shots, options, worker.check)
         kept = 2 + in_flight // self.runtime.batch if self._ahead else 1
         self._sources = Memo[int, Source](memory + self._ahead)
         self._begun = Memo[range, Future[_Begun]](kept)
@@ -123,18 +123,18 @@ class Renderer:
 
     @property
     def stride(self) -> int:
-        """How far `keys` move at a time."""
+        """How far `source_range` move at a time."""
         return self._grid.size
 
-    def keys(self, n: int) -> range:
+    def source_range(self, n: int) -> range:
         """The source frames that output frame `n` needs, always as many. Some may not exist."""
-        keys = self._grid.keys(self.timeline.moment(n).key)
-        return range(keys.start - self._reach, keys.stop + self._reach + self._ahead)
+        indices = self._grid.source_range(self.timeline.moment(n).source_index)
+        return range(indices.start - self._reach, indices.stop + self._reach + self._ahead)
 
     def drafts(self, n: int) -> range:
         """The same for the frames of a given draft."""
-        keys = self._grid.keys(self.timeline.moment(n).key)
-        return range(keys[0] * self._factor, keys[-1] * self._factor) or range(n, n + 1)
+        indices = self._grid.source_range(self.timeline.moment(n).source_index)
+        return range(indices[0] * self._factor, indices[-1] * self._factor) or range(n, n + 1)
 
     def render(self, n: int, chunk: Chunk) -> Rendered:
         with self._turn:
@@ -142,37 +142,41 @@ class Renderer:
             return self._done.get(batch, lambda: self._complete(batch, chunk))[n]
 
     def _complete(self, batch: range, chunk: Chunk) -> dict[int, Rendered]:
-        def begun(frames: range, hopeful: bool) -> Future[_Begun]:
-            return self.runner.submit(lambda: self._begin(frames, chunk, hopeful))
+        def begun(frames: range, speculative: bool) -> Future[_Begun]:
+            return self.worker.submit(lambda: self._begin(frames, chunk, speculative))
 
-        hopeful, after = bool(self._ahead), batch.stop
-        if hopeful:
-            chunk = Chunk({key: self._staged(key, x) for key, x in chunk.sources.items()})
-        own = self._begun.get(batch, lambda: begun(batch, hopeful))
+        speculative, after = bool(self._ahead), batch.stop
+        if speculative:
+            chunk = Chunk({index: self._staged(index, x) for index, x in chunk.sources.items()})
+        own = self._begun.get(batch, lambda: begun(batch, speculative))
         if (
-            hopeful
+            speculative
             and after < self.timeline.length
-            and 0 <= self.keys(after).stop - self.keys(batch.start).stop <= self._ahead
+            and 0
+            <= self.source_range(after).stop - self.source_range(batch.start).stop
+            <= self._ahead
         ):
             following = self._batches.of(after)
-            self._begun.get(following, lambda: begun(following, hopeful))
-        frames = _arrived(self.runner.result(own))
-        return frames or _arrived(self.runner.result(begun(batch, False)))
+            self._begun.get(following, lambda: begun(following, speculative))
+        frames = _arrived(self.worker.result(own))
+        return frames or _arrived(self.worker.result(begun(batch, False)))
 
-    def _staged(self, key: int, source: Source) -> Source:
+    def _staged(self, index: int, source: Source) -> Source:
         """Copied on the caller's thread, while the worker's feeds the device."""
         return self._sources.get(
-            key, lambda: replace(source, planes=self.runtime.stage(source.planes))
+            index, lambda: replace(source, planes=self.runtime.stage(source.planes))
         )
 
-    def _begin(self, batch: range, chunk: Chunk, hopeful: bool) -> _Begun:
+    def _begin(self, batch: range, chunk: Chunk, speculative: bool) -> _Begun:
         motion, shots, assumed = self._motion, self._shots, []  # type: ignore[var-annotated]
-        motion.chunk, self._detector.assumed = chunk, assumed if hopeful else None
+        motion.chunk, self._detector.assumed = chunk, assumed if speculative else None
         try:
             with self.runtime.active():
                 moments = {n: shots.moment(n) for n in batch}
                 positions = {n: shots.resolve(moment) for n, moment in moments.items()}
-                frames = {n: self._described(n, moments[n].key, positions[n]) for n in batch}
+                frames = {
+                    n: self._described(n, moments[n].source_index, positions[n]) for n in batch
+                }
                 if self._ahead:
                     self._prepare_chunk(batch.start)
                 blurred = {
@@ -191,28 +195,31 @@ class Renderer:
 
     def _prepare_chunk(self, n: int) -> None:
         """All of a chunk's pairs go through each stage together, however many frames each gives."""
-        shots, keys = self._shots, self._grid.keys(self.timeline.moment(n).key)[:-1]
+        shots, indices = (
+            self._shots,
+            self._grid.source_range(self.timeline.moment(n).source_index)[:-1],
+        )
         if self.timeline.factor != 1 or self._retimes:
-            pairs = (shots.pair_at(key) for key in keys if shots.exists(key))
+            pairs = (shots.pair_at(index) for index in indices if shots.exists(index))
             self._motion.scenes(filter(shots.moves, pairs), shots.neighbours)
 
-    def _described(self, n: int, key: int, position: Position) -> Rendered:
+    def _described(self, n: int, index: int, position: Position) -> Rendered:
         timeline, cut_after = self.timeline, self._shots.cut_after
-        before = timeline.moment(n - 1).key if n else -1
-        after = timeline.moment(n + 1).key if n + 1 < timeline.length else key + 1
-        source = self._motion[key]
+        before = timeline.moment(n - 1).source_index if n else -1
+        after = timeline.moment(n + 1).source_index if n + 1 < timeline.length else index + 1
+        source = self._motion[index]
         return Rendered(
-            key,
+            index,
             "held"
             if position.origin == "source" and not timeline.is_source(n)
             else position.origin,
-            starts_shot=source.starts_shot or cut_after(key - 1)
-            if before < key
-            else key < before and cut_after(key),
-            ends_shot=source.ends_shot or any(map(cut_after, range(key, after)[:2]))
-            if key < after
-            else after < key and cut_after(key - 1),
-            repeats=int(before != key and self._shots.pair_at(key).first != key)
+            starts_shot=source.starts_shot or cut_after(index - 1)
+            if before < index
+            else index < before and cut_after(index),
+            ends_shot=source.ends_shot or any(map(cut_after, range(index, after)[:2]))
+            if index < after
+            else after < index and cut_after(index - 1),
+            repeats=int(before != index and self._shots.pair_at(index).first != index)
             if self._retimes
             else None,
         )
@@ -225,16 +232,16 @@ class Renderer:
         rendered = self._motion.rendered(moments, self._shots.neighbours) if moments else []
         made = dict(zip(plain, rendered, strict=True))
         for n, at in positions.items():
-            keys: Sequence[int] = at.pair
+            indices: Sequence[int] = at.pair
             if at.origin == "blended":
                 draft = drafts.cross_fade(at)
             elif at.origin == "extended":
-                draft, keys = drafts.extension(at), at.pair[:1]
+                draft, indices = drafts.extension(at), at.pair[:1]
             elif refiner and (at.origin == "new" or refiner.repaints):
                 draft = refiner.render(n, at)
             else:
                 continue
-            made[n] = drafts.finished(draft, *keys), draft.confidence
+            made[n] = drafts.finished(draft, *indices), draft.confidence
         return made
 
 

@@ -93,7 +93,7 @@ _LATENT_ONLY = ("guidance", "slerp", "keyframe_pull", "motion_bucket", "scale", 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class Preset:
     """A preset with its overrides applied. Fields mean what they do in `Settings`."""
 
     steps: int
@@ -140,8 +140,8 @@ class Plan:
         return min(max(round(frame[0] * frame[1] / self.shrink**2), least), most)
 
 
-def _paper(model: str, steps: int, reinjection_steps: int) -> Plan:
-    return Plan(
+def _paper(model: str, steps: int, reinjection_steps: int) -> Preset:
+    return Preset(
         steps=steps,
         reinjection_steps=reinjection_steps,
         reinjections=5,
@@ -153,7 +153,7 @@ def _paper(model: str, steps: int, reinjection_steps: int) -> Plan:
 
 
 _PLANS = {
-    ("mivid", "fast"): Plan(
+    ("mivid", "fast"): Preset(
         steps=1,
         window=3,
         stride=1,
@@ -162,18 +162,20 @@ _PLANS = {
         rounds=2,
         steady_detail=False,
     ),
-    ("mivid", "standard"): Plan(steps=1, window=3, stride=1),
-    ("mivid", "best"): Plan(
+    ("mivid", "standard"): Preset(steps=1, window=3, stride=1),
+    ("mivid", "best"): Preset(
         steps=1, window=3, stride=1, pixels=(1152 * 648,) * 2, zoom=1.5, rounds=5
     ),
-    ("mivid", "paper"): Plan(steps=0, stride=1),
-    ("svd", "fast"): Plan(steps=6, stride=12),
-    ("svd", "standard"): Plan(steps=7, reinjection_steps=2, reinjections=2, stride=12),
-    ("svd", "best"): Plan(steps=8, reinjection_steps=3, reinjections=2, stride=8, guidance=2),
+    ("mivid", "paper"): Preset(steps=0, stride=1),
+    ("svd", "fast"): Preset(steps=6, stride=12),
+    ("svd", "standard"): Preset(steps=7, reinjection_steps=2, reinjections=2, stride=12),
+    ("svd", "best"): Preset(steps=8, reinjection_steps=3, reinjections=2, stride=8, guidance=2),
     ("svd", "paper"): _paper("svd", steps=8, reinjection_steps=3),
-    ("i2vgen", "fast"): Plan(steps=8, stride=14),
-    ("i2vgen", "standard"): Plan(steps=12, reinjection_steps=2, reinjections=2, stride=14),
-    ("i2vgen", "best"): Plan(steps=15, reinjection_steps=3, reinjections=2, stride=12, guidance=4),
+    ("i2vgen", "fast"): Preset(steps=8, stride=14),
+    ("i2vgen", "standard"): Preset(steps=12, reinjection_steps=2, reinjections=2, stride=14),
+    ("i2vgen", "best"): Preset(
+        steps=15, reinjection_steps=3, reinjections=2, stride=12, guidance=4
+    ),
     ("i2vgen", "paper"): _paper("i2vgen", steps=15, reinjection_steps=4),
 }
 PUBLISHED_STEPS = {"fast": 4, "standard": 8, "best": 20, "paper": 50}
@@ -253,14 +255,14 @@ class Options:
     def pretrained(self) -> bool:
         return self.model in BACKBONES
 
-    def plan_at(self, factor: int) -> Plan:
+    def plan_at(self, factor: int) -> Preset:
         """The paper gives no stride. Its authors take one keyframe, but two for SVD at 4x."""
         chosen = self.settings and self.settings.stride
         wide = (self.model, self.preset, factor) == ("svd", "paper", 4) and not chosen
         return replace(self.plan, stride=8) if wide else self.plan
 
     @property
-    def plan(self) -> Plan:
+    def plan(self) -> Preset:
         overrides = {**vars(self.settings or Settings()), "draft": self.draft}
         given = {name: value for name, value in overrides.items() if value is not None}
         return replace(_PLANS[self.model, self.preset], **given)

@@ -11,7 +11,7 @@ from ..timeline import FrameSet, Moment, Repaired, Timeline
 from .cuts import Detector
 from .settings import Options
 from .sources import Pair
-from .stage_cache import Motion, Neighbour
+from .stage_cache import Neighbour, StageCache
 
 type Origin = Literal["source", "new", "held", "blended", "extended"]
 
@@ -37,7 +37,7 @@ def reach(options: Options) -> int:
 
 class Shots:
     def __init__(
-        self, timeline: Timeline, options: Options, motion: Motion, detector: Detector
+        self, timeline: Timeline, options: Options, motion: StageCache, detector: Detector
     ) -> None:
         self.timeline, self._motion, self._detector = timeline, motion, detector
         self._options, self._plan = options, options.plan
@@ -49,13 +49,13 @@ class Shots:
         self._identical = Memo[Pair, bool](64)
 
     def resolve(self, moment: Moment) -> Position:
-        key, t = moment
-        pair = self.pair_at(key)
-        still = Position(Pair(key, key), Fraction(0), "held" if t else "source")
-        if not self.exists(pair.second) or (key == pair.first and not t):
+        index, t = moment
+        pair = self.pair_at(index)
+        still = Position(Pair(index, index), Fraction(0), "held" if t else "source")
+        if not self.exists(pair.second) or (index == pair.first and not t):
             return still
-        if pair != (key, key + 1):
-            t = (self._length(Pair(pair.first, key)) + t * self._span(key)) / self._length(pair)
+        if pair != (index, index + 1):
+            t = (self._length(Pair(pair.first, index)) + t * self._span(index)) / self._length(pair)
         if self.moves(pair):
             return Position(pair, t, "new")
         if not self._held(pair) and self._is_cut(pair):
@@ -69,31 +69,31 @@ class Shots:
         """The timeline's, except that a repaired frame after a listed cut shows the new shot."""
         moment = self.timeline.moment(n)
         if isinstance(self.timeline, Repaired) and moment.t:
-            good = self.timeline.frame(moment.key) or 0
+            good = self.timeline.frame(moment.source_index) or 0
             if self._listed.below(n + 1) > self._listed.below(good + 1):
-                return Moment(moment.key + 1, Fraction(0))
+                return Moment(moment.source_index + 1, Fraction(0))
         return moment
 
-    def exists(self, key: int) -> bool:
-        return self.timeline.frame(key) is not None
+    def exists(self, index: int) -> bool:
+        return self.timeline.frame(index) is not None
 
-    def pair_at(self, key: int) -> Pair:
+    def pair_at(self, index: int) -> Pair:
         """The pair that a source frame's duration belongs to."""
         if self._options.duplicates == "keep":
-            return Pair(key, key + 1)
-        first, second, most = key, key + 1, self._plan.most_repeats
-        while key - first <= most and self._repeats(first):
+            return Pair(index, index + 1)
+        first, second, most = index, index + 1, self._plan.most_repeats
+        while index - first <= most and self._repeats(first):
             first -= 1
         while second - first <= most + 1 and self._repeats(second):
             second += 1
         # A longer run is a hold, and is meant.
-        return Pair(first, second) if second - first <= most + 1 else Pair(key, key + 1)
+        return Pair(first, second) if second - first <= most + 1 else Pair(index, index + 1)
 
-    def cut_after(self, key: int) -> bool:
-        if not (self.exists(key) and self.exists(key + 1)):
+    def cut_after(self, index: int) -> bool:
+        if not (self.exists(index) and self.exists(index + 1)):
             return False
-        pair = self.pair_at(key)
-        return self._marked(key) or (pair.second == key + 1 and self._is_cut(pair))
+        pair = self.pair_at(index)
+        return self._marked(index) or (pair.second == index + 1 and self._is_cut(pair))
 
     def moves(self, pair: Pair) -> bool:
         """Whether there is anything to interpolate."""
@@ -128,49 +128,51 @@ class Shots:
         doubtful = self._detects(pair) and not self._is_identical(pair)
         return doubtful and self._detector.is_cut(pair, self._onward)
 
-    def _span(self, key: int) -> Fraction:
-        if self.timeline.untimed and (duration := self._motion[key].duration):
+    def _span(self, index: int) -> Fraction:
+        if self.timeline.untimed and (duration := self._motion[index].duration):
             return duration
-        return self.timeline.span(key)
+        return self.timeline.span(index)
 
     def _length(self, pair: Pair) -> Fraction:
         return sum(map(self._span, range(*pair)), Fraction(0))
 
     def _held(self, pair: Pair) -> bool:
-        def seconds(key: int) -> Fraction | None:
+        def seconds(index: int) -> Fraction | None:
             if self.timeline.untimed:
-                return self._motion[key].duration
-            return self.timeline.span(key) if self.timeline.starts else None
+                return self._motion[index].duration
+            return self.timeline.span(index) if self.timeline.starts else None
 
-        return any(self._is_left(key) or (seconds(key) or 0) > self._gap for key in range(*pair))
+        return any(
+            self._is_left(index) or (seconds(index) or 0) > self._gap for index in range(*pair)
+        )
 
-    def _is_left(self, key: int) -> bool:
-        return (frame := self.timeline.frame(key)) is not None and frame in self._left
+    def _is_left(self, index: int) -> bool:
+        return (frame := self.timeline.frame(index)) is not None and frame in self._left
 
     def _detects(self, pair: Pair) -> bool:
         """A list of the source's cuts replaces the detector, but says nothing of a loop's seam."""
-        seam = pair.first // self.timeline.keys != pair.second // self.timeline.keys
+        seam = pair.first // self.timeline.source_count != pair.second // self.timeline.source_count
         return self._options.cuts != "off" and (self._options.cut_list is None or seam)
 
-    def _marked(self, key: int) -> bool:
+    def _marked(self, index: int) -> bool:
         """Whether the user says that a cut follows a source frame."""
-        here, there = self.timeline.frame(key) or 0, self.timeline.frame(key + 1) or 0
+        here, there = self.timeline.frame(index) or 0, self.timeline.frame(index + 1) or 0
         listed = self._listed.below(there + 1) > self._listed.below(here + 1)
-        return listed or self._motion[key].ends_shot or self._motion[key + 1].starts_shot
+        return listed or self._motion[index].ends_shot or self._motion[index + 1].starts_shot
 
-    def _repeats(self, key: int) -> bool:
-        def has_change(key: int) -> bool:
-            return self.exists(key - 1) and self.exists(key)
+    def _repeats(self, index: int) -> bool:
+        def has_change(index: int) -> bool:
+            return self.exists(index - 1) and self.exists(index)
 
-        if not has_change(key) or self._is_left(key) or self._marked(key - 1):
+        if not has_change(index) or self._is_left(index) or self._marked(index - 1):
             return False
-        near = range(key - self._plan.most_repeats - 1, key + self._plan.most_repeats + 2)
+        near = range(index - self._plan.most_repeats - 1, index + self._plan.most_repeats + 2)
         changes = {k: self._motion.change(k) for k in near if has_change(k)}
-        return is_repeat(changes[key], list(changes.values()))
+        return is_repeat(changes[index], list(changes.values()))
 
-    def _onward(self, key: int, step: int) -> Iterator[int]:
+    def _onward(self, index: int, step: int) -> Iterator[int]:
         """The next few source frames one way, as far as a marked cut."""
-        for later in range(key + step, key + step * (_FLASH + 1), step):
+        for later in range(index + step, index + step * (_FLASH + 1), step):
             if not self.exists(later) or self._marked(min(later, later - step)):
                 return
             yield later

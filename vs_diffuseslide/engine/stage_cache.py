@@ -20,10 +20,10 @@ from ..models.restorer import bundled_restorer
 from ..ops.canvas import Canvas, Picture, motion_size
 from ..ops.layout import Layout, Planes
 from ..ops.pairs import mapped
-from ..runtime.eager import Eager, Job, Stage
-from .settings import Plan
+from ..runtime.eager import Eager, Stage, StageCall
+from .settings import Preset
 from .sources import Chunk, Pair, Source
-from .stages import Encoded, Matched, Scene, Stages
+from .stages import Encoded, Matched, PairState, Stages
 
 
 class Neighbour(NamedTuple):
@@ -35,7 +35,7 @@ class Neighbour(NamedTuple):
     may_be_cut: bool
 
 
-type Neighbours = Callable[[Pair], tuple[Neighbour | None, Neighbour | None]]
+type FindNeighbours = Callable[[Pair], tuple[Neighbour | None, Neighbour | None]]
 
 _stages: Callable[..., Stages] = lru_cache(16)(Stages)
 """A runtime knows a stage again only if it belongs to the same object."""
@@ -51,8 +51,8 @@ def finite(score: float) -> float:
     return score
 
 
-class Motion:
-    def __init__(self, model: MotionModel, runtime: Eager, plan: Plan, memory: int) -> None:
+class StageCache:
+    def __init__(self, model: MotionModel, runtime: Eager, plan: Preset, memory: int) -> None:
         """Requests may come `memory` source frames apart without any flow being matched twice."""
         self.runtime, self._model, self._plan = runtime, model, plan
         restores = plan.finish and plan.steady_detail
@@ -63,59 +63,61 @@ class Motion:
         self._samples = Memo[int, list[Tensor]](6 + 3 * batch)
         self._encoded = Memo[int, Encoded](min(memory, 48) + 2 * batch)
         self._matched = Memo[Pair, Matched](memory + 2 * batch)
-        self._scenes = Memo[Pair, Scene](2 * batch)
+        self._scenes = Memo[Pair, PairState](2 * batch)
         self._changes = Memo[int, float](memory + batch)
 
-    def __getitem__(self, key: int) -> Source:
-        return self.chunk.sources[key]
+    def __getitem__(self, index: int) -> Source:
+        return self.chunk.sources[index]
 
-    def stages(self, *keys: int) -> Stages:
+    def stages(self, *indices: int) -> Stages:
         """Those for a frame or a pair. Alpha counts only if both have the same kind."""
-        layout, plan = self[keys[0]].layout, self._plan
-        if layout.alpha != self[keys[-1]].layout.alpha:
+        layout, plan = self[indices[0]].layout, self._plan
+        if layout.alpha != self[indices[-1]].layout.alpha:
             layout = replace(layout, alpha=None)
-        size = self[keys[0]].size
+        size = self[indices[0]].size
         canvas = Canvas(layout, motion_size(size, plan.pixels_at(size), plan.zoom))
         return _stages(self._model, canvas, plan.rounds, plan.finish, self._restorer)
 
-    def samples(self, key: int) -> list[Tensor]:
-        return self._samples.get(key, lambda: self.runtime.upload(self[key].planes))
+    def samples(self, index: int) -> list[Tensor]:
+        return self._samples.get(index, lambda: self.runtime.upload(self[index].planes))
 
-    def planes(self, *keys: int) -> Planes:
+    def planes(self, *indices: int) -> Planes:
         """A frame's, or a pair's as a batch of two."""
-        joined = mapped(lambda *each: torch.cat(each), *self._paired_samples(*keys))
-        return self.stages(*keys).canvas.layout.to_planes(joined)
+        joined = mapped(lambda *each: torch.cat(each), *self._paired_samples(*indices))
+        return self.stages(*indices).canvas.layout.to_planes(joined)
 
-    def protected(self, key: int) -> Tensor | None:
-        if (mask := self[key].protect) is None:
+    def protected(self, index: int) -> Tensor | None:
+        if (mask := self[index].protect) is None:
             return None
         [plane] = mask.layout.to_planes(self.runtime.upload(mask.planes))
         return mask.layout.to_rgb(plane)[:, :1].clamp(0, 1)
 
-    def picture(self, key: int) -> Picture:
-        return self.encoded([key])[key].picture
+    def picture(self, index: int) -> Picture:
+        return self.encoded([index])[index].picture
 
-    def change(self, key: int) -> float:
+    def change(self, index: int) -> float:
         """From the frame before. The host reads a chunk's worth at a time."""
-        if key not in self._changes:
-            keys = [k for k in range(key, key + self.runtime.batch) if k in self.chunk.sources]
-            found = self.encoded([key - 1, *keys])
-            scores = [duplicates.change(found[k - 1].picture, found[k].picture) for k in keys]
-            self._changes.update(dict(zip(keys, torch.cat(scores).tolist(), strict=True)))
-        return self._changes[key]
+        if index not in self._changes:
+            indices = [
+                k for k in range(index, index + self.runtime.batch) if k in self.chunk.sources
+            ]
+            found = self.encoded([index - 1, *indices])
+            scores = [duplicates.change(found[k - 1].picture, found[k].picture) for k in indices]
+            self._changes.update(dict(zip(indices, torch.cat(scores).tolist(), strict=True)))
+        return self._changes[index]
 
-    def encoded(self, keys: Iterable[int]) -> dict[int, Encoded]:
-        def job(key: int) -> Job:
-            return self.stages(key).encode, key, [[self.samples(key)]]
+    def encoded(self, indices: Iterable[int]) -> dict[int, Encoded]:
+        def job(index: int) -> StageCall:
+            return self.stages(index).encode, index, [[self.samples(index)]]
 
-        return self._encoded.get_all(keys, lambda missing: self._run(missing, job))
+        return self._encoded.get_all(indices, lambda missing: self._run(missing, job))
 
     def matched(self, pairs: Iterable[Pair]) -> dict[Pair, Matched]:
         def match(missing: list[Pair]) -> dict[Pair, Matched]:
-            encoded = self.encoded(key for pair in missing for key in pair)
+            encoded = self.encoded(index for pair in missing for index in pair)
 
-            def job(pair: Pair) -> Job:
-                item = [encoded[key] for key in pair], [self._plan.cut_sensitivity]
+            def job(pair: Pair) -> StageCall:
+                item = [encoded[index] for index in pair], [self._plan.cut_sensitivity]
                 return self.stages(pair.first).match, pair.first, item
 
             return self._run(missing, job)
@@ -131,18 +133,18 @@ class Motion:
         self.breaks(pair)  # This refuses a flow that is not finite.
         return self.matched([pair])[pair].flow.vectors.float()
 
-    def scenes(self, pairs: Iterable[Pair], neighbours: Neighbours) -> dict[Pair, Scene]:
-        def build(missing: list[Pair]) -> dict[Pair, Scene]:
+    def scenes(self, pairs: Iterable[Pair], neighbours: FindNeighbours) -> dict[Pair, PairState]:
+        def build(missing: list[Pair]) -> dict[Pair, PairState]:
             beside = {pair: neighbours(pair) for pair in missing}
             every = [*missing, *(n.pair for two in beside.values() for n in two if n)]
             matched = self.matched(sorted(every))
-            encoded = self.encoded(key for pair in every for key in pair)
+            encoded = self.encoded(index for pair in every for index in pair)
 
-            def job(pair: Pair) -> Job:
+            def job(pair: Pair) -> StageCall:
                 outer = [
                     _outer(pair, n, end, encoded, matched) for end, n in enumerate(beside[pair])
                 ]
-                own = [encoded[key] for key in pair], [matched[pair].flow], outer
+                own = [encoded[index] for index in pair], [matched[pair].flow], outer
                 frames = self._paired_samples(*pair), [self._around(pair)], self._masks(pair)
                 return self.stages(*pair).pair, pair.first, own + frames
 
@@ -153,13 +155,13 @@ class Motion:
     def rendered(
         self,
         moments: Sequence[tuple[Pair, float]],
-        neighbours: Neighbours,
+        neighbours: FindNeighbours,
         stage: Callable[[Pair], Stage] | None = None,
     ) -> list[Any]:
         """Finished new frames, with the confidence in each, or what another `stage` gives."""
         scenes = self.scenes((pair for pair, _ in moments), neighbours)
 
-        def job(n: int) -> Job:
+        def job(n: int) -> StageCall:
             pair, t = moments[n]
             item = [scenes[pair]], self._paired_samples(*pair), self._masks(pair), [t]
             return stage(pair) if stage else self.stages(*pair).render, n, item
@@ -167,22 +169,22 @@ class Motion:
         made = self._run(range(len(moments)), job)
         return [made[n] for n in range(len(moments))]
 
-    def _paired_samples(self, *keys: int) -> list[list[Tensor]]:
-        layout = self.stages(*keys).canvas.layout
-        return [self.samples(key)[: layout.colours + bool(layout.alpha)] for key in keys]
+    def _paired_samples(self, *indices: int) -> list[list[Tensor]]:
+        layout = self.stages(*indices).canvas.layout
+        return [self.samples(index)[: layout.colours + bool(layout.alpha)] for index in indices]
 
     def _masks(self, pair: Pair) -> list[Tensor | None]:
-        return [self.protected(key) for key in pair]
+        return [self.protected(index) for index in pair]
 
     def _around(self, pair: Pair) -> list[tuple[Tensor, float]]:
         layout: Layout = self[pair.first].layout
-        keys = pair.first - 2, pair.first - 1, pair.second + 1, pair.second + 2
-        there = [key if key in self.chunk.sources else pair.first for key in keys]
+        indices = pair.first - 2, pair.first - 1, pair.second + 1, pair.second + 2
+        there = [index if index in self.chunk.sources else pair.first for index in indices]
         plane = 0 if layout.packed else layout.brightest
-        return [(self.samples(key)[plane], float(key != pair.first)) for key in there]
+        return [(self.samples(index)[plane], float(index != pair.first)) for index in there]
 
-    def _run[Key](self, keys: Iterable[Key], job: Callable[[Key], Job]) -> dict[Key, Any]:
-        return self.runtime.run({key: job(key) for key in keys})
+    def _run[Key](self, indices: Iterable[Key], job: Callable[[Key], StageCall]) -> dict[Key, Any]:
+        return self.runtime.run({index: job(index) for index in indices})
 
 
 def _outer(

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..analysis import confidence as damage
 from ..analysis import cuts
+from ..analysis.confidence import agreement, is_blank, nothing_lost
 from ..models.protocol import Flow, MotionModel, Neighbours
 from ..models.restorer import Restorer, detail_of
 from ..ops.canvas import Canvas, Picture
@@ -17,7 +17,7 @@ from ..ops.layout import Planes
 from ..ops.pairs import sides
 from ..ops.synthesis import Synthesis, compose
 from ..ops.warp import warp
-from .finish import Masks, find_masks, put_back, respect
+from .finish import Masks, find_masks, mask_overlays, restore_static
 
 
 class Encoded(NamedTuple):
@@ -32,7 +32,7 @@ class Matched(NamedTuple):
     """1 if the flow cannot follow the picture, as across a cut. NaN if it is not finite."""
 
 
-class Scene(NamedTuple):
+class PairState(NamedTuple):
     """What all the new frames of a pair share."""
 
     paths: Any
@@ -78,7 +78,7 @@ class Stages:
         samples: list[Tensor],
         around: list[tuple[Tensor, Tensor]],
         protected: Tensor | None,
-    ) -> Scene:
+    ) -> PairState:
         """`outer` is the neighbours, whether each breaks, and whether that could be a cut.
 
         `around` is the samples that hold the luma of the two frames before each pair and of the two
@@ -94,10 +94,10 @@ class Stages:
             masks = find_masks(planes, layout, lumas, exist, small, flow.vectors, protected)
         neighbours = Neighbours(features, outward, gap * (1 - breaks * may_be_cut))
         paths = self.model.pair(encoded.picture, encoded.features, flow, neighbours)
-        return Scene(paths, small, masks, encoded.detail)
+        return PairState(paths, small, masks, encoded.detail)
 
     def render(
-        self, scene: Scene, samples: list[Tensor], protected: Tensor | None, t: Tensor
+        self, scene: PairState, samples: list[Tensor], protected: Tensor | None, t: Tensor
     ) -> tuple[list[Tensor], Tensor]:
         """A new frame's samples, and the confidence in it."""
         pairs = self.canvas.layout.to_planes(samples)
@@ -110,17 +110,15 @@ class Stages:
         alone = Neighbours(encoded.features, flow, flow.confidence[..., :1, :1] * 0)
         return self.model.pair(encoded.picture, encoded.features, flow, alone)
 
-    def draft(self, synthesis: Synthesis, scene: Scene, pairs: Planes, t: Tensor) -> Draft:
+    def draft(self, synthesis: Synthesis, scene: PairState, pairs: Planes, t: Tensor) -> Draft:
         layout, masks, aligned = self.canvas.layout, scene.masks, warp(scene.lumas, synthesis.flows)
-        confidence = damage.confidence(aligned, synthesis.mask, masks.area if masks else 1.0)
-        confidence = confidence.minimum(
-            damage.nothing_lost(aligned, synthesis.flows, synthesis.mask)
-        )
+        confidence = agreement(aligned, synthesis.mask, masks.area if masks else 1.0)
+        confidence = confidence.minimum(nothing_lost(aligned, synthesis.flows, synthesis.mask))
         confidence = _if_finite(confidence, *sides(synthesis.flows), synthesis.mask)
-        synthesis = synthesis._replace(still=synthesis.still.maximum(damage.is_blank(scene.lumas)))
+        synthesis = synthesis._replace(still=synthesis.still.maximum(is_blank(scene.lumas)))
         if not masks:
             return Draft(compose(synthesis, pairs, t, layout), None, confidence)
-        synthesis, restored = respect(masks, synthesis, scene.lumas, aligned)
+        synthesis, restored = mask_overlays(masks, synthesis, scene.lumas, aligned)
         restore = None
         if self.restorer and scene.detail is not None:
             restore = partial(self.restorer, scene.detail, synthesis, t)
@@ -131,7 +129,7 @@ class Stages:
         planes, share = draft.planes, draft.restored
         if share is not None:
             share = share if protected is None else share.maximum(sides(protected)[0])
-            planes = put_back(planes, pairs, share)
+            planes = restore_static(planes, pairs, share)
         return self.canvas.layout.to_samples(planes)
 
 

@@ -19,7 +19,7 @@ _QUIET_SECONDS = 30
 _TRACEBACK_DEPTH = 8
 
 
-class Runner:
+class Worker:
     def __init__(self, options: Options) -> None:
         self.device = choose_device(options.device)
         self.report: Callable[[str], None] = self._log

@@ -16,7 +16,7 @@ from ..engine.pretrained.animation import generate
 from ..engine.pretrained.sampler import MOTION_BUCKET
 from ..engine.renderer import Renderer
 from ..engine.settings import Options, Settings
-from ..engine.worker import Runner
+from ..engine.worker import Worker
 from ..filters.animation import fit_picture
 from ..filters.graph import Inputs, build
 from ..models.diffusion.backbone import Placement
@@ -41,14 +41,14 @@ def check_checkpoint(clip: vs.VideoNode, options: Options) -> Iterator[Finding]:
     """`clip` is real footage of one shot, 8 to 16 bits."""
     still = fit_picture(clip.resize.Bicubic(format=vs.RGB24, matrix_in=1), options).get_frame(0)
     picture = Image.fromarray(np.dstack([np.asarray(still[plane]) for plane in range(3)]))
-    runner = Runner(options)
+    worker = Worker(options)
     own, stock = (
-        own_latents(picture, options, runner),
-        stock_latents(picture, options, runner.device),
+        own_latents(picture, options, worker),
+        stock_latents(picture, options, worker.device),
     )
     error = float((own - stock).square().mean().sqrt() / stock.std())
     # Rounding in half precision grows over the steps. Wrong conditioning gives 0.1 and more.
-    most = 1e-3 if runner.device.type == "cpu" else 0.05
+    most = 1e-3 if worker.device.type == "cpu" else 0.05
     yield Finding(f"latents differ from diffusers' by {error:.1e} (limit {most:g})", error <= most)
 
     true = clip[: (min(_FRAMES, clip.num_frames) - 1) // 2 * 2 + 1]
@@ -63,9 +63,9 @@ def check_checkpoint(clip: vs.VideoNode, options: Options) -> Iterator[Finding]:
         yield Finding(f"{name}: {score:.2f} dB on {len(withheld)} withheld frames")
 
 
-def own_latents(picture: Image.Image, options: Options, runner: Runner) -> Tensor:
+def own_latents(picture: Image.Image, options: Options, worker: Worker) -> Tensor:
     """The keyframes that the adapter generates, given the noise that `stock_latents` uses."""
-    backbone, device = load_backbone(options, runner.device), runner.device
+    backbone, device = load_backbone(options, worker.device), worker.device
     pixels = torch.from_numpy(np.array(picture)).permute(2, 0, 1)[None].to(device) / 255
 
     def noise(shape: Sequence[int]) -> Tensor:
@@ -74,9 +74,9 @@ def own_latents(picture: Image.Image, options: Options, runner: Runner) -> Tenso
 
     def work() -> Tensor:
         condition = backbone.condition(pixels, noise, backbone.entry.guidance, MOTION_BUCKET)
-        return generate(backbone, condition, _start(backbone.frames, picture).to(device), runner)
+        return generate(backbone, condition, _start(backbone.frames, picture).to(device), worker)
 
-    return runner.run(work).cpu()
+    return worker.run(work).cpu()
 
 
 def stock_latents(picture: Image.Image, options: Options, device: torch.device) -> Tensor:

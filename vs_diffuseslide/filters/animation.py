@@ -13,7 +13,7 @@ from ..engine.loading import Model
 from ..engine.pretrained.animation import Animation
 from ..engine.renderer import Renderer
 from ..engine.settings import DRAFTS, Options, Settings
-from ..engine.worker import Runner
+from ..engine.worker import Worker
 from ..errors import Refusal, require_choice
 from ..models.diffusion.catalogue import BACKBONES
 from ..timeline import Looped, Rational, Timeline
@@ -25,13 +25,13 @@ from .pictures import open_picture
 
 log = logging.getLogger("vs_diffuseslide")
 
-type Picture = vs.VideoNode | str | os.PathLike[str]
+type StillImage = vs.VideoNode | str | os.PathLike[str]
 
 _LEAST = 64
 
 
 def animate(
-    image: Picture,
+    image: StillImage,
     factor: Rational | None = None,
     *,
     fps: Rational | None = None,
@@ -77,7 +77,7 @@ def animate(
         return build(inputs, renderer)
 
 
-def fit_picture(image: Picture, options: Options) -> vs.VideoNode:
+def fit_picture(image: StillImage, options: Options) -> vs.VideoNode:
     """One frame, at the size that the model will work at."""
     require_choice("model", options.model, BACKBONES)
     require_choice("draft", options.plan.draft, DRAFTS)
@@ -116,15 +116,15 @@ def plan_animation(
     """The generated keyframes, the timeline that raises their rate, and what generates them."""
     rate = BACKBONES[options.model].fps
 
-    def timeline(keys: int) -> Timeline:
+    def timeline(source_count: int) -> Timeline:
         times = 4 if factor is None and fps is None else factor
-        plain = Timeline.plan(keys, Fraction(rate), factor=times, fps=fps)
+        plain = Timeline.plan(source_count, Fraction(rate), factor=times, fps=fps)
         return Looped.of(plain) if loop else plain
 
     timeline(1)  # A wrong rate is refused before gigabytes are loaded.
-    runner, backbone = Runner(options), model.backbone
+    worker, backbone = Worker(options), model.backbone
     picture = to_source(still.get_frame(0))
     picture = replace(picture, planes=[np.array(plane) for plane in picture.planes])
-    animation = Animation(backbone, picture, options, runner)
+    animation = Animation(backbone, picture, options, worker)
     keyframes = clip_of((still * backbone.frames).std.AssumeFPS(fpsnum=rate), animation.keyframe)
     return Inputs(keyframes), timeline(backbone.frames), animation

@@ -75,9 +75,9 @@ def _like(frame: vs.VideoFrame) -> vs.VideoFrame:
     return made
 
 
-def to_frame(key: vs.VideoFrame, rendered: Rendered, duration: Fraction | None) -> vs.VideoFrame:
-    """`key` is the source frame at or before the new one."""
-    frame = _like(key) if rendered.planes else key.copy()
+def to_frame(source: vs.VideoFrame, rendered: Rendered, duration: Fraction | None) -> vs.VideoFrame:
+    """`source` is the source frame at or before the new one."""
+    frame = _like(source) if rendered.planes else source.copy()
     props = props_of(frame)
     for index, plane in enumerate(x.numpy() for x in rendered.planes):
         if index < frame.format.num_planes:

@@ -35,22 +35,26 @@ def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:
     """A callback that fetched frames could deadlock. So each chunk's are hung on one frame of
     another clip, as properties, and each output frame is given its chunk's."""
     clip, timeline, stride = inputs.clip, renderer.timeline, renderer.stride
-    keys, drafts = renderer.keys(0), len(renderer.drafts(0)) if inputs.draft else 0
-    first = keys.start - timeline.moment(0).key // stride * stride
-    count = -(-timeline.keys // stride)
+    indices, drafts = renderer.source_range(0), len(renderer.drafts(0)) if inputs.draft else 0
+    first = indices.start - timeline.moment(0).source_index // stride * stride
+    count = -(-timeline.source_count // stride)
 
     def source_frame(place: int) -> int:
-        key = place + first
-        nearest = key if timeline.frame(key) is not None else min(max(key, 0), timeline.keys - 1)
+        index = place + first
+        nearest = (
+            index
+            if timeline.frame(index) is not None
+            else min(max(index, 0), timeline.source_count - 1)
+        )
         return timeline.frame(nearest) or 0
 
     carrier = vs.core.std.BlankClip(None, 1, 1, vs.GRAY8, count, keep=True)
     for name, given in (("source", clip), ("protect", inputs.protect)):
         if given:
-            keyed = _remapped(given, (count - 1) * stride + len(keys), source_frame)
+            keyed = _remapped(given, (count - 1) * stride + len(indices), source_frame)
             # Chunks overlap, and no frame must be decoded anew for each of them.
-            keyed.std.SetVideoCache(mode=1, fixedsize=1, maxsize=len(keys) + stride + 4)
-            for i in range(len(keys)):
+            keyed.std.SetVideoCache(mode=1, fixedsize=1, maxsize=len(indices) + stride + 4)
+            for i in range(len(indices)):
                 tap = (
                     keyed[i:].std.SelectEvery(stride, 0, modify_duration=False)
                     if stride > 1
@@ -58,7 +62,9 @@ def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:
                 )
                 carrier = carrier.std.ClipToProp(tap[:count], f"{name}{i}")
     carrier.std.SetVideoCache(mode=1, fixedsize=1, maxsize=2)
-    taps = [_remapped(carrier, timeline.length, lambda n: timeline.moment(n).key // stride)]
+    taps = [
+        _remapped(carrier, timeline.length, lambda n: timeline.moment(n).source_index // stride)
+    ]
     if inputs.draft:
         cached = inputs.draft.std.CopyFrameProps(inputs.draft)
         cached.std.SetVideoCache(mode=1, fixedsize=1, maxsize=drafts + 4)
@@ -68,30 +74,33 @@ def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:
             )
             for i in range(drafts)
         ]
-    sources, chunks = Memo[int, Source](len(keys) + stride), Memo[range, dict[int, Source]](1)
+    sources, chunks = Memo[int, Source](len(indices) + stride), Memo[range, dict[int, Source]](1)
 
-    def read(hung: vs.VideoFrame, i: int) -> Source:
-        props = props_of(hung)
+    def read(carried: vs.VideoFrame, i: int) -> Source:
+        props = props_of(carried)
         source = to_source(props[f"source{i}"])
         return (
             replace(source, protect=to_source(props[f"protect{i}"])) if inputs.protect else source
         )
 
-    def unhung(hung: vs.VideoFrame, keys: range) -> dict[int, Source]:
-        there = (key for key in keys if timeline.frame(key) is not None)
-        own = {key: sources.get(key, partial(read, hung, key - keys.start)) for key in there}
+    def unpacked(carried: vs.VideoFrame, indices: range) -> dict[int, Source]:
+        there = (index for index in indices if timeline.frame(index) is not None)
+        own = {
+            index: sources.get(index, partial(read, carried, index - indices.start))
+            for index in there
+        }
         if inputs.declared:
             _check_rate(inputs.declared, own)
         return own
 
     def render(n: int, f: vs.VideoFrame | list[vs.VideoFrame]) -> vs.VideoFrame:
-        hung, *given = f if isinstance(f, list) else [f]
-        keys = renderer.keys(n)
-        own = chunks.get(keys, partial(unhung, hung, keys))
+        carried, *given = f if isinstance(f, list) else [f]
+        indices = renderer.source_range(n)
+        own = chunks.get(indices, partial(unpacked, carried, indices))
         theirs = dict(zip(renderer.drafts(n), map(to_source, given), strict=False)) if given else {}
         rendered = renderer.render(n, Chunk(own, theirs))
-        key = props_of(hung)[f"source{rendered.key - keys.start}"]
-        return to_frame(key, rendered, _duration(timeline, n, own))
+        index = props_of(carried)[f"source{rendered.source_index - indices.start}"]
+        return to_frame(index, rendered, _duration(timeline, n, own))
 
     made = _blank(clip, timeline).std.ModifyFrame(taps, render)
     return _patched(clip, made, timeline) if isinstance(timeline, Repaired) else made
@@ -137,14 +146,14 @@ def _duration(timeline: Timeline, n: int, sources: Mapping[int, Source]) -> Frac
     if not timeline.untimed:
         return 1 / timeline.rate if timeline.rate else timeline.time(n + 1) - timeline.time(n)
     # Each output frame lasts as long as the parts of source frames that it covers.
-    (key, t), (next_key, next_t) = timeline.position(n), timeline.position(n + 1)
-    start, stop = key + t, min(next_key + next_t, Fraction(timeline.keys))
+    (index, t), (next_key, next_t) = timeline.position(n), timeline.position(n + 1)
+    start, stop = index + t, min(next_key + next_t, Fraction(timeline.source_count))
     known = {k: source.duration for k, source in sources.items() if source.duration}
     if not known:
         return None
-    nearest = (min(known, key=lambda other: abs(other - k)) for k in range(key, next_key + 1))
+    nearest = (min(known, key=lambda other: abs(other - k)) for k in range(index, next_key + 1))
     parts = (
         max(min(stop, Fraction(k + 1)) - max(start, Fraction(k)), Fraction(0)) * known[near]
-        for k, near in enumerate(nearest, key)
+        for k, near in enumerate(nearest, index)
     )
     return sum(parts, Fraction(0))

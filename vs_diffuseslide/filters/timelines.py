@@ -43,9 +43,11 @@ def for_rate(
         clip.num_frames, rate_of(clip), factor=factor, fps=fps, timestamps=times
     )
     if loop and _ends_as_it_starts(clip):
-        keys = clip.num_frames - 1
-        times = None if times is None else times[: keys + 1]
-        timeline = Timeline.plan(keys, rate_of(clip), factor=factor, fps=fps, timestamps=times)
+        source_count = clip.num_frames - 1
+        times = None if times is None else times[: source_count + 1]
+        timeline = Timeline.plan(
+            source_count, rate_of(clip), factor=factor, fps=fps, timestamps=times
+        )
     return Looped.of(timeline) if loop else timeline
 
 
@@ -59,7 +61,7 @@ def for_speed(
     """`seconds` reads a point's time. By default, timecode counts from zero at the clip's rate."""
     source = _unchanged(clip, _timed(clip, times))
     seconds = seconds or partial(parse_time, rate=source.rate)
-    return Retimed.of(source, Ramp.parse(speed, source.time(source.keys - 1), seconds), fps)
+    return Retimed.of(source, Ramp.parse(speed, source.time(source.source_count - 1), seconds), fps)
 
 
 def for_repair(clip: vs.VideoNode, frames: Frames | Literal["auto"], times: Timestamps) -> Timeline:

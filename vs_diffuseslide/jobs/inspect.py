@@ -14,7 +14,7 @@ from ..errors import Refusal
 from ..filters.faults import faults_of
 from ..filters.graph import Inputs, build
 from ..filters.keywords import check_clip
-from ..media.outcomes import Fate
+from ..media.outcomes import TrackOutcome
 from ..media.read.source import open_video
 from ..media.read.video import Video
 from ..media.write.preflight import try_plan
@@ -42,7 +42,7 @@ def cuts_of(video: Video, job: Job, model: Model) -> list[int]:
     marked = build(inputs, renderer)
     with (
         Progress(len(every)) as bar,
-        frames_of(marked, every, ahead, renderer.runner, bar.step) as frames,
+        frames_of(marked, every, ahead, renderer.worker, bar.step) as frames,
     ):
         return [n for n, frame in frames if n and frame.props["_SceneChangePrev"]]
 
@@ -53,7 +53,7 @@ def inspect(job: Job, model: Model) -> dict[str, Any]:
     cuts = cuts_of(video, job, model)
     with Progress(len(video.clip)) as bar:
         faults = faults_of(video.clip, lambda: bar.add(1))
-    times, look = video.timestamps, video.look
+    times, fmt = video.timestamps, video.fmt
     lengths = [b - a for a, b in pairwise(times)]
     usual = median_low(lengths)
     gaps = [n + 1 for n, length in enumerate(lengths[:-1]) if length > usual * Fraction(7, 4)]
@@ -72,8 +72,8 @@ def inspect(job: Job, model: Model) -> dict[str, Any]:
 
     return {
         "picture": {
-            "width": look.width,
-            "height": look.height,
+            "width": fmt.width,
+            "height": fmt.height,
             "format": str(video.pixels),
             "frames": len(lengths),
             "fps": float(1 / usual),
@@ -112,7 +112,7 @@ def as_text(found: dict[str, Any]) -> str:
         + " for the most part" * picture["variable_rate"],
         *(f"  {notice}" for notice in found["notices"]),
         f"To {found['container']}: {found.get('codec') or 'refused, as ' + found['refused']}",
-        *(f"  {Fate(**fate)}" for fate in found["plan"]),
+        *(f"  {TrackOutcome(**fate)}" for fate in found["plan"]),
     ]
     for key, title in _LISTS.items():
         lines.append(f"{title}: {len(found[key]) or 'none'}")

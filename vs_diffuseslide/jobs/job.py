@@ -14,7 +14,7 @@ from ..media.destination import check_destination
 from ..media.files import digest_of
 from ..media.options import Reading
 from ..media.sequences import Pattern, files_of
-from ..media.write.codecs import IMAGES, STDOUT, Carrying, Request, check_request
+from ..media.write.codecs import IMAGES, STDOUT, EncoderOptions, TrackOptions, check_request
 from ..timeline import Speed
 
 _NO_EFFECT_ON_FRAMES = {
@@ -37,8 +37,8 @@ class Job:
     destination: Path
     options: Options = field(default_factory=Options)
     reading: Reading = field(default_factory=Reading)
-    request: Request = field(default_factory=Request)
-    carrying: Carrying = field(default_factory=Carrying)
+    request: EncoderOptions = field(default_factory=EncoderOptions)
+    carrying: TrackOptions = field(default_factory=TrackOptions)
     factor: str | None = None
     fps: str | None = None
     loop: bool = False

@@ -20,11 +20,11 @@ from ..engine.renderer import Renderer
 from ..engine.sources import Source
 from ..errors import Refusal, check_frame_size
 from ..media.files import exact
-from ..media.formats import FULL, Look
+from ..media.formats import FULL, FrameFormat
 from ..media.planes import from_av, to_av
 from ..media.read.decoder import VideoDecoder
 from ..media.read.integrity import Ending
-from ..media.write.codecs import STDOUT, Carrying, Request
+from ..media.write.codecs import STDOUT, EncoderOptions, TrackOptions
 from ..ops.layout import Layout, luma_weights
 from ..progress import Progress
 from ..timeline import Streamed
@@ -41,7 +41,10 @@ def run_pipe(job: Job, model: Model) -> None:
     """Only a plain change of rate can be made without knowing the whole source."""
     whole = job.loop or job.start or job.end or job.inputs[1:] or job.options.pretrained
     whole = whole or job.reading.track is not None
-    plain = (job.request, job.carrying) == (Request(), Carrying()) and job.reading.scan in (
+    plain = (job.request, job.carrying) == (
+        EncoderOptions(),
+        TrackOptions(),
+    ) and job.reading.scan in (
         None,
         "progressive",
     )
@@ -113,7 +116,7 @@ class _Pipe:
         others = (stream for stream in source.streams if stream is not video)
         self._copies = {x.index: out.add_stream_from_template(x, opaque=True) for x in others}
         out.metadata.update(source.metadata)
-        self._look: Look | None = None
+        self._fmt: FrameFormat | None = None
         self._start = Fraction(0)
 
     def sources(self, stdin: _Counted) -> Iterator[Source]:
@@ -137,11 +140,11 @@ class _Pipe:
         raise Refusal(f"stdin ends, or is damaged, in the middle of frame {count}")
 
     def _checked(self, frame: av.VideoFrame, n: int) -> Source:
-        look, time = Look.of(frame, Fraction(0)), (frame.pts or 0) * exact(frame.time_base)
-        if self._look is None:
-            self._look, self._start = look, time
-        if look.differences(self._look):
-            raise Refusal(f"stdin changes its {look.differences(self._look)[0]} at frame {n}")
+        fmt, time = FrameFormat.of(frame, Fraction(0)), (frame.pts or 0) * exact(frame.time_base)
+        if self._fmt is None:
+            self._fmt, self._start = fmt, time
+        if fmt.differences(self._fmt):
+            raise Refusal(f"stdin changes its {fmt.differences(self._fmt)[0]} at frame {n}")
         if (
             frame.interlaced_frame or self._video.codec_context.field_order > 1
         ) and not self._job.reading.scan:
@@ -150,17 +153,17 @@ class _Pipe:
             raise Refusal(
                 f"stdin's frames are unevenly spaced at frame {n}: give ffmpeg -fps_mode cfr"
             )
-        pixels: Any = look.pixels
+        pixels: Any = fmt.pixels
         bits = None if pixels.bits == 32 else pixels.bits
         alpha = Layout("grey", bits) if pixels.alpha else None
-        weights = luma_weights(pixels.family, look.matrix, look.width, look.height)
-        layout = Layout(pixels.family, bits, weights, limited=look.range != FULL, alpha=alpha)
-        return Source([x.copy() for x in from_av(frame, pixels)], layout, transfer=look.transfer)
+        weights = luma_weights(pixels.family, fmt.matrix, fmt.width, fmt.height)
+        layout = Layout(pixels.family, bits, weights, limited=fmt.range != FULL, alpha=alpha)
+        return Source([x.copy() for x in from_av(frame, pixels)], layout, transfer=fmt.transfer)
 
     def write(self, n: int, planes: list[Any]) -> None:
-        look = self._look
-        assert look is not None
-        frame = to_av(planes, look.pixels, look.width, look.height)
-        frame.color_range = look.range
+        fmt = self._fmt
+        assert fmt is not None
+        frame = to_av(planes, fmt.pixels, fmt.width, fmt.height)
+        frame.color_range = fmt.range
         frame.time_base, frame.pts = 1 / self._rate, n + round(self._start * self._rate)
         self._out.mux(self._stream.encode(frame))

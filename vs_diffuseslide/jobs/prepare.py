@@ -33,7 +33,7 @@ def prepare(job: Job, device: torch.device) -> None:
     )
     if type(renderer.runtime) is Eager:
         raise Refusal("this job would run as plain torch, which has nothing to prepare")
-    with frames_of(build(inputs, renderer), range(1, 2), 1, renderer.runner, bool) as frames:
+    with frames_of(build(inputs, renderer), range(1, 2), 1, renderer.worker, bool) as frames:
         next(frames)
-    size = f"{video.look.width}x{video.look.height}"
+    size = f"{video.fmt.width}x{video.fmt.height}"
     log.warning("Prepared preset %s for %s, %s", options.preset, size, video.pixels)

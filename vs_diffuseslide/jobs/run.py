@@ -20,7 +20,7 @@ from .segments.assemble import assemble, order_of
 from .segments.cluster import render_on_cluster
 from .segments.render import render, stream_out
 from .segments.resume import as_begun
-from .segments.store import Parts, Segment
+from .segments.store import Segment, SegmentStore
 from .work import Work
 
 log = logging.getLogger("vs_diffuseslide")
@@ -68,13 +68,13 @@ def _to_stdout(work: Work) -> Summary:
 
 def _reporting(work: Work, bar: Progress) -> Progress:
     """Without a bar, the runner goes on logging how its long pieces of work are going."""
-    if bar.shown and work.runner:
-        work.runner.report = bar.say
+    if bar.shown and work.worker:
+        work.worker.report = bar.say
     return bar
 
 
 def _to_file(job: Job, work: Work, model: str, reading: dict[str, Any]) -> Summary:
-    parts = Parts(job.parts)
+    parts = SegmentStore(job.parts)
     with parts.claimed(job, model, reading) as earlier:
         job.check()  # Another command may have finished it since.
         _tell(work, None if job.suffix in IMAGES else parts.partial(job.suffix))
@@ -98,7 +98,7 @@ def _to_file(job: Job, work: Work, model: str, reading: dict[str, Any]) -> Summa
         return Summary.of(parts.summary(segment.frames) for segment in segments)
 
 
-def _render_all(work: Work, parts: Parts) -> list[Segment]:
+def _render_all(work: Work, parts: SegmentStore) -> list[Segment]:
     for segment in parts.segments():
         if segment.altered or order_of(segment) is None:
             log.warning("%s is damaged, so its frames are rendered again", segment.path)

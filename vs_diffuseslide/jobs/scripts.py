@@ -31,7 +31,7 @@ from .work import Work
 class _ScriptWork(Work):
     """Its frames are the script's own. Any filters in the script have their own runners."""
 
-    runner = None
+    worker = None
 
     def __init__(self, job: Job, video: Video, stdout: TextIO) -> None:
         self.job, self.video, self.stdout, self._videos = job, video, stdout, []

@@ -12,13 +12,13 @@ import vapoursynth as vs
 
 from ..engine.loading import Model
 from ..engine.renderer import Renderer
-from ..engine.worker import Runner
+from ..engine.worker import Worker
 from ..errors import Refusal
 from ..filters import timelines
 from ..filters.animation import fit_picture, plan_animation
 from ..filters.graph import build
 from ..filters.keywords import check_clip, inputs_of
-from ..media.formats import BT709, FULL, LIMITED, RGB, Look
+from ..media.formats import BT709, FULL, LIMITED, RGB, FrameFormat
 from ..media.options import Reading
 from ..media.planes import pixels_of
 from ..media.read.source import Part, open_video
@@ -47,8 +47,8 @@ class Work:
                 still = still.resize.Bicubic(format=vs.YUV420P8, matrix=BT709, range=0)
             pixels = pixels_of(still, alpha=False)
             colour = (FULL, RGB) if pixels.family == "rgb" else (LIMITED, BT709)
-            look = Look(still.width, still.height, pixels.name, Fraction(0), *colour)
-            self.video = Video(clip=still, look=look, pixels=pixels, timestamps=[])
+            fmt = FrameFormat(still.width, still.height, pixels.name, Fraction(0), *colour)
+            self.video = Video(clip=still, fmt=fmt, pixels=pixels, timestamps=[])
             planned = plan_animation(still, job.factor, job.fps, job.loop, job.options, model)
             self._inputs, self.timeline, self._animation = planned
             self._videos = []
@@ -63,10 +63,10 @@ class Work:
             ]
             self._videos = [video for video in (self.video, *others) if video]
             draft, protect = (video and video.clip for video in others)
-            look = self.video.look
-            if protect and (protect.width, protect.height) == (look.width, look.height):
+            fmt = self.video.fmt
+            if protect and (protect.width, protect.height) == (fmt.width, fmt.height):
                 protect = protect.std.AddBorders(
-                    0, clip.width - look.width, 0, clip.height - look.height
+                    0, clip.width - fmt.width, 0, clip.height - fmt.height
                 )
             self._inputs = inputs_of(
                 clip,
@@ -91,8 +91,8 @@ class Work:
         return Renderer(self.timeline, self._options, size, self.ahead, model, self._animation)
 
     @property
-    def runner(self) -> Runner | None:
-        return self.renderer.runner
+    def worker(self) -> Worker | None:
+        return self.renderer.worker
 
     def announce(self) -> None:
         """Name the runtime, unless the frames are rendered elsewhere."""

@@ -8,7 +8,7 @@ from fractions import Fraction
 import av
 
 from ..errors import Refusal
-from .pixels import Pixels
+from .pixels import PixelFormat
 
 RGB, BT709, UNSPECIFIED, BT601, BT2020 = 0, 1, 2, 6, 9
 LINEAR, SRGB, PQ, HLG = 8, 13, 16, 18
@@ -16,13 +16,13 @@ LIMITED, FULL = 1, 2
 
 
 @dataclass(frozen=True)
-class Look:
+class FrameFormat:
     """Colour is in FFmpeg's numbers, which are those of ITU-T H.273."""
 
     width: int
     height: int
     format: str
-    shape: Fraction = Fraction(0)
+    sample_aspect_ratio: Fraction = Fraction(0)
     """A pixel's width over its height, or 0 if that is not stated."""
     range: int = 0
     matrix: int = UNSPECIFIED
@@ -31,20 +31,20 @@ class Look:
     chroma_location: int = 0
 
     @staticmethod
-    def of(frame: av.VideoFrame, shape: Fraction) -> "Look":
+    def of(frame: av.VideoFrame, shape: Fraction) -> "FrameFormat":
         name, tags = frame.format.name, (frame.colorspace, frame.color_primaries, frame.color_trc)
         # 0 and 3 are reserved, except that matrix 0 is RGB.
         matrix, primaries, transfer = (UNSPECIFIED if n in (0, 3) else n for n in tags)
-        rgb = Pixels.of(name).family == "rgb"
-        return Look(
+        rgb = PixelFormat.of(name).family == "rgb"
+        return FrameFormat(
             frame.width, frame.height, name, shape,
             FULL if rgb or "yuvj" in name else frame.color_range,
             RGB if rgb else matrix, primaries, transfer, frame.chroma_location,
         )  # fmt: skip
 
     @property
-    def pixels(self) -> Pixels:
-        return Pixels.of(self.format)
+    def pixels(self) -> PixelFormat:
+        return PixelFormat.of(self.format)
 
     @property
     def hdr(self) -> bool:
@@ -52,7 +52,7 @@ class Look:
 
     @property
     def aspect(self) -> Fraction:
-        return (self.shape or 1) * Fraction(self.width, self.height)
+        return (self.sample_aspect_ratio or 1) * Fraction(self.width, self.height)
 
     @property
     def likely_matrix(self) -> int:
@@ -60,16 +60,16 @@ class Look:
         guess = BT709 if self.width > 1024 or self.height > 576 else BT601
         return guess if self.matrix == UNSPECIFIED else self.matrix
 
-    def alike(self, other: "Look") -> bool:
+    def alike(self, other: "FrameFormat") -> bool:
         """Whether they differ at most in their tags."""
         return (self.width, self.height, self.format) == (other.width, other.height, other.format)
 
-    def differences(self, other: "Look") -> list[str]:
+    def differences(self, other: "FrameFormat") -> list[str]:
         """A tag that only one of them states is no difference."""
         tags = ((x.matrix, x.primaries, x.transfer) for x in (self, other))
         changed = {
             "size": (self.width, self.height) != (other.width, other.height),
-            "pixel shape": (self.shape or 1) != (other.shape or 1),
+            "pixel shape": (self.sample_aspect_ratio or 1) != (other.sample_aspect_ratio or 1),
             "pixel format": self.pixels != other.pixels,
             "range": (self.range == FULL) != (other.range == FULL),
             "colour": any(UNSPECIFIED != a != b != UNSPECIFIED for a, b in zip(*tags, strict=True)),
@@ -77,17 +77,19 @@ class Look:
         return [name for name, differs in changed.items() if differs]
 
 
-def main_look(looks: Sequence[Look], times: Sequence[Fraction]) -> tuple[Look, list[str]]:
+def main_format(
+    formats: Sequence[FrameFormat], times: Sequence[Fraction]
+) -> tuple[FrameFormat, list[str]]:
     """What all these frames are converted to, and notices of that.
 
     It is the tallest and deepest.
     """
-    counts = Counter(looks)
-    main = max(counts, key=lambda look: (look.height, counts[look], look.width))
+    counts = Counter(formats)
+    main = max(counts, key=lambda fmt: (fmt.height, counts[fmt], fmt.width))
     roomiest = min(counts, key=lambda a: max(b.pixels.loss_in(a.pixels) for b in counts))
     if roomiest.pixels.family == main.pixels.family and roomiest.pixels != main.pixels:
         main = replace(main, format=roomiest.format)
-    changes = list(_changes(looks, times))
+    changes = list(_changes(formats, times))
     for time, before, after in changes:
         if before.hdr != after.hdr:
             raise Refusal(
@@ -104,7 +106,9 @@ def main_look(looks: Sequence[Look], times: Sequence[Fraction]) -> tuple[Look, l
     ]
 
 
-def _changes(looks: Sequence[Look], times: Sequence[Fraction]) -> Iterator[tuple[str, Look, Look]]:
-    for before, after, time in zip(looks, looks[1:], times[1:], strict=False):
+def _changes(
+    formats: Sequence[FrameFormat], times: Sequence[Fraction]
+) -> Iterator[tuple[str, FrameFormat, FrameFormat]]:
+    for before, after, time in zip(formats, formats[1:], times[1:], strict=False):
         if before is not after and before.differences(after):
             yield f"{int(time * 1000) / 1000:.3f}", before, after

@@ -5,7 +5,7 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
-class Fate:
+class TrackOutcome:
     subject: str
     outcome: Literal["kept", "converted", "left out"]
     detail: str = ""

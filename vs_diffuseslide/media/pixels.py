@@ -12,7 +12,7 @@ DEPTHS = (8, 9, 10, 12, 14, 16)
 
 
 @dataclass(frozen=True)
-class Pixels:
+class PixelFormat:
     family: str
     """One of yuv, rgb and grey."""
     bits: int
@@ -23,7 +23,7 @@ class Pixels:
 
     @staticmethod
     @cache
-    def of(name: str) -> "Pixels":
+    def of(name: str) -> "PixelFormat":
         """The planar format that holds one of FFmpeg's. Raises ValueError if there is none."""
         form = av.VideoFormat(name, 64, 64)
         most = max((part.bits for part in form.components), default=8)
@@ -31,13 +31,13 @@ class Pixels:
         bits = 32 if floating else next((n for n in DEPTHS if n >= most), 16)
         alpha = form.has_palette or any(part.is_alpha for part in form.components)
         if form.is_rgb or form.has_palette or name.startswith(("ya", "xyz")):
-            return Pixels("rgb", 16 if form.is_bayer else bits, alpha=alpha)
+            return PixelFormat("rgb", 16 if form.is_bayer else bits, alpha=alpha)
         if len(form.components) < 3:
-            return Pixels("grey", bits)
+            return PixelFormat("grey", bits)
         across, down = (
             (64 // n).bit_length() - 1 for n in (form.chroma_width(), form.chroma_height())
         )
-        return Pixels("yuv", bits, (across, down), alpha)
+        return PixelFormat("yuv", bits, (across, down), alpha)
 
     @property
     def name(self) -> str:
@@ -59,7 +59,7 @@ class Pixels:
         across, down = (1 << shift for shift in self.subsampling)
         return width + -width % across, height + -height % down
 
-    def loss_in(self, other: "Pixels") -> tuple[int, int, int, int]:
+    def loss_in(self, other: "PixelFormat") -> tuple[int, int, int, int]:
         """What another format would lose, gravest first: colour, alpha, bits and chroma."""
         steps = zip(self.subsampling, other.subsampling, strict=True)
         return (
@@ -69,7 +69,7 @@ class Pixels:
             0 if self.family == "grey" else sum(max(new - old, 0) for old, new in steps),
         )
 
-    def nearest(self, formats: list["Pixels"]) -> "Pixels":
+    def nearest(self, formats: list["PixelFormat"]) -> "PixelFormat":
         """The one that loses least, and then changes and wastes least."""
         return min(
             formats,

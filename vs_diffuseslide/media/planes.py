@@ -8,21 +8,21 @@ import vapoursynth as vs
 from numpy.typing import NDArray
 
 from ..filters.frames import FAMILIES, props_of
-from .pixels import Pixels
+from .pixels import PixelFormat
 
-type Planes = list[NDArray[Any]]
+type PlaneArrays = list[NDArray[Any]]
 """In VapourSynth's order, and then alpha."""
 
 _GBR = [1, 2, 0]
 
 
-def pixels_of(clip: vs.VideoNode, alpha: bool) -> Pixels:
+def pixels_of(clip: vs.VideoNode, alpha: bool) -> PixelFormat:
     form = clip.format
     subsampling = form.subsampling_w, form.subsampling_h
-    return Pixels(FAMILIES[form.color_family], form.bits_per_sample, subsampling, alpha)
+    return PixelFormat(FAMILIES[form.color_family], form.bits_per_sample, subsampling, alpha)
 
 
-def format_of(pixels: Pixels) -> int:
+def format_of(pixels: PixelFormat) -> int:
     family = next(key for key, name in FAMILIES.items() if name == pixels.family)
     kind = vs.FLOAT if pixels.bits == 32 else vs.INTEGER
     return vs.core.query_video_format(family, kind, pixels.bits, *pixels.subsampling).id
@@ -41,7 +41,7 @@ def rows_of(frame: av.VideoFrame, index: int) -> NDArray[Any]:
     return rows[:: 1 if plane.line_size > 0 else -1, : plane.width if form.is_planar else packed]
 
 
-def from_av(frame: av.VideoFrame, pixels: Pixels) -> Planes:
+def from_av(frame: av.VideoFrame, pixels: PixelFormat) -> PlaneArrays:
     """Luma is padded to whole chroma samples."""
     name = frame.format.name
     if name.startswith("yaf"):
@@ -60,7 +60,7 @@ def from_av(frame: av.VideoFrame, pixels: Pixels) -> Planes:
     return planes
 
 
-def from_vs(frame: vs.VideoFrame) -> Planes:
+def from_vs(frame: vs.VideoFrame) -> PlaneArrays:
     return [np.asarray(frame[p]) for p in range(frame.format.num_planes)]
 
 
@@ -71,7 +71,7 @@ def opacity_of(frame: vs.VideoFrame) -> NDArray[Any]:
     return np.asarray(mask[0], np.float32) / peak
 
 
-def to_av(planes: Planes, pixels: Pixels, width: int, height: int) -> av.VideoFrame:
+def to_av(planes: PlaneArrays, pixels: PixelFormat, width: int, height: int) -> av.VideoFrame:
     """Planes are cropped or padded to the size."""
     if pixels.family == "rgb":
         planes = [*(planes[i] for i in _GBR), *planes[3:]]

@@ -14,7 +14,7 @@ from ..errors import Refusal
 from ..ops.layout import Samples
 from ..ops.pairs import leaves, mapped
 from .compiler import Compiler
-from .eager import Download, Eager, Parts, Program, Stage, Tuning, joined, signed
+from .eager import Download, Eager, LeafParts, Program, Stage, Tuning, joined, signed
 
 _preparing = threading.Lock()
 """A process can capture one graph at a time."""
@@ -56,7 +56,7 @@ class Captured(Eager):
                 return self._fall_back(error, stage, examples)
         self._newest, targets = graph, leaves(inputs)
 
-        def program(given: list[Parts]) -> Any:
+        def program(given: list[LeafParts]) -> Any:
             for target, parts in zip(targets, given, strict=True):
                 _fill(target, parts)
             graph.replay()
@@ -111,7 +111,7 @@ def _staged(plane: Samples) -> Tensor:
     return pinned
 
 
-def _fill(target: Tensor, parts: Parts) -> None:
+def _fill(target: Tensor, parts: LeafParts) -> None:
     if torch.is_tensor(parts[0]):
         torch.cat(list(parts), out=target)
     else:

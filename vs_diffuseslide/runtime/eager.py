@@ -25,15 +25,15 @@ type Stage = Callable[..., Any]
 type Item = Sequence[Sequence[Any]]
 """One frame's or one pair's arguments. Each is a list of nested tuples to be joined along N, whose
 leaves are tensors, or numbers that stand for (1, 1, 1, 1) tensors."""
-type Job = tuple[Stage, int, Item]
+type StageCall = tuple[Stage, int, Item]
 """The number fixes the item's place in its batch, so that rounding never depends on the others."""
-type Parts = Sequence[Any]
+type LeafParts = Sequence[Any]
 """The pieces of one batched leaf."""
-type Program = Callable[[list[Parts]], Any]
+type Program = Callable[[list[LeafParts]], Any]
 """A stage for one set of shapes, as a function of its arguments' leaves."""
 
 
-def joined(parts: Parts, device: torch.device) -> Tensor:
+def joined(parts: LeafParts, device: torch.device) -> Tensor:
     if not torch.is_tensor(parts[0]):
         numbers = torch.tensor(parts, dtype=torch.float32).view(-1, 1, 1, 1)
         # MPS may read a temporary after it has been freed, unless the copy blocks.
@@ -94,7 +94,7 @@ class Eager:
         """Whether it should be given the next batch while the host takes this one's frames."""
         return self.batch > 1 or self.device.type == "cuda"
 
-    def run[Key](self, jobs: Mapping[Key, Job]) -> dict[Key, Any]:
+    def run[Key](self, jobs: Mapping[Key, StageCall]) -> dict[Key, Any]:
         results: dict[Key, Any] = {}
         while waiting := [key for key in jobs if key not in results]:
             stage = jobs[waiting[0]][0]
@@ -113,7 +113,7 @@ class Eager:
         return self.run({0: (stage, 0, arguments)})[0]
 
     def _call(self, stage: Stage, items: list[Item]) -> Any:
-        given: list[Parts] = []
+        given: list[LeafParts] = []
         for argument in zip(*items, strict=True):
             given += zip(*[leaves(part) for parts in argument for part in parts], strict=True)
         shapes = [(len(x), getattr(x[0], "shape", 0), getattr(x[0], "dtype", 0)) for x in given]

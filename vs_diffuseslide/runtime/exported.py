@@ -12,7 +12,7 @@ import torch
 
 from ..ops.pairs import leaves, mapped
 from .cache import cache_entry, read_cached, write_cached
-from .eager import Eager, Parts, Program, Stage, Tuning, joined
+from .eager import Eager, LeafParts, Program, Stage, Tuning, joined
 
 
 @cache
@@ -54,7 +54,7 @@ class Exported(Eager):
             for x in compiled.outputs
         ]
 
-        def program(given: list[Parts]) -> Any:
+        def program(given: list[LeafParts]) -> Any:
             inputs = [joined(parts, device).contiguous() for parts in given]
             outputs = [torch.empty(shape, dtype=dtype) for shape, dtype in kinds]
             for n, x in enumerate(inputs):

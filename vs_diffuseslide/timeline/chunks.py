@@ -17,7 +17,7 @@ def sampling_factor(timeline: Timeline) -> int:
     ratio = timeline.factor
     if ratio is not None and ratio.numerator <= MAX_FACTOR:
         return ratio.numerator
-    return min(max(ceil(ratio or timeline.length / timeline.keys), 2), MAX_FACTOR)
+    return min(max(ceil(ratio or timeline.length / timeline.source_count), 2), MAX_FACTOR)
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,12 @@ class ChunkGrid:
     def plan(factor: int, window: int) -> "ChunkGrid":
         return ChunkGrid(max(_FRAMES // factor, _LEAST_KEYS), ceil(2 * window / factor))
 
-    def index(self, key: int) -> int:
-        return key // self.size
+    def index(self, index: int) -> int:
+        return index // self.size
 
-    def keys(self, key: int) -> range:
-        """The source frames in the chunk of the pair that starts at `key`."""
-        start = self.index(key) * self.size
+    def source_range(self, index: int) -> range:
+        """The source frames in the chunk of the pair that starts at `index`."""
+        start = self.index(index) * self.size
         return range(start - self.halo, start + self.size + self.halo + 1)
 
 

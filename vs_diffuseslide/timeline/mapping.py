@@ -16,20 +16,20 @@ _MAX_INT = 2**31 - 1
 
 
 class Moment(NamedTuple):
-    """A share `t` of the way from source frame `key` to the next. Moments sort in time order."""
+    """A share `t` of the way from a source frame to the next. Moments sort in time order."""
 
-    key: int
+    source_index: int
     t: Fraction
 
     @property
     def place(self) -> Fraction:
-        return self.key + self.t
+        return self.source_index + self.t
 
 
 @dataclass(frozen=True)
 class Timeline:
-    keys: int
-    """The number of source frames to interpolate between. Their places among these are keys."""
+    source_count: int
+    """The number of source frames to interpolate between. A source index counts among these."""
     length: int
     rate: Fraction | None
     """The output's frame rate, if it is constant."""
@@ -40,7 +40,7 @@ class Timeline:
 
     @staticmethod
     def plan(
-        keys: int,
+        source_count: int,
         source_rate: Fraction | None,
         *,
         factor: Rational | None = None,
@@ -49,7 +49,7 @@ class Timeline:
     ) -> "Timeline":
         if (factor is None) == (fps is None):
             raise Refusal("give either factor or fps, and not both")
-        starts = None if timestamps is None else _starts(timestamps, keys, source_rate)
+        starts = None if timestamps is None else _starts(timestamps, source_count, source_rate)
         if starts is not None:
             even = all(b - a == starts[1] for a, b in pairwise(starts))
             source_rate, starts = (1 / starts[1], None) if even else (None, starts)
@@ -59,28 +59,28 @@ class Timeline:
         elif fps is not None:
             rate = parse_fps(fps)
             if starts is not None:
-                ratio = starts[-1] * rate / keys
+                ratio = starts[-1] * rate / source_count
             elif source_rate:
                 ratio = rate / source_rate
             else:
                 raise Refusal("fps needs the source's frame rate or its timestamps")
-        length = ceil(keys * ratio)
+        length = ceil(source_count * ratio)
         check_limits(f"factor {factor}" if fps is None else f"fps {fps}", ratio, length, rate)
-        return Timeline(keys, length, rate, None if starts and fps else ratio, starts)
+        return Timeline(source_count, length, rate, None if starts and fps else ratio, starts)
 
     @property
     def frames(self) -> int:
         """The number of source frames."""
-        return self.keys
+        return self.source_count
 
     @property
     def untimed(self) -> bool:
         """Whether only the frames themselves can say how long they last."""
         return self.factor is not None and not (self.rate or self.starts)
 
-    def frame(self, key: int) -> int | None:
-        """The source frame that a key stands for, if there is one."""
-        return key if 0 <= key < self.keys else None
+    def frame(self, index: int) -> int | None:
+        """The source frame that a source index stands for, if there is one."""
+        return index if 0 <= index < self.source_count else None
 
     def is_source(self, n: int) -> bool:
         """Whether output frame `n` begins when a source frame does."""
@@ -88,10 +88,14 @@ class Timeline:
 
     def moment(self, n: int) -> Moment:
         """What output frame `n` shows. After the last source frame begins, it is held."""
-        key, t = self.position(n)
-        if key < 0:
+        index, t = self.position(n)
+        if index < 0:
             return Moment(0, Fraction(0))
-        return Moment(key, t) if key < self.keys - 1 else Moment(self.keys - 1, Fraction(0))
+        return (
+            Moment(index, t)
+            if index < self.source_count - 1
+            else Moment(self.source_count - 1, Fraction(0))
+        )
 
     def pace(self) -> Fraction:
         """The most source frames that pass from one output frame to the next."""
@@ -103,8 +107,8 @@ class Timeline:
     def position(self, n: int | Fraction) -> Moment:
         """Where output frame `n` begins, which may lie outside the source. It need not be whole."""
         if self.factor is not None:
-            key, rest = divmod(n * self.factor.denominator, self.factor.numerator)
-            return Moment(int(key), Fraction(rest, self.factor.numerator))
+            index, rest = divmod(n * self.factor.denominator, self.factor.numerator)
+            return Moment(int(index), Fraction(rest, self.factor.numerator))
         return self.locate(self.time(n))
 
     def locate(self, time: Fraction) -> Moment:
@@ -112,37 +116,41 @@ class Timeline:
         assert self.starts is not None
         if time < 0:
             return Moment(-1, max(1 + time / self.span(0), Fraction(0)))
-        key = min(bisect_right(self.starts, time), self.keys) - 1
-        return Moment(key, (time - self.starts[key]) / self.span(key))
+        index = min(bisect_right(self.starts, time), self.source_count) - 1
+        return Moment(index, (time - self.starts[index]) / self.span(index))
 
     def time(self, n: int | Fraction) -> Fraction:
         """When output frame `n` begins, in seconds. Needs a rate or timestamps."""
         if self.rate is not None:
             return n / self.rate
         assert self.starts is not None
-        key, t = self.position(n)
-        return self.starts[key] + t * self.span(key) if key < self.keys else self.starts[-1]
+        index, t = self.position(n)
+        return (
+            self.starts[index] + t * self.span(index)
+            if index < self.source_count
+            else self.starts[-1]
+        )
 
-    def span(self, key: int) -> Fraction:
+    def span(self, index: int) -> Fraction:
         """How long a source frame lasts, in a unit that all of them share."""
-        return Fraction(1) if self.starts is None else self.starts[key + 1] - self.starts[key]
+        return Fraction(1) if self.starts is None else self.starts[index + 1] - self.starts[index]
 
     def shortest_span(self) -> Fraction:
         """In seconds, if frames are unevenly spaced. Not the last, which files often misstate."""
         return min((b - a for a, b in pairwise((self.starts or [])[:-1])), default=Fraction(0))
 
-    def outputs_during(self, key: int, count: int = 1) -> range:
+    def outputs_during(self, index: int, count: int = 1) -> range:
         """The output frames that show a source frame, or several in a row, and what follows."""
-        return range(self._first_output(key), self._first_output(key + count))
+        return range(self._first_output(index), self._first_output(index + count))
 
     def outputs_around(self, n: int, count: int = 1) -> range:
         """The run of output frames round `n` that show the same chunk of `count` source frames."""
-        return self.outputs_during(self.moment(n).key // count * count, count)
+        return self.outputs_during(self.moment(n).source_index // count * count, count)
 
-    def _first_output(self, key: int) -> int:
-        frames, moment = range(self.length), Moment(key, Fraction(0))
-        if self.factor is not None and self.frame(key) is not None:
-            return min(ceil(key * self.factor), self.length)
+    def _first_output(self, index: int) -> int:
+        frames, moment = range(self.length), Moment(index, Fraction(0))
+        if self.factor is not None and self.frame(index) is not None:
+            return min(ceil(index * self.factor), self.length)
         return bisect_left(frames, moment, key=self.moment)
 
 
@@ -155,20 +163,24 @@ def check_limits(asked: str, ratio: Fraction, length: int, rate: Fraction | None
         raise Refusal(f"the rate {rate} is too fine to store: use a simpler fraction")
 
 
-def _starts(timestamps: Sequence[Rational], keys: int, rate: Fraction | None) -> list[Fraction]:
+def _starts(
+    timestamps: Sequence[Rational], source_count: int, rate: Fraction | None
+) -> list[Fraction]:
     if isinstance(timestamps, str) or not hasattr(timestamps, "__len__"):
         raise Refusal(f"timestamps must be a list of times in seconds, not {timestamps!r}")
-    if len(timestamps) not in (keys, keys + 1):
+    if len(timestamps) not in (source_count, source_count + 1):
         raise Refusal(
-            f"timestamps has {len(timestamps)} entries for {keys} frames: "
+            f"timestamps has {len(timestamps)} entries for {source_count} frames: "
             "give one for each frame, and optionally one for the end"
         )
     times = [parse_rational("each timestamp", time) for time in timestamps]
     for n, (earlier, later) in enumerate(pairwise(times), 1):
         if later <= earlier:
             raise Refusal(f"timestamps must rise, but frame {n} is not later than frame {n - 1}")
-    if len(times) == keys:
-        if keys == 1 and not rate:
+    if len(times) == source_count:
+        if source_count == 1 and not rate:
             raise Refusal("a single frame with no rate needs a timestamp for its end too")
-        times.append(times[0] + 1 / rate if keys == 1 and rate else 2 * times[-1] - times[-2])
+        times.append(
+            times[0] + 1 / rate if source_count == 1 and rate else 2 * times[-1] - times[-2]
+        )
     return [time - times[0] for time in times]

@@ -24,11 +24,11 @@ class Streamed(Timeline):
         assert ratio is not None
         return cls(2**40, ceil(2**40 * ratio), Fraction(1), ratio)
 
-    def end(self, keys: int) -> None:
+    def end(self, source_count: int) -> None:
         """No frame that has been rendered may have reached as far as this."""
         assert self.factor is not None
-        object.__setattr__(self, "keys", keys)
-        object.__setattr__(self, "length", ceil(keys * self.factor))
+        object.__setattr__(self, "source_count", source_count)
+        object.__setattr__(self, "length", ceil(source_count * self.factor))
 
 
 @dataclass(frozen=True)
@@ -39,20 +39,22 @@ class Looped(Timeline):
     def of(cls, plain: Timeline) -> Self:
         """The loop is stretched to whole frames, or the step across its seam would be short."""
         if plain.factor is not None:
-            factor = Fraction(plain.length, plain.keys)
-            return cls(plain.keys, plain.length, plain.rate, factor, plain.starts)
+            factor = Fraction(plain.length, plain.source_count)
+            return cls(plain.source_count, plain.length, plain.rate, factor, plain.starts)
         assert plain.starts is not None
         stretch = plain.time(plain.length) / plain.starts[-1]
-        return cls(plain.keys, plain.length, plain.rate, None, [t * stretch for t in plain.starts])
+        return cls(
+            plain.source_count, plain.length, plain.rate, None, [t * stretch for t in plain.starts]
+        )
 
     def moment(self, n: int) -> Moment:
         return self.position(n)
 
-    def frame(self, key: int) -> int:
-        return key % self.keys
+    def frame(self, index: int) -> int:
+        return index % self.source_count
 
-    def span(self, key: int) -> Fraction:
-        return super().span(key % self.keys)
+    def span(self, index: int) -> Fraction:
+        return super().span(index % self.source_count)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,15 +67,19 @@ class Retimed(Timeline):
         """`source` is at factor 1. If its rate varies, the output takes the usual one."""
         if source.rate is None and source.starts is None:
             raise Refusal("the source needs a frame rate or timestamps")
-        usual = source.rate or 1 / median_low(map(source.span, range(source.keys)))
+        usual = source.rate or 1 / median_low(map(source.span, range(source.source_count)))
         rate = usual if fps is None else parse_fps(fps)
-        length = ramp.length(source.time(source.keys - 1), source.time(source.keys), rate)
+        length = ramp.length(
+            source.time(source.source_count - 1), source.time(source.source_count), rate
+        )
         check_limits("the speed", Fraction(1), length, rate)
         for speed in filter(None, ramp.speeds):
             check_limits(f"speed {float(speed):g}", rate / usual / abs(speed), length, rate)
         steady = source.rate and len(set(ramp.speeds)) == 1 and ramp.speeds[0] > 0
         factor = rate / usual / ramp.speeds[0] if steady else None
-        return cls(source.keys, length, rate, factor, source.starts, ramp=ramp, source_rate=usual)
+        return cls(
+            source.source_count, length, rate, factor, source.starts, ramp=ramp, source_rate=usual
+        )
 
     def pace(self) -> Fraction:
         assert self.rate is not None
@@ -93,7 +99,7 @@ class Retimed(Timeline):
         way = 1 if self.moment(leg[0]) <= self.moment(leg[-1]) else -1
 
         def chunk(frame: int) -> int:
-            return way * (self.moment(frame).key // count)
+            return way * (self.moment(frame).source_index // count)
 
         return leg[bisect_left(leg, chunk(n), key=chunk) : bisect_right(leg, chunk(n), key=chunk)]
 
@@ -104,7 +110,7 @@ class Retimed(Timeline):
 
 @dataclass(frozen=True, kw_only=True)
 class Repaired(Timeline):
-    """Only the good frames have keys, and every frame of the source is output in its place."""
+    """Only good frames have a source index. Every frame of the source is output in its place."""
 
     source: Timeline
     damaged: FrameSet
@@ -112,22 +118,22 @@ class Repaired(Timeline):
     @classmethod
     def of(cls, source: Timeline, damaged: FrameSet) -> Self:
         """`source` is at factor 1."""
-        if not (good := source.keys - len(damaged)):
+        if not (good := source.source_count - len(damaged)):
             raise Refusal("every frame is listed, which leaves none to rebuild them from")
-        return cls(good, source.keys, source.rate, None, source=source, damaged=damaged)
+        return cls(good, source.source_count, source.rate, None, source=source, damaged=damaged)
 
     @property
     def frames(self) -> int:
         return self.length
 
-    def frame(self, key: int) -> int | None:
-        return self._frame(key) if 0 <= key < self.keys else None
+    def frame(self, index: int) -> int | None:
+        return self._frame(index) if 0 <= index < self.source_count else None
 
     def position(self, n: int | Fraction) -> Moment:
-        key = self._key(n := int(n))
-        if not 0 <= key < self.keys - 1:
-            return Moment(max(key, 0), Fraction(0))
-        return Moment(key, (self._clock(n) - self._start(key)) / self.span(key))
+        index = self._key(n := int(n))
+        if not 0 <= index < self.source_count - 1:
+            return Moment(max(index, 0), Fraction(0))
+        return Moment(index, (self._clock(n) - self._start(index)) / self.span(index))
 
     def is_source(self, n: int) -> bool:
         return n not in self.damaged
@@ -135,18 +141,18 @@ class Repaired(Timeline):
     def time(self, n: int | Fraction) -> Fraction:
         return self.source.time(n)
 
-    def span(self, key: int) -> Fraction:
-        return self._start(key + 1) - self._start(key)
+    def span(self, index: int) -> Fraction:
+        return self._start(index + 1) - self._start(index)
 
     def _key(self, n: int) -> int:
         """The last good frame up to frame `n`."""
         return n - self.damaged.below(n + 1)
 
-    def _frame(self, key: int) -> int:
-        return bisect_left(range(self.length), key, key=self._key)
+    def _frame(self, index: int) -> int:
+        return bisect_left(range(self.length), index, key=self._key)
 
-    def _start(self, key: int) -> Fraction:
-        return self._clock(self._frame(key))
+    def _start(self, index: int) -> Fraction:
+        return self._clock(self._frame(index))
 
     def _clock(self, n: int) -> Fraction:
         return self.source.starts[n] if self.source.starts else Fraction(n)

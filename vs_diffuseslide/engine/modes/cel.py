@@ -12,7 +12,7 @@ from ...ops.synthesis import Synthesis, compose
 from ...ops.warp import inside
 from ..shots import Position, Shots
 from ..sources import Pair
-from ..stage_cache import Motion
+from ..stage_cache import StageCache
 from ..stages import Draft
 from .drafts import Drafts
 
@@ -27,7 +27,7 @@ class Cels:
 
     repaints = False
 
-    def __init__(self, motion: Motion, shots: Shots, drafts: Drafts) -> None:
+    def __init__(self, motion: StageCache, shots: Shots, drafts: Drafts) -> None:
         self._motion, self._shots, self._drafts = motion, shots, drafts
         self._lost = Memo[Pair, tuple[float, float]](4)
 
@@ -68,5 +68,5 @@ class Cels:
         return sides(self._motion.flow(pair))[0]
 
     def _unexplained(self, pair: Pair) -> tuple[float, float]:
-        first, second = (self._motion.picture(key).luma for key in pair)
+        first, second = (self._motion.picture(index).luma for index in pair)
         return self._lost.get(pair, lambda: unexplained(first, second, self._flow(pair)))

@@ -12,7 +12,7 @@ from ...ops.layout import Planes
 from ...sampling import diffuse_slide, plan_sweeps, plan_windows
 from ..settings import Options
 from ..shots import Position, Shots
-from ..stage_cache import Motion
+from ..stage_cache import StageCache
 from ..stages import Draft
 from .drafts import Drafts
 
@@ -27,7 +27,7 @@ class MaskedRefiner:
     """Whether source frames are replaced too."""
 
     def __init__(
-        self, motion: Motion, shots: Shots, options: Options, check: Callable[[], None]
+        self, motion: StageCache, shots: Shots, options: Options, check: Callable[[], None]
     ) -> None:
         self._motion, self._shots, self._check = motion, shots, check
         self._plan, self._seed = options.plan, options.seed

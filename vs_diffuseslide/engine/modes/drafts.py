@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...analysis import confidence as damage
+from ...analysis.confidence import agreement
 from ...ops.filters import blur, halve, ramp, resize, size_of
 from ...ops.layout import Planes
 from ...ops.pairs import mapped, sides, twice
@@ -13,18 +13,18 @@ from ...ops.synthesis import Synthesis
 from ...ops.warp import warp
 from ..shots import Position, Shots
 from ..sources import Pair
-from ..stage_cache import Motion
-from ..stages import Draft, Encoded, Scene
+from ..stage_cache import StageCache
+from ..stages import Draft, Encoded, PairState
 
 _NEAR = 0.06
 """The closest to a source frame that the model was trained to make a frame."""
 
 
 class Drafts:
-    def __init__(self, motion: Motion, shots: Shots) -> None:
+    def __init__(self, motion: StageCache, shots: Shots) -> None:
         self._motion, self._shots = motion, shots
 
-    def scene(self, pair: Pair) -> Scene:
+    def scene(self, pair: Pair) -> PairState:
         return self._motion.scenes([pair], self._shots.neighbours)[pair]
 
     def time(self, t: Any) -> Tensor:
@@ -42,11 +42,11 @@ class Drafts:
         scene, planes = self.scene(pair), motion.planes(*pair)
         return motion.stages(*pair).draft(synthesis, scene, planes, self.time(position.t))
 
-    def finished(self, draft: Draft, *keys: int) -> list[Tensor]:
+    def finished(self, draft: Draft, *indices: int) -> list[Tensor]:
         """The samples of a frame that was made from one source frame or from two."""
         motion = self._motion
-        planes, stages = motion.planes(keys[0], keys[-1]), motion.stages(*keys)
-        protected = mapped(twice, motion.protected(keys[0]))
+        planes, stages = motion.planes(indices[0], indices[-1]), motion.stages(*indices)
+        protected = mapped(twice, motion.protected(indices[0]))
         return stages.finished(draft, planes, protected)
 
     def cross_fade(self, position: Position) -> Draft:
@@ -57,8 +57,8 @@ class Drafts:
 
     def extension(self, position: Position) -> Draft:
         """The last frame of a shot, carried on by the motion that led to it."""
-        key, motion = position.pair.first, self._motion
-        before = self._shots.pair_at(key - 1)
+        index, motion = position.pair.first, self._motion
+        before = self._shots.pair_at(index - 1)
         scene = self.scene(before)
         last = self._synthesize(before, scene.paths, 1 - _NEAR)
         back = torch.sub(*sides(last.flows)) * (
@@ -71,9 +71,7 @@ class Drafts:
         masks = scene.masks and scene.masks._replace(labels=twice(sides(scene.masks.labels)[1]))
         alone = [twice(sides(plane)[1]) for plane in planes]
         made = stages.draft(onward, scene._replace(masks=masks, detail=None), alone, self.time(0))
-        return made._replace(
-            confidence=damage.confidence(warp(scene.lumas, last.flows), self.time(0.5))
-        )
+        return made._replace(confidence=agreement(warp(scene.lumas, last.flows), self.time(0.5)))
 
     def given(self, n: int, draft: Draft) -> Planes:
         """The user's draft of output frame `n`. If it has no alpha, that is our own draft's."""
@@ -89,7 +87,7 @@ class Drafts:
         stages, t = self._motion.stages(*position.pair), self.time(position.t)
         picture = stages.canvas.picture(given)
         own = Encoded(picture, stages.model.encode(picture))
-        flows = torch.cat([self._flow_to(key, own) for key in position.pair])
+        flows = torch.cat([self._flow_to(index, own) for index in position.pair])
         lumas = self.scene(position.pair).lumas
         first, second = sides(blur((warp(lumas, flows) - halve(picture.luma)).abs(), 2) + 0.004)
         mask = t / second**2 / (t / second**2 + (1 - t) / first**2)
@@ -99,11 +97,11 @@ class Drafts:
         both = zip(made.planes, given, strict=True)
         return made._replace(planes=[x.lerp(y, resize(share, size_of(x))) for x, y in both])
 
-    def _flow_to(self, key: int, own: Encoded) -> Tensor:
-        other = self._motion.encoded([key])[key]._replace(detail=None)
+    def _flow_to(self, index: int, own: Encoded) -> Tensor:
+        other = self._motion.encoded([index])[index]._replace(detail=None)
         both = mapped(lambda *each: torch.cat(each), own, other)
-        paths = self._motion.stages(key).straight(both)
-        first, second = sides(self._synthesize(Pair(key, key), paths, _NEAR).flows)
+        paths = self._motion.stages(index).straight(both)
+        first, second = sides(self._synthesize(Pair(index, index), paths, _NEAR).flows)
         return second - first
 
     def _synthesize(self, pair: Pair, paths: Any, t: float) -> Synthesis:

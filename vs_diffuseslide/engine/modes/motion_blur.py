@@ -22,8 +22,8 @@ from ...ops.warp import length, scaled, smear
 from ...timeline import Moment, Timeline
 from ..shots import Shots
 from ..sources import Pair
-from ..stage_cache import Motion
-from ..stages import Scene, Stages
+from ..stage_cache import StageCache
+from ..stages import PairState, Stages
 
 _STEP = 3
 """The most that anything moves from one sub-frame to the next, in pixels of the working size."""
@@ -68,7 +68,7 @@ class _Stages:
     light: Light
 
     def new(
-        self, scene: Scene, samples: list[Tensor], protected: Tensor | None, t: Tensor
+        self, scene: PairState, samples: list[Tensor], protected: Tensor | None, t: Tensor
     ) -> _SubFrame:
         frames = self.frames
         pairs = frames.canvas.layout.to_planes(samples)
@@ -98,40 +98,40 @@ _stages = lru_cache(16)(_Stages)
 class Exposure:
     """It is centred on its frame's time, and cut short by the ends of the shot."""
 
-    def __init__(self, motion: Motion, shots: Shots, shutter: float) -> None:
+    def __init__(self, motion: StageCache, shots: Shots, shutter: float) -> None:
         self._motion, self._shots, self._half = motion, shots, Fraction(shutter) / 720
 
     def render(self, n: int) -> tuple[list[Tensor], Tensor] | None:
         """A frame's samples and the confidence in them, unless nothing moves."""
         timeline, shots, motion = self._shots.timeline, self._shots, self._motion
         first, centre, last = (timeline.position(n + step * self._half) for step in (-1, 0, 1))
-        if not shots.exists(centre.key):
+        if not shots.exists(centre.source_index):
             return None
         start, end = min(first, centre, last), max(first, centre, last)
         low = next(
             k
-            for k in range(centre.key, start.key - 1, -1)
-            if k == start.key or shots.cut_after(k - 1) or not shots.exists(k - 1)
+            for k in range(centre.source_index, start.source_index - 1, -1)
+            if k == start.source_index or shots.cut_after(k - 1) or not shots.exists(k - 1)
         )
         high = next(
             k
-            for k in range(centre.key, end.key + 2)
-            if k > end.key or shots.cut_after(k) or not shots.exists(k + 1)
+            for k in range(centre.source_index, end.source_index + 2)
+            if k > end.source_index or shots.cut_after(k) or not shots.exists(k + 1)
         )
         start, end = max(start, Moment(low, Fraction(0))), min(end, Moment(high, Fraction(0)))
         travel = sum(
-            self._speed(shots.pair_at(key))
-            * float(min(end.place - key, Fraction(1)) - max(start.place - key, Fraction(0)))
-            for key in range(start.key, end.key + bool(end.t))
+            self._speed(shots.pair_at(index))
+            * float(min(end.place - index, Fraction(1)) - max(start.place - index, Fraction(0)))
+            for index in range(start.source_index, end.source_index + bool(end.t))
         )
-        if travel * self._zoom(centre.key) < 0.2 or centre > end:
+        if travel * self._zoom(centre.source_index) < 0.2 or centre > end:
             return None
         whole = abs(last.place - centre.place) + abs(centre.place - first.place)
         count = min(max(ceil(travel * whole / (end.place - start.place) / _STEP), _LEAST), _MOST)
         times = (n + self._half * Fraction(2 * i + 1 - count, count) for i in range(count))
         moments = [x for x in map(timeline.position, times) if start <= x <= end] or [centre]
         total = reduce(_SubFrame.plus, self._sub_frames(moments))
-        stage, step = self._stages(centre.key).developed, float(whole / count)
+        stage, step = self._stages(centre.source_index).developed, float(whole / count)
         return motion.runtime.one(stage, [total], [float(len(moments))], [step]), total.confidence
 
     def _speed(self, pair: Pair) -> float:
@@ -143,11 +143,11 @@ class Exposure:
         fastest = blur(length(scaled(flow, width / columns, height / rows))).max()
         return float(fastest) / (pair.second - pair.first)
 
-    def _zoom(self, key: int) -> float:
-        return self._motion[key].size[1] / self._motion.stages(key).canvas.size[1]
+    def _zoom(self, index: int) -> float:
+        return self._motion[index].size[1] / self._motion.stages(index).canvas.size[1]
 
-    def _stages(self, *keys: int) -> _Stages:
-        source, frames = self._motion[keys[0]], self._motion.stages(*keys)
+    def _stages(self, *indices: int) -> _Stages:
+        source, frames = self._motion[indices[0]], self._motion.stages(*indices)
         sizes = tuple((x.shape[0], x.shape[1]) for x in source.planes) * 3
         return _stages(frames, Light(frames.canvas.layout, source.transfer, sizes[:3]))
 

@@ -13,16 +13,16 @@ from ...runtime.eager import Eager
 from ...sampling import Sweep, diffuse_slide, keyed_noise, plan_sweeps
 from ..settings import Options
 from ..sources import Source
-from ..worker import Runner
+from ..worker import Worker
 from .sampler import MOTION_BUCKET, require_finite
 
 
-def generate(backbone: Backbone, condition: Condition, noise: Tensor, runner: Runner) -> Tensor:
+def generate(backbone: Backbone, condition: Condition, noise: Tensor, worker: Worker) -> Tensor:
     """The model's own sampling, from unit noise through its whole schedule."""
     sweeps = [Sweep(0, s.sigma, s.after) for s in plan_sweeps(backbone.sigmas, 0, 0)]
 
     def denoise(x: Tensor, sigma: float, condition: Condition) -> Tensor:
-        runner.check(f"generating keyframes: {backbone.sigmas.index(sigma)}/{len(sweeps)}")
+        worker.check(f"generating keyframes: {backbone.sigmas.index(sigma)}/{len(sweeps)}")
         return require_finite(backbone.denoise(x, sigma, condition))
 
     start, frames = noise * (sweeps[0].sigma ** 2 + 1) ** 0.5, range(len(noise))
@@ -33,10 +33,10 @@ class Animation:
     """Nothing is generated until it is asked for."""
 
     def __init__(
-        self, backbone: Backbone, picture: Source, options: Options, runner: Runner
+        self, backbone: Backbone, picture: Source, options: Options, worker: Worker
     ) -> None:
         """The picture has the size that the model is to work at."""
-        self.backbone, self.runner = backbone, runner
+        self.backbone, self.worker = backbone, worker
         self._picture, self._options = picture, options
         self._canvas = Canvas(picture.layout, picture.size)
         self._block = options.plan.decode_chunk or backbone.placement.decode_chunk
@@ -47,7 +47,7 @@ class Animation:
 
     @cached_property
     def _latents(self) -> Tensor:
-        seed, device = self._options.seed, self.runner.device
+        seed, device = self._options.seed, self.worker.device
         planes = self._picture.layout.to_planes(Eager(device).upload(self._picture.planes))
         picture = self._canvas.rgb(planes).clamp(0, 1)
         condition = self.backbone.condition(
@@ -58,11 +58,11 @@ class Animation:
         )
         height, width = size_of(picture)
         noise = keyed_noise((self.backbone.frames, 4, height // 8, width // 8), seed, "keyframes")
-        return generate(self.backbone, condition, noise.to(device), self.runner)
+        return generate(self.backbone, condition, noise.to(device), self.worker)
 
     def keyframe(self, n: int) -> list[Samples]:
         """In the picture's own format."""
-        return self.runner.run(lambda: self._keyframe(n))
+        return self.worker.run(lambda: self._keyframe(n))
 
     def _keyframe(self, n: int) -> list[Samples]:
         block, index = divmod(n, self._block)

@@ -15,10 +15,10 @@ from ...timeline import Moment, Streamed
 from ...timeline.chunks import ChunkGrid
 from ..modes.drafts import Drafts
 from ..shots import Position, Shots
-from ..stage_cache import Motion
+from ..stage_cache import StageCache
 from ..stages import Draft
-from . import residual_transfer as transfer
-from .sampler import Run, RunSampler
+from . import residual_transfer
+from .sampler import RunSampler, SampledRun
 
 
 class LatentRefiner:
@@ -28,7 +28,7 @@ class LatentRefiner:
         self,
         sampler: RunSampler,
         grid: ChunkGrid,
-        motion: Motion,
+        motion: StageCache,
         shots: Shots,
         key_latents: Callable[[], Tensor] | None = None,
     ) -> None:
@@ -36,7 +36,7 @@ class LatentRefiner:
         self._sampler, self._grid, self._motion, self._shots = sampler, grid, motion, shots
         self._key_latents, self._factor, plan = key_latents, sampler.factor, sampler.plan
         self._drafts, self._linear = Drafts(motion, shots), plan.draft == "linear"
-        keys = shots.timeline.keys
+        keys = shots.timeline.source_count
         if not isinstance(shots.timeline, Streamed):
             sampler.job_frames = (
                 keys + (ceil(keys / grid.size) - 1) * 2 * grid.halo
@@ -44,7 +44,7 @@ class LatentRefiner:
         height, width = sampler.backbone.entry.size
         self._pixels = round(height * width * plan.scale**2)
         self._block = plan.decode_chunk or sampler.backbone.placement.decode_chunk
-        self._runs = Memo[tuple[int, range], Run](4)
+        self._runs = Memo[tuple[int, range], SampledRun](4)
         self._decoded = Memo[tuple[range, range], tuple[Tensor, Tensor]](4)
         self.repaints = not plan.finish
 
@@ -63,8 +63,8 @@ class LatentRefiner:
             ends = [abs(k * self._factor - frame - rest) for k in position.pair]
             shares = [self._drafts.time(x) for x in (rest / ends[0], (1 - rest) / ends[1])]
             flows = synthesis.flows * torch.cat(shares)
-            correction = transfer.follow(torch.cat(both), flows, self._drafts.time(rest))
-        return draft._replace(planes=transfer.apply(canvas, draft.planes, correction))
+            correction = residual_transfer.follow(torch.cat(both), flows, self._drafts.time(rest))
+        return draft._replace(planes=residual_transfer.apply(canvas, draft.planes, correction))
 
     @property
     def _canvas(self) -> Canvas:
@@ -85,9 +85,9 @@ class LatentRefiner:
             draft = draft._replace(planes=drafts.given(frame, draft))
         return draft, synthesis
 
-    def _run(self, key: int) -> Run:
+    def _run(self, key: int) -> SampledRun:
         """The part of a chunk that shares this keyframe's shot."""
-        shots, factor, keys = self._shots, self._factor, self._grid.keys(key)
+        shots, factor, keys = self._shots, self._factor, self._grid.source_range(key)
 
         def ends_shot(key: int) -> bool:
             return not (shots.exists(key) and shots.exists(key + 1)) or shots.cut_after(key)
@@ -103,29 +103,31 @@ class LatentRefiner:
         def picture(frame: int) -> Tensor:
             return self._canvas.rgb(self._draft(frame)[0].planes).clamp(0, 1)
 
-        def sample() -> Run:
+        def sample() -> SampledRun:
             known = self._key_latents() if self._key_latents else None
             return self._sampler.sample(frames, picture, known)
 
         return self._runs.get((self._grid.index(key), frames), sample)
 
-    def _correction(self, run: Run, frame: int, draft: Draft, synthesis: Synthesis) -> Tensor:
+    def _correction(
+        self, run: SampledRun, frame: int, draft: Draft, synthesis: Synthesis
+    ) -> Tensor:
         canvas, position = self._canvas, self._position(frame)
         before, after = self._decode(run, frame)
         if self.repaints:
-            return transfer.replacement(canvas, after)
+            return residual_transfer.replacement(canvas, after)
         if position.origin != "new":
-            return torch.zeros_like(transfer.replacement(canvas, after))
+            return torch.zeros_like(residual_transfer.replacement(canvas, after))
         # Source frames go out untouched. Whatever the model did to them too, such as a shift in
         # colour or grain, would flicker if only the frames between them had it.
         ends = (
             min(max(key * self._factor, run.frames[0]), run.frames[-1]) for key in position.pair
         )
         drift = torch.cat([late - early for early, late in (self._decode(run, f) for f in ends)])
-        drift = transfer.follow(drift, synthesis.flows, synthesis.mask)
-        return transfer.correction(canvas, draft.planes, before, after - before - drift)
+        drift = residual_transfer.follow(drift, synthesis.flows, synthesis.mask)
+        return residual_transfer.correction(canvas, draft.planes, before, after - before - drift)
 
-    def _decode(self, run: Run, frame: int) -> tuple[Tensor, Tensor]:
+    def _decode(self, run: SampledRun, frame: int) -> tuple[Tensor, Tensor]:
         """A frame before sampling and after. SVD decodes frames together, so on a fixed grid."""
         start = frame - frame % self._block
         block = range(max(start, run.frames.start), min(start + self._block, run.frames.stop))

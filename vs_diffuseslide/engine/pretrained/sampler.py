@@ -13,8 +13,8 @@ from torch import Tensor
 from ...errors import Refusal
 from ...models.diffusion.backbone import Backbone, Condition
 from ...sampling import Pull, blend, diffuse_slide, keyed_noise, plan_sweeps, plan_windows
-from ..settings import Plan
-from ..worker import Runner
+from ..settings import Preset
+from ..worker import Worker
 
 log = logging.getLogger("vs_diffuseslide")
 
@@ -25,7 +25,7 @@ _DECODING = 5
 
 
 @dataclass(frozen=True)
-class Run:
+class SampledRun:
     frames: range
     """Numbered so that keyframe k is frame k times the factor."""
     start: Tensor
@@ -35,10 +35,10 @@ class Run:
 
 class RunSampler:
     def __init__(
-        self, backbone: Backbone, plan: Plan, factor: int, seed: int, runner: Runner
+        self, backbone: Backbone, plan: Preset, factor: int, seed: int, worker: Worker
     ) -> None:
         self.backbone, self.plan, self.factor = backbone, plan, factor
-        self._seed, self._runner = seed, runner
+        self._seed, self._runner = seed, worker
         self.window = backbone.frames if plan.window is None else plan.window
         # Windows start on keyframes, which they are conditioned on, unless they are too short to.
         widest = self.window or plan.stride
@@ -50,12 +50,12 @@ class RunSampler:
 
     def sample(
         self, frames: range, draft: Callable[[int], Tensor], key_latents: Tensor | None = None
-    ) -> Run:
+    ) -> SampledRun:
         """`draft` gives a frame's picture. A generated clip has its `key_latents` already."""
         started = time.monotonic()
         start = self._start(frames, draft, key_latents)
         if not self.sweeps:
-            return Run(frames, start, start)
+            return SampledRun(frames, start, start)
         windows = [
             (window, self._condition(frames[window.start], draft))
             for window in plan_windows(len(frames), self.window, self.stride, frames.start)
@@ -89,7 +89,7 @@ class RunSampler:
             names=[Fraction(frame, self.factor) for frame in frames],
             pull=None if direct else Pull(keys, self.plan.keyframe_pull),
         )
-        return Run(frames, start, refined)
+        return SampledRun(frames, start, refined)
 
     def decode(self, latents: Tensor) -> Tensor:
         self._runner.check()

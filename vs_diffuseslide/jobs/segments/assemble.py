@@ -10,8 +10,8 @@ import av
 
 from ...media.destination import writing
 from ...media.files import open_input
-from ...media.formats import Look
-from ...media.pixels import Pixels
+from ...media.formats import FrameFormat
+from ...media.pixels import PixelFormat
 from ...media.planes import from_av, to_av
 from ...media.sequences import Pattern
 from ...media.write.encoding import last_packets
@@ -20,7 +20,7 @@ from ...media.write.verify import verify
 from ...media.write.writer import open_writer
 from ..work import Work
 from .render import segment_suffix
-from .store import Parts, Segment
+from .store import Segment, SegmentStore
 
 log = logging.getLogger("vs_diffuseslide")
 
@@ -35,7 +35,7 @@ def order_of(segment: Segment) -> list[int] | None:
     return [frames[stamp] for stamp in stamps] if len(frames) == len(segment.frames) else None
 
 
-def assemble(work: Work, parts: Parts, segments: list[Segment]) -> None:
+def assemble(work: Work, parts: SegmentStore, segments: list[Segment]) -> None:
     job = work.job
     work.check_inputs()
     if pattern := Pattern.of(job.destination):
@@ -47,7 +47,9 @@ def assemble(work: Work, parts: Parts, segments: list[Segment]) -> None:
         verify(partial, work.plan)
 
 
-def _place_pictures(work: Work, parts: Parts, segments: list[Segment], pattern: Pattern) -> None:
+def _place_pictures(
+    work: Work, parts: SegmentStore, segments: list[Segment], pattern: Pattern
+) -> None:
     """Each packet of a picture codec is a whole file. Pictures from pictures keep their numbers."""
     job, video = work.job, work.video
     first = video.first_number + (0 if video.probe else work.frames.start)
@@ -64,7 +66,7 @@ def _place_pictures(work: Work, parts: Parts, segments: list[Segment], pattern: 
         )
 
 
-def _join(work: Work, parts: Parts, segments: list[Segment], path: Path) -> None:
+def _join(work: Work, parts: SegmentStore, segments: list[Segment], path: Path) -> None:
     with open_writer(path, work.plan) as writer:
         segments = [_matching(work, parts, x, writer.stream.codec_context) for x in segments]
         order = [frame for segment in segments for frame in order_of(segment) or ()]
@@ -81,7 +83,7 @@ def _packets(*segments: Segment) -> Iterator[Any]:
             yield from (packet for packet in container.demux(video=0) if packet.size)
 
 
-def _matching(work: Work, parts: Parts, segment: Segment, encoder: Any) -> Segment:
+def _matching(work: Work, parts: SegmentStore, segment: Segment, encoder: Any) -> Segment:
     """A file has one codec and one header. Another release may have chosen others."""
     with open_input(segment.path) as old:
         own = old.streams.video[0].codec_context
@@ -92,7 +94,7 @@ def _matching(work: Work, parts: Parts, segment: Segment, encoder: Any) -> Segme
         with av.open(f"file:{again.resolve()}", "w") as out:
             stream = work.encoding.open_stream(out)
             for n, frame in zip(segment.frames, old.decode(video=0), strict=True):
-                frame = _padded(frame, work.encoding.conversion.look)
+                frame = _padded(frame, work.encoding.conversion.fmt)
                 frame.pict_type = av.video.frame.PictureType.NONE
                 stamped = work.encoding.stamped(frame, time(n) - time(segment.frames.start))
                 out.mux(stream.encode(stamped))
@@ -103,11 +105,11 @@ def _matching(work: Work, parts: Parts, segment: Segment, encoder: Any) -> Segme
     return made
 
 
-def _padded(frame: av.VideoFrame, look: Look) -> av.VideoFrame:
+def _padded(frame: av.VideoFrame, fmt: FrameFormat) -> av.VideoFrame:
     """An odd side gains a line, as new frames do. Stretching it would make the picture jump."""
-    if (look.width - frame.width, look.height - frame.height) not in ((0, 1), (1, 0), (1, 1)):
+    if (fmt.width - frame.width, fmt.height - frame.height) not in ((0, 1), (1, 0), (1, 1)):
         return frame
-    pixels = Pixels.of(frame.format.name)
-    padded = to_av(from_av(frame, pixels), pixels, look.width, look.height)
+    pixels = PixelFormat.of(frame.format.name)
+    padded = to_av(from_av(frame, pixels), pixels, fmt.width, fmt.height)
     padded.colorspace, padded.color_range = frame.colorspace, frame.color_range
     return padded

@@ -10,7 +10,7 @@ from ...errors import Refusal
 from ..job import Job
 from ..work import Work
 from .render import render
-from .store import Parts
+from .store import SegmentStore
 
 _turn = threading.Lock()
 _open: dict[str, Work] = {}
@@ -18,7 +18,7 @@ _open: dict[str, Work] = {}
 
 
 def render_on_cluster(
-    work: Work, parts: Parts, gaps: list[range], done: Callable[[int], object]
+    work: Work, parts: SegmentStore, gaps: list[range], done: Callable[[int], object]
 ) -> None:
     try:
         import distributed
@@ -61,7 +61,7 @@ def _with_whole_paths(job: Job) -> Job:
 
 def _render_part(job: Job, run: str, frames: range) -> int:
     """On a worker. `run` is the text of the folder's record, which tells this job from others."""
-    parts = Parts(job.parts)
+    parts = SegmentStore(job.parts)
     record = parts.folder / "job.json"
     if not record.is_file() or record.read_text() != run:
         raise Refusal(

@@ -11,13 +11,13 @@ import av
 import vapoursynth as vs
 from av.container import OutputContainer
 
-from ...engine.worker import Runner
+from ...engine.worker import Worker
 from ...filters.frames import ORIGIN
 from ...media.write.codecs import CODECS
 from ...media.write.encoding import last_packets
 from ..report import Summary
 from ..work import Work
-from .store import Parts
+from .store import SegmentStore
 
 SEGMENT_SECONDS = 10.0
 """Of work. Each segment starts on a keyframe, so shorter ones would make files larger."""
@@ -31,16 +31,16 @@ _SUFFIXES = {
 }
 """NUT keeps packets just as the encoder made them, but it cannot hold these, or VP9's alpha."""
 
-type Frames = Iterator[tuple[int, vs.VideoFrame]]
+type NumberedFrames = Iterator[tuple[int, vs.VideoFrame]]
 
 
 def segment_suffix(work: Work) -> str:
     return _SUFFIXES.get(CODECS[work.encoding.codec].encoder, ".nut")
 
 
-def render(work: Work, parts: Parts, frames: range, done: Callable[[bool], object]) -> None:
+def render(work: Work, parts: SegmentStore, frames: range, done: Callable[[bool], object]) -> None:
     """`done` is called after each frame, with whether it is a new one."""
-    with frames_of(work.clip, frames, work.ahead, work.runner, done) as made:
+    with frames_of(work.clip, frames, work.ahead, work.worker, done) as made:
         start = frames.start
         while start < frames.stop:
             last = work.chunk_end(start) if work.job.options.pretrained else frames.stop
@@ -57,14 +57,14 @@ def render(work: Work, parts: Parts, frames: range, done: Callable[[bool], objec
 def stream_out(work: Work, done: Callable[[bool], object]) -> Summary:
     """Y4M on stdout."""
     with (
-        frames_of(work.clip, work.frames, work.ahead, work.runner, done) as made,
+        frames_of(work.clip, work.frames, work.ahead, work.worker, done) as made,
         av.open(work.stdout.buffer, "w", "yuv4mpegpipe", container_options={"strict": "-1"}) as out,
     ):
         return _encode(work, out, made, work.frames.start, work.frames.stop, float("inf"))[1]
 
 
 def _encode(
-    work: Work, out: OutputContainer, made: Frames, start: int, last: int, deadline: float
+    work: Work, out: OutputContainer, made: NumberedFrames, start: int, last: int, deadline: float
 ) -> tuple[int, Summary]:
     """Go on until frame `last` or the deadline, and say which frame comes next."""
     stream, summary, stop = work.encoding.open_stream(out), Summary(), start
@@ -84,13 +84,13 @@ def frames_of(
     clip: vs.VideoNode,
     frames: range,
     ahead: int,
-    runner: Runner | None,
+    worker: Worker | None,
     done: Callable[[bool], object],
-) -> Iterator[Frames]:
+) -> Iterator[NumberedFrames]:
     """Frames in order. However the block ends, no callback is still running afterwards."""
     pending = deque(clip.get_frame_async(n) for n in frames[:ahead])
 
-    def numbered() -> Frames:
+    def numbered() -> NumberedFrames:
         for n in frames:
             # On Windows, Ctrl-C cannot interrupt a wait that has no limit.
             while not wait([pending[0]], 0.2).done:
@@ -105,8 +105,8 @@ def frames_of(
     try:
         yield numbered()
     except vs.Error as error:
-        raise (runner and runner.failure) or error from None
+        raise (worker and worker.failure) or error from None
     finally:
-        if pending and runner:
-            runner.cancel()
+        if pending and worker:
+            worker.cancel()
         wait(pending)

@@ -10,7 +10,7 @@ from ...media.files import exact, open_input
 from ...media.options import SCANS
 from ..job import Job
 from ..work import Work
-from .store import Parts, Segment
+from .store import Segment, SegmentStore
 
 
 def as_begun(job: Job, model: Model) -> tuple[Work, dict[str, Any]]:
@@ -23,7 +23,7 @@ def as_begun(job: Job, model: Model) -> tuple[Work, dict[str, Any]]:
     def read(reading: dict[str, Any]) -> tuple[Work, dict[str, Any]]:
         return Work(replace(job, reading=replace(job.reading, **reading)), model), reading
 
-    parts = Parts(job.parts)
+    parts = SegmentStore(job.parts)
     stored = {} if job.restart else parts.stored()
     if stored.get("version") != 1:
         kept = stored.get("reading") if stored and parts.segments() else None

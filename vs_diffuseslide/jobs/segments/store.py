@@ -50,7 +50,7 @@ class Segment:
 
 
 @dataclass(frozen=True)
-class Parts:
+class SegmentStore:
     folder: Path
 
     def stored(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 import av
 
 from ...errors import Refusal
-from .index import SoundLog
+from .index import AudioIndex
 
 _PCM = [f"pcm_{kind}{end}" for kind in ("s16", "s24", "s32", "f32") for end in ("le", "be")]
 _DELIVERY = ("aac", "mp3")
@@ -56,7 +56,7 @@ class SoundFormat:
             context.format = "s32" if self.encoder == "flac" else "s32p"
 
 
-def sound_format(suffix: str, asked: str | None, codec: str, log: SoundLog) -> SoundFormat:
+def sound_format(suffix: str, asked: str | None, codec: str, log: AudioIndex) -> SoundFormat:
     """It holds the track's highest rate and all its channels, as far as the codec can."""
     layout = max((av.AudioLayout(name) for _, name in log.forms), key=lambda x: x.nb_channels)
     count, rate = layout.nb_channels, max(rate for rate, _ in log.forms)

@@ -11,7 +11,7 @@ from av.container import OutputContainer
 
 from ..clock import Clock
 from .codecs import SoundFormat
-from .index import SLACK, Placement
+from .index import SLACK, SamplePlacement
 from .reverse import Winder
 from .stretch import Retimer, Sound, Stretcher, Varispeed
 
@@ -24,7 +24,9 @@ _RESAMPLING = {"async": "50", "min_comp": "0.004", "min_hard_comp": str(SLACK)}
 class CopiedSound:
     """Packets are stamped by counting samples, which takes out the container's rounding."""
 
-    def __init__(self, source: Any, out: OutputContainer, place: Placement, clock: Clock) -> None:
+    def __init__(
+        self, source: Any, out: OutputContainer, place: SamplePlacement, clock: Clock
+    ) -> None:
         context = source.codec_context
         self._tick, self._count = Fraction(1, context.sample_rate), 0
         starts = np.append(place.starts[: place.heard.stop], place.end)
@@ -53,7 +55,12 @@ class CopiedSound:
 
 class EncodedSound:
     def __init__(
-        self, out: OutputContainer, form: SoundFormat, place: Placement, clock: Clock, pitch: bool
+        self,
+        out: OutputContainer,
+        form: SoundFormat,
+        place: SamplePlacement,
+        clock: Clock,
+        pitch: bool,
     ) -> None:
         """`pitch` is whether that follows the speed."""
         self._form, self._place, rate = form, place, form.rate

@@ -19,7 +19,7 @@ SLACK = 0.015
 
 
 @dataclass(frozen=True)
-class Placement:
+class SamplePlacement:
     """Times are seconds on the picture's clock."""
 
     starts: NDArray[np.float64]
@@ -46,7 +46,7 @@ class Placement:
         return float((self.starts + self.lengths)[self.lengths > 0].max())
 
 
-class SoundLog:
+class AudioIndex:
     def __init__(self) -> None:
         self._stamps, self._times, self._lengths = array("d"), array("d"), array("d")
         self._damaged: list[int] = []
@@ -81,7 +81,7 @@ class SoundLog:
         """Whether its channels have no names, and the fourth is too shrill to be 5.1's LFE."""
         return bool(self._fourth[1] > self._fourth[0] * (2 * np.pi * 200) ** 2)
 
-    def placed(self, splices: Sequence[Fraction], picture: float) -> Placement:
+    def placed(self, splices: Sequence[Fraction], picture: float) -> SamplePlacement:
         """It must have some sound. A track without times starts with the `picture`."""
         lengths = np.array(self._lengths)
         heard, played = np.flatnonzero(lengths), np.cumsum(lengths) - lengths
@@ -112,4 +112,4 @@ class SoundLog:
         lead = np.array(self._stamps[: first + 1])
         lead[[k for k in self._damaged if k < first]] = nan
         lead[first] = np.fmin(lead[first], starts[first])
-        return Placement(starts, lengths, lead, flaw)
+        return SamplePlacement(starts, lengths, lead, flaw)

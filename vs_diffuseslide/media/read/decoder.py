@@ -10,7 +10,7 @@ import av
 
 from ...errors import Refusal
 from ..files import Signature, exact, open_input
-from .index import FrameLog, mark_of
+from .index import FrameIndex, mark_of
 
 _WITH_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 """Only these decoders see WebM's transparency."""
@@ -59,19 +59,19 @@ class VideoDecoder:
         return frame.pts if self._repeats else frame.best_effort_timestamp
 
     @property
-    def shape(self) -> Fraction:
+    def sample_aspect_ratio(self) -> Fraction:
         """Of the pixels last decoded. A container that overrules its stream does so throughout."""
         own = exact(self._context.sample_aspect_ratio)
         return own if own and self._stated == self._coded else self._stated
 
 
-class Frames:
+class FrameReader:
     """Seeks are trusted only while they give the frames that were noted.
 
     Not for several threads.
     """
 
-    def __init__(self, file: Signature, track: int, log: FrameLog, kept: int) -> None:
+    def __init__(self, file: Signature, track: int, log: FrameIndex, kept: int) -> None:
         self._file, self._track, self._log, self._most = file, track, log, kept
         uses = Counter(log.marks[n] for n in log.keyframes)
         self._entries = [

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import check_frame_size
-from ..formats import Look
+from ..formats import FrameFormat
 from ..planes import from_av, rows_of
 from .scan import Evidence, evidence
 
@@ -31,12 +31,12 @@ def mark_of(frame: av.VideoFrame, columns: NDArray[Any] | None = None) -> Mark:
     return frame.pts, zlib.crc32((_columns(frame) if columns is None else columns).data)
 
 
-class FrameLog:
+class FrameIndex:
     def __init__(self) -> None:
         self.marks: list[Mark] = []
         self.stamps: list[int | None] = []
         self.keyframes: list[int] = []
-        self.looks: list[Look] = []
+        self.formats: list[FrameFormat] = []
         self.flagged = array("b")
         """Whether each is flagged as interlaced."""
         self.fields = array("b")
@@ -58,20 +58,20 @@ class FrameLog:
         return len(self.marks)
 
     def add(self, frame: av.VideoFrame, shape: Fraction, stamp: int | None = None) -> None:
-        n, look = len(self), Look.of(frame, shape)
+        n, fmt = len(self), FrameFormat.of(frame, shape)
         # A decoder labels the frames that it still holds with the tags of a sequence that follows.
-        if n and (look == self.looks[-1] or (not frame.key_frame and look.alike(self.looks[-1]))):
-            look = self.looks[-1]
+        if n and (fmt == self.formats[-1] or (not frame.key_frame and fmt.alike(self.formats[-1]))):
+            fmt = self.formats[-1]
         else:
-            check_frame_size(look.width, look.height)
+            check_frame_size(fmt.width, fmt.height)
             self._before = None
-        columns, pixels = _columns(frame), look.pixels
+        columns, pixels = _columns(frame), fmt.pixels
         self.marks.append(mark_of(frame, columns))
         self.stamps.append(stamp)
-        self.looks.append(look)
+        self.formats.append(fmt)
         self.flagged.append(frame.interlaced_frame)
         self.fields.append(2 + min(frame.repeat_pict, 4))
-        self.evidence.extend(self._evidence(columns, look, frame.interlaced_frame))
+        self.evidence.extend(self._evidence(columns, fmt, frame.interlaced_frame))
         self.keyframes += [n] * frame.key_frame
         self.concealed += [n] * bool(frame.is_corrupt or frame.decode_error_flags)
         self.last_duration = frame.duration
@@ -86,12 +86,12 @@ class FrameLog:
             opaque = 1 if pixels.bits == 32 else 2**pixels.bits - 1
             self.see_through = bool(from_av(frame, pixels)[-1].min() < opaque)
 
-    def _evidence(self, columns: NDArray[Any], look: Look, flagged: bool) -> Evidence:
+    def _evidence(self, columns: NDArray[Any], fmt: FrameFormat, flagged: bool) -> Evidence:
         # RGB is made by computers, and its dither can look like combing.
-        video = look.height <= _TALLEST_INTERLACED and look.pixels.family != "rgb"
-        bits, fits = look.pixels.bits, video or flagged
-        if bits == 32 or look.height < 8 or not fits:
+        video = fmt.height <= _TALLEST_INTERLACED and fmt.pixels.family != "rgb"
+        bits, fits = fmt.pixels.bits, video or flagged
+        if bits == 32 or fmt.height < 8 or not fits:
             return Evidence()
-        now = columns[: look.height & ~1] * np.float32(2 ** (8 - bits))
+        now = columns[: fmt.height & ~1] * np.float32(2 ** (8 - bits))
         before, self._before = self._before, now
         return Evidence() if before is None else evidence(before, now)

@@ -13,7 +13,7 @@ from av.container import InputContainer
 
 from ...errors import Refusal
 from ..files import exact
-from .index import FrameLog
+from .index import FrameIndex
 from .timestamps import Times
 
 type Logs = list[tuple[int, str, str]]
@@ -73,7 +73,7 @@ class Signs:
         if not frames:
             raise Refusal(f"{self._path} has no frames that decode: it is truncated or damaged")
 
-    def losses(self, frames: FrameLog, times: Times, errors: int) -> list[str]:
+    def losses(self, frames: FrameIndex, times: Times, errors: int) -> list[str]:
         """`errors` counts the packets that the decoder refused."""
         complaints = [
             text
@@ -116,7 +116,7 @@ class Signs:
             )
         return notices
 
-    def _undecoded(self, frames: FrameLog, usual: Fraction) -> tuple[int, int]:
+    def _undecoded(self, frames: FrameIndex, usual: Fraction) -> tuple[int, int]:
         """Packets that gave no frame: before the first, as where a recording starts, and later."""
         if len(self._stamps) <= len(frames):
             return 0, 0

@@ -12,12 +12,12 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from ...errors import Refusal, check_frame_size
-from ..audio.index import SoundLog
+from ..audio.index import AudioIndex
 from ..files import Signature, exact, ffmpeg_log, read_through
 from ..subtitles import CueLog
-from . import integrity as damage
+from . import integrity
 from .decoder import VideoDecoder
-from .index import FrameLog
+from .index import FrameIndex
 from .timestamps import Times, frame_times
 
 _TEXT_AS_VIDEO = {"tty", "bin", "xbin", "adf", "idf"}
@@ -36,7 +36,7 @@ class Track:
     tags: dict[str, str]
     disposition: Disposition
     packets: int = 0
-    sound: SoundLog | None = None
+    sound: AudioIndex | None = None
     cues: CueLog | None = None
     orderly: bool = True
     """Whether its packets' decoding times rise, as muxers demand."""
@@ -61,7 +61,7 @@ class Probe:
     tracks: list[Track]
     video: Track
     profile: str
-    frames: FrameLog
+    frames: FrameIndex
     times: Times
     bottom_first: bool
     side_data: dict[str, bytes]
@@ -137,7 +137,7 @@ def _track(stream: Any) -> Track:
         codec=context.codec.canonical_name if context else stream.name or "unknown",
         tags=dict(stream.metadata),
         disposition=stream.disposition,
-        sound=SoundLog() if context and stream.type == "audio" else None,
+        sound=AudioIndex() if context and stream.type == "audio" else None,
         cues=CueLog(context) if text else None,
     )
 
@@ -147,11 +147,15 @@ def _read(
     signature: Signature,
     container: InputContainer,
     track: int | None,
-    logs: damage.Logs,
+    logs: integrity.Logs,
 ) -> Probe:
     stream = _chosen(path, container, track)
-    context, signs = stream.codec_context, damage.Signs(path, container, stream, logs)
-    tracks, frames, decoder = list(map(_track, container.streams)), FrameLog(), VideoDecoder(stream)
+    context, signs = stream.codec_context, integrity.Signs(path, container, stream, logs)
+    tracks, frames, decoder = (
+        list(map(_track, container.streams)),
+        FrameIndex(),
+        VideoDecoder(stream),
+    )
     side_data, bottom_first = dict(context.coded_side_data), context.field_order in _BOTTOM_FIRST
     packet: Any
     for packet in container.demux():
@@ -161,9 +165,9 @@ def _read(
             tracks[index].add(packet)
         if index == stream.index:
             for frame in decoder.decode(packet):
-                frames.add(frame, decoder.shape, decoder.stamp(frame))
+                frames.add(frame, decoder.sample_aspect_ratio, decoder.stamp(frame))
     signs.refuse_truncated(len(frames))
-    tick, broadcast = exact(stream.time_base), container.format.name in damage.BROADCAST
+    tick, broadcast = exact(stream.time_base), container.format.name in integrity.BROADCAST
     rate, last = exact(stream.guessed_rate), frames.last_duration * tick
     try:
         times = frame_times(frames.stamps, frames.fields, tick, rate, last, broadcast)

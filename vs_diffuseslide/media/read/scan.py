@@ -27,7 +27,7 @@ class Evidence(NamedTuple):
     bottom_change: float = 0
 
 
-class Picture(NamedTuple):
+class Reconstruction(NamedTuple):
     frame: int
     how: str
     """whole; woven, from its first field and the frame before's second; first, or second, field."""
@@ -102,7 +102,7 @@ class Scan:
         gaps = [(b - a) * rate > 1.75 for a, b in pairwise(times)]
         path = _cheapest(states, costs, fields, gaps)
         self.notices = _notices(path, flagged, forced)
-        self.pictures: list[Picture] = []
+        self.pictures: list[Reconstruction] = []
         self.times: list[Fraction] = []
         times = _without_flagged_pulldown(times)
         for n, state in enumerate(path):
@@ -115,7 +115,7 @@ class Scan:
                     self.times.append(times[n] + start * length)
                     end = self.times[-1] + lasts * length
         if not self.pictures:
-            self.pictures, self.times, end = [Picture(0, "whole")], [times[0]], times[-1]
+            self.pictures, self.times, end = [Reconstruction(0, "whole")], [times[0]], times[-1]
         self.times.append(end)
 
     def _costs(
@@ -143,12 +143,12 @@ class Scan:
 
     def _pictures(
         self, n: int, state: _State, fields: int
-    ) -> list[tuple[Picture, Fraction, Fraction]]:
+    ) -> list[tuple[Reconstruction, Fraction, Fraction]]:
         """Each with its start and its length, as shares of the frame's."""
         kind, order = _CADENCES[state.scan][state.phase], state.bottom_first
         if kind == "I":
             field = Fraction(1, fields)
-            first, second = Picture(n, "first", order), Picture(n, "second", order)
+            first, second = Reconstruction(n, "first", order), Reconstruction(n, "second", order)
             return [(first, Fraction(0), field), (second, field, 1 - field)]
         if kind == "D":
             return []
@@ -159,7 +159,7 @@ class Scan:
         ):
             how = "first"
         start = _FILM_SHIFTS[state.phase] if film else Fraction(-(kind == "S"), 2)
-        return [(Picture(n, how, order), start, Fraction(5, 4) if film else Fraction(1))]
+        return [(Reconstruction(n, how, order), start, Fraction(5, 4) if film else Fraction(1))]
 
     def _orphan(self, n: int, kind: str, bottom_first: bool) -> bool:
         """An edit can leave a field without its partner.

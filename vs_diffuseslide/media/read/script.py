@@ -14,7 +14,7 @@ import vapoursynth as vs
 
 from ...errors import Refusal
 from ...filters.frames import props_of
-from ..formats import FULL, RGB, UNSPECIFIED, Look
+from ..formats import FULL, RGB, UNSPECIFIED, FrameFormat
 from ..pixels import DEPTHS
 from ..planes import format_of, pixels_of
 from .probe import probe
@@ -44,11 +44,11 @@ def video_of(clip: vs.VideoNode) -> Video:
         clip = clip.resize.Point(format=format_of(pixels))
         props = props_of(clip.get_frame(0))
     matrix, primaries, transfer = (props.get(name) or UNSPECIFIED for name in _TAGS)
-    look = Look(
+    fmt = FrameFormat(
         clip.width,
         clip.height,
         pixels.name,
-        shape=Fraction(props.get("_SARNum", 0), props.get("_SARDen") or 1),
+        sample_aspect_ratio=Fraction(props.get("_SARNum", 0), props.get("_SARDen") or 1),
         range=props.get("_Range", FULL - 1 if rgb else -1) + 1,
         matrix=RGB if rgb else matrix,
         primaries=primaries,
@@ -56,9 +56,7 @@ def video_of(clip: vs.VideoNode) -> Video:
         chroma_location=props.get("_ChromaLocation", -1) + 1,
     )
     timestamps = [n / clip.fps for n in range(len(clip) + 1)]
-    return Video(
-        clip=clip, look=look, pixels=pixels, timestamps=timestamps, side_data=_hdr10(props)
-    )
+    return Video(clip=clip, fmt=fmt, pixels=pixels, timestamps=timestamps, side_data=_hdr10(props))
 
 
 def _hdr10(props: Any) -> dict[str, bytes]:

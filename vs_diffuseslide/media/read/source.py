@@ -17,14 +17,14 @@ from ...errors import Refusal
 from ...filters.arrays import clip_of
 from ...timeline.rates import parse_fps
 from ..files import Signature, exact, read_through
-from ..formats import FULL, LINEAR, RGB, UNSPECIFIED, Look, main_look
+from ..formats import FULL, LINEAR, RGB, UNSPECIFIED, FrameFormat, main_format
 from ..options import Reading
-from ..pixels import Pixels
-from ..planes import Planes, format_of, from_av
+from ..pixels import PixelFormat
+from ..planes import PlaneArrays, format_of, from_av
 from ..sequences import Pattern
-from .decoder import Frames
+from .decoder import FrameReader
 from .deinterlace import Progressive
-from .index import FrameLog
+from .index import FrameIndex
 from .probe import Probe, probe
 from .scan import Scan
 from .video import Video
@@ -54,7 +54,7 @@ def open_video(path: Path, reading: Reading | None = None, part: Part = (None, N
 def _open_file(found: Probe, reading: Reading, part: Part) -> Video:
     frames, times, notices = found.frames, found.times.starts, list(found.notices)
     vision = found.side_data.get("dovi_conf", b"")
-    if vision[7:8] == b"\0" or frames.looks[0].matrix == _IPT:
+    if vision[7:8] == b"\0" or frames.formats[0].matrix == _IPT:
         raise Refusal(
             "it is Dolby Vision profile 5, which is green and purple without data that new frames "
             "cannot have: convert it to HDR10 first"
@@ -68,15 +68,15 @@ def _open_file(found: Probe, reading: Reading, part: Part) -> Video:
     starts = [time - scan.times[0] for time in scan.times]
     first = min(bisect_left(starts, part[0] or 0), len(starts) - 2)
     wanted = slice(first, max(bisect_left(starts, part[1] or starts[-1]), first + 1))
-    look, changes = main_look(
-        [frames.looks[x.frame] for x in scan.pictures[wanted]], starts[wanted]
+    fmt, changes = main_format(
+        [frames.formats[x.frame] for x in scan.pictures[wanted]], starts[wanted]
     )
-    decoded = Frames(found.signature, found.video.index, frames, max(12, vs.core.num_threads))
-    progressive = Progressive(decoded, frames.looks, look)
-    pixels = replace(look.pixels, alpha=look.pixels.alpha and frames.see_through)
+    decoded = FrameReader(found.signature, found.video.index, frames, max(12, vs.core.num_threads))
+    progressive = Progressive(decoded, frames.formats, fmt)
+    pixels = replace(fmt.pixels, alpha=fmt.pixels.alpha and frames.see_through)
     return Video(
-        clip=_clip(lambda n: progressive(scan.pictures[n]), len(scan.pictures), look, pixels),
-        look=look,
+        clip=_clip(lambda n: progressive(scan.pictures[n]), len(scan.pictures), fmt, pixels),
+        fmt=fmt,
         pixels=pixels,
         timestamps=starts,
         start=found.times.start + scan.times[0],
@@ -99,12 +99,12 @@ def _picture(file: Path) -> tuple[av.VideoFrame, Fraction]:
 
 
 @lru_cache(64)
-def _logged(files: tuple[Signature, ...]) -> FrameLog:
-    found = FrameLog()
+def _logged(files: tuple[Signature, ...]) -> FrameIndex:
+    found = FrameIndex()
     for file in files:
         frame, shape = _picture(file.path)
         found.add(frame, shape)
-        if (frame.width, frame.height) != (found.looks[0].width, found.looks[0].height):
+        if (frame.width, frame.height) != (found.formats[0].width, found.formats[0].height):
             raise Refusal(f"{file.path} is not the same size as {files[0].path.name}")
     return found
 
@@ -114,24 +114,24 @@ def _open_pictures(pattern: Pattern, reading: Reading) -> Video:
     if reading.source_fps is None:
         raise Refusal("numbered pictures have no frame rate: give --source-fps")
     found = _logged(files)
-    kinds = {look.pixels for look in found.looks}
+    kinds = {fmt.pixels for fmt in found.formats}
     family = (
         "grey" if {kind.family for kind in kinds} == {"grey"} and not found.see_through else "rgb"
     )
-    pixels = Pixels(family, max(kind.bits for kind in kinds), alpha=found.see_through)
-    look = replace(found.looks[0], range=FULL, matrix=RGB if family == "rgb" else UNSPECIFIED)
-    if look.transfer == LINEAR and pixels.bits < 32:  # FFmpeg marks every DPX that it writes so.
-        look = replace(look, transfer=UNSPECIFIED)
+    pixels = PixelFormat(family, max(kind.bits for kind in kinds), alpha=found.see_through)
+    fmt = replace(found.formats[0], range=FULL, matrix=RGB if family == "rgb" else UNSPECIFIED)
+    if fmt.transfer == LINEAR and pixels.bits < 32:  # FFmpeg marks every DPX that it writes so.
+        fmt = replace(fmt, transfer=UNSPECIFIED)
 
     @lru_cache(4)
-    def planes(n: int) -> Planes:
+    def planes(n: int) -> PlaneArrays:
         # A floating-point picture keeps its opaque alpha, as dropping it would go through swscale.
-        alpha = pixels.alpha or (pixels.bits == 32 and found.looks[n].pixels.alpha)
+        alpha = pixels.alpha or (pixels.bits == 32 and found.formats[n].pixels.alpha)
         return from_av(_picture(files[n].path)[0], replace(pixels, alpha=alpha))
 
     return Video(
-        clip=_clip(planes, len(files), look, pixels),
-        look=look,
+        clip=_clip(planes, len(files), fmt, pixels),
+        fmt=fmt,
         pixels=pixels,
         timestamps=[n / parse_fps(reading.source_fps) for n in range(len(files) + 1)],
         first_number=pattern.numbers()[0] if reading.first_number is None else reading.first_number,
@@ -140,17 +140,19 @@ def _open_pictures(pattern: Pattern, reading: Reading) -> Video:
     )
 
 
-def _clip(read: Callable[[int], Planes], length: int, look: Look, pixels: Pixels) -> vs.VideoNode:
+def _clip(
+    read: Callable[[int], PlaneArrays], length: int, fmt: FrameFormat, pixels: PixelFormat
+) -> vs.VideoNode:
     lock = threading.Lock()
 
-    def planes(n: int) -> Planes:
+    def planes(n: int) -> PlaneArrays:
         with lock:
             return read(n)
 
-    width, height = pixels.padded(look.width, look.height)
+    width, height = pixels.padded(fmt.width, fmt.height)
     blank = vs.core.std.BlankClip(None, width, height, format_of(pixels), length, keep=True)
-    props = {"_Matrix": look.matrix, "_Primaries": look.primaries, "_Transfer": look.transfer}
-    stated = {"_Range": look.range - 1, "_ChromaLocation": look.chroma_location - 1}
+    props = {"_Matrix": fmt.matrix, "_Primaries": fmt.primaries, "_Transfer": fmt.transfer}
+    stated = {"_Range": fmt.range - 1, "_ChromaLocation": fmt.chroma_location - 1}
     blank = blank.std.RemoveFrameProps().std.SetFrameProps(
         **props, **{name: value for name, value in stated.items() if value >= 0}
     )

@@ -12,8 +12,8 @@ import vapoursynth as vs
 from ...timeline import Rational
 from ...timeline.timecode import moved, parse_time
 from ..files import Signature
-from ..formats import Look
-from ..pixels import Pixels
+from ..formats import FrameFormat
+from ..pixels import PixelFormat
 from .probe import Probe
 
 
@@ -21,8 +21,8 @@ from .probe import Probe
 class Video:
     clip: vs.VideoNode
     """With subsampled colour, the clip of an odd size is a pixel larger than its look."""
-    look: Look
-    pixels: Pixels
+    fmt: FrameFormat
+    pixels: PixelFormat
     timestamps: list[Fraction]
     """When each frame starts and the last one ends, counted from `start`."""
     start: Fraction = Fraction(0)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import av
 
 from ...errors import Refusal, require_choice
-from ..pixels import Pixels
+from ..pixels import PixelFormat
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ SOUNDS = ("stretch", "varispeed")
 
 
 @dataclass(frozen=True)
-class Request:
+class EncoderOptions:
     """What the user asks of the encoder."""
 
     codec: str | None = None
@@ -160,7 +160,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Carrying:
+class TrackOptions:
     """What the user asks of the other tracks."""
 
     no_sound: bool = False
@@ -173,7 +173,7 @@ class Carrying:
 class Traits:
     """What an encoder has to hold."""
 
-    pixels: Pixels
+    pixels: PixelFormat
     codec: str = ""
     """FFmpeg's name for the source's own."""
     profile: str = ""
@@ -193,7 +193,7 @@ def keeps_pixel_shape(suffix: str, codec: str) -> bool:
     return suffix not in (".mkv", ".webm") or codec in _MPEG
 
 
-def choose(suffix: str, request: Request, source: Traits) -> tuple[str, Pixels]:
+def choose(suffix: str, request: EncoderOptions, source: Traits) -> tuple[str, PixelFormat]:
     """The first codec that holds what is wanted, or else loses least, and its format."""
     wishes = [request.codec] if request.codec else _wishes(suffix, source)
     names = [name for wish in wishes for name in _FAMILIES.get(wish, [wish])]
@@ -205,9 +205,9 @@ def choose(suffix: str, request: Request, source: Traits) -> tuple[str, Pixels]:
     wanted, delivery = source.pixels, suffix in _DELIVERY and request.codec != "ffv1"
     if delivery:
         deep = source.hdr or (wanted.bits > 8 and not (request.codec or "h264").startswith("h264"))
-        wanted = Pixels("yuv", 10 if deep else 8, (1, 1), wanted.alpha and suffix == ".webm")
+        wanted = PixelFormat("yuv", 10 if deep else 8, (1, 1), wanted.alpha and suffix == ".webm")
 
-    def nearest(name: str) -> tuple[str, Pixels]:
+    def nearest(name: str) -> tuple[str, PixelFormat]:
         formats = _formats(name)
         if source.odd and not (delivery or CODECS[name].odd):
             formats = [form for form in formats if not any(form.subsampling)] or formats
@@ -217,11 +217,11 @@ def choose(suffix: str, request: Request, source: Traits) -> tuple[str, Pixels]:
     return min(map(nearest, names), key=lambda choice: wanted.loss_in(choice[1]))
 
 
-def _holding(asked: str, names: list[str]) -> tuple[str, Pixels]:
+def _holding(asked: str, names: list[str]) -> tuple[str, PixelFormat]:
     if "yuvj" in asked:
         raise Refusal(f"--pix-fmt does not set the range: give {asked.replace('yuvj', 'yuv')}")
     try:
-        pixels = Pixels.of(asked)
+        pixels = PixelFormat.of(asked)
     except ValueError:
         raise Refusal(
             f"--pix-fmt must be one of FFmpeg's, such as yuv422p10le, not {asked!r}"
@@ -247,7 +247,7 @@ def _wishes(suffix: str, source: Traits) -> list[str]:
         return [own if own in kept else family]
     players = ["hevc"] * (pixels.bits > 8) + ["h264", "hevc"]
     if suffix == ".mov":
-        plain = pixels in [Pixels("yuv", bits, (1, 1)) for bits in (8, 10)] and not source.odd
+        plain = pixels in [PixelFormat("yuv", bits, (1, 1)) for bits in (8, 10)] and not source.odd
         return players if plain and family != "cfhd" else ["prores"]
     exact = family == "ffv1" or pixels.alpha or pixels.family == "rgb" or pixels.bits > 12
     wishes = ["prores"] * (family == "prores") + ["ffv1"] * exact + [*players, "ffv1"]
@@ -256,7 +256,7 @@ def _wishes(suffix: str, source: Traits) -> list[str]:
     return wishes
 
 
-def _formats(name: str) -> list[Pixels]:
+def _formats(name: str) -> list[PixelFormat]:
     codec = CODECS[name]
     if codec.encoder not in av.codecs_available:
         needs = codec.hardware or "another build of PyAV"
@@ -265,4 +265,4 @@ def _formats(name: str) -> list[Pixels]:
     # x264 and x265 list formats with alpha that few programs could read back.
     usable = [form for form in listed if name == "ffv1" or not form.startswith("yuva")]
     names = codec.formats or [*usable, *codec.packing]
-    return [pixels for form in names if (pixels := Pixels.of(form)).name == form]
+    return [pixels for form in names if (pixels := PixelFormat.of(form)).name == form]

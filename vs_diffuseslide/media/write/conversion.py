@@ -11,15 +11,15 @@ import numpy as np
 import vapoursynth as vs
 
 from ..formats import BT709, BT2020, FULL, LIMITED, LINEAR, RGB, SRGB, UNSPECIFIED
-from ..pixels import Pixels
-from ..planes import Planes, format_of, from_vs, opacity_of, to_av
+from ..pixels import PixelFormat
+from ..planes import PlaneArrays, format_of, from_vs, opacity_of, to_av
 from ..read.video import Video
 from .codecs import CODECS, IMAGES, MASTERING
 
 
 class Conversion:
-    def __init__(self, video: Video, suffix: str, codec: str, pixels: Pixels) -> None:
-        old, source = video.look, video.pixels
+    def __init__(self, video: Video, suffix: str, codec: str, pixels: PixelFormat) -> None:
+        old, source = video.fmt, video.pixels
         self._old, self._source, self.pixels = old, source, pixels
         new = replace(old, format=pixels.name)
         if pixels.family == "rgb":
@@ -44,18 +44,25 @@ class Conversion:
         self._turn = (abs(b) > abs(a), b + d < 0, a + c < 0) if self.upright else (False,) * 3
         if self._turn[0]:
             new = replace(
-                new, width=new.height, height=new.width, shape=new.shape and 1 / new.shape
+                new,
+                width=new.height,
+                height=new.width,
+                sample_aspect_ratio=new.sample_aspect_ratio and 1 / new.sample_aspect_ratio,
             )
         if not CODECS[codec].odd:
             width, height = pixels.padded(new.width, new.height)
             new = replace(new, width=width, height=height)
         self._size = new.width, new.height
-        if suffix == ".webm" and new.shape not in (0, 1):
-            new = replace(new, width=round(new.width * new.shape / 2) * 2, shape=Fraction(1))
-        self.look = new
+        if suffix == ".webm" and new.sample_aspect_ratio not in (0, 1):
+            new = replace(
+                new,
+                width=round(new.width * new.sample_aspect_ratio / 2) * 2,
+                sample_aspect_ratio=Fraction(1),
+            )
+        self.fmt = new
 
     def changes(self) -> Iterator[str]:
-        old, new, source, pixels = self._old, self.look, self._source, self.pixels
+        old, new, source, pixels = self._old, self.fmt, self._source, self.pixels
         if source != pixels:
             over = ", laid over black" * (source.alpha and not pixels.alpha)
             clipped = ", with highlights clipped" * (source.bits == 32 > pixels.bits)
@@ -68,11 +75,15 @@ class Conversion:
         if self.upright:
             yield "to stand upright"
         elif (old.width, old.height) != (new.width, new.height):
-            why = "square pixels" if old.shape != new.shape else "even sides"
+            why = (
+                "square pixels"
+                if old.sample_aspect_ratio != new.sample_aspect_ratio
+                else "even sides"
+            )
             yield f"to {new.width}x{new.height}, as it needs {why}"
 
     def clip(self, clip: vs.VideoNode) -> vs.VideoNode:
-        old, new, source, pixels = self._old, self.look, self._source, self.pixels
+        old, new, source, pixels = self._old, self.fmt, self._source, self.pixels
         same = replace(source, alpha=pixels.alpha) == pixels
         if same and (old.range, old.transfer) == (new.range, new.transfer):
             return clip
@@ -109,9 +120,9 @@ class Conversion:
             ]
         return to_av(planes, pixels, *self._size)
 
-    def _over_black(self, planes: Planes, opacity: Any) -> Planes:
+    def _over_black(self, planes: PlaneArrays, opacity: Any) -> PlaneArrays:
         pixels, (across, down) = self.pixels, self.pixels.subsampling
-        black = 0 if self.look.range == FULL else 16 << pixels.bits - 8
+        black = 0 if self.fmt.range == FULL else 16 << pixels.bits - 8
         short = [(0, n - m) for n, m in zip(planes[0].shape, opacity.shape, strict=True)]
         opacity, laid = np.pad(opacity, short, "edge"), []
         for n, plane in enumerate(planes):

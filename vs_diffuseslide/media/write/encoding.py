@@ -13,7 +13,7 @@ from av.container import OutputContainer
 from ...errors import Refusal
 from ...timeline import Repaired, Timeline
 from ..read.video import Video
-from .codecs import CODECS, STDOUT, Request, Traits, choose
+from .codecs import CODECS, STDOUT, EncoderOptions, Traits, choose
 from .conversion import Conversion
 from .hdr import Hdr10
 from .side_data import put_marks
@@ -22,16 +22,18 @@ _FOR_THE_MUXER = ("movflags", "brand", "write_tmcd", "video_track_timescale", "r
 
 
 class Encoding:
-    def __init__(self, video: Video, timeline: Timeline, suffix: str, request: Request) -> None:
+    def __init__(
+        self, video: Video, timeline: Timeline, suffix: str, request: EncoderOptions
+    ) -> None:
         self.suffix, self.timeline, self._side_data = suffix, timeline, video.side_data
-        look, found = video.look, video.probe
+        fmt, found = video.fmt, video.probe
         traits = Traits(
             video.pixels,
             found.video.codec if found else "",
             found.profile if found else "",
-            look.hdr,
-            anamorphic=look.shape not in (0, 1),
-            odd=bool(look.width % 2 or look.height % 2),
+            fmt.hdr,
+            anamorphic=fmt.sample_aspect_ratio not in (0, 1),
+            odd=bool(fmt.width % 2 or fmt.height % 2),
         )
         self.codec, pixels = choose(suffix, request, traits)
         self.conversion = Conversion(video, suffix, self.codec, pixels)
@@ -47,41 +49,41 @@ class Encoding:
         self._options = codec.options_with(request.quality, given)
         if self.codec == "ffv1" and pixels.bits == 32:  # Only version 4 has floating point.
             self._options |= {"level": "4", "strict": "experimental"}
-        if self.codec == "exr" and "f32" in look.format:
+        if self.codec == "exr" and "f32" in fmt.format:
             self._options["format"] = "float"
         light = Hdr10.of(video.side_data).options(codec.encoder)
         self.embeds_hdr10 = bool(light)
         for name, value in [*light.items(), *given.items()]:
             joined = name.endswith("-params") and name in self._options
             self._options[name] = f"{self._options[name]}:{value}" if joined else value
-        look = self.conversion.look
+        fmt = self.conversion.fmt
         self._tags = {
-            "colorspace": look.matrix,
-            "color_primaries": look.primaries,
-            "color_trc": look.transfer,
-            "color_range": look.range,
+            "colorspace": fmt.matrix,
+            "color_primaries": fmt.primaries,
+            "color_trc": fmt.transfer,
+            "color_range": fmt.range,
         }
 
     def open_stream(self, out: OutputContainer, marked: bool = False) -> Any:
         """A `marked` one tells its container how the picture is to be shown."""
-        codec, look = CODECS[self.codec], self.conversion.look
+        codec, fmt = CODECS[self.codec], self.conversion.fmt
         os.environ.setdefault("SVT_LOG", "1")  # Or it prints its settings for every segment.
         rate = self.rate.limit_denominator(100_000)
         stream: Any = out.add_stream(codec.encoder, rate)
         context = stream.codec_context
         if marked:
-            put_marks(stream, self._side_data, look.width, look.height)
+            put_marks(stream, self._side_data, fmt.width, fmt.height)
             stream.set_display_matrix(self.conversion.display_matrix)
             if self.codec.startswith("hevc") and self.suffix != ".mkv":
                 context.codec_tag = "hvc1"  # QuickTime opens no other.
-        context.width, context.height, context.pix_fmt = look.width, look.height, self.format
+        context.width, context.height, context.pix_fmt = fmt.width, fmt.height, self.format
         context.time_base = stream.time_base = self.tick
         context.framerate, context.thread_type = rate, "AUTO"
         for name, value in self._tags.items():
             setattr(context, name, value)
-        context.chroma_sample_location = look.chroma_location
+        context.chroma_sample_location = fmt.chroma_location
         context.field_order = 1  # Progressive.
-        context.sample_aspect_ratio = look.shape
+        context.sample_aspect_ratio = fmt.sample_aspect_ratio
         offered = context.supported_options
         known = {option.name for option in (*offered.generic, *offered.private)}
         for name in self._options.keys() - known:
@@ -98,8 +100,8 @@ class Encoding:
         return self.stamped(self.conversion.frame(frame), time)
 
     def stamped(self, frame: av.VideoFrame, time: Fraction) -> av.VideoFrame:
-        look = self.conversion.look
-        frame = frame.reformat(look.width, look.height, self.format, interpolation="BICUBIC")
+        fmt = self.conversion.fmt
+        frame = frame.reformat(fmt.width, fmt.height, self.format, interpolation="BICUBIC")
         for tag, value in self._tags.items():
             setattr(frame, tag, value)
         frame.time_base, frame.pts = self.tick, round(time / self.tick)
@@ -126,7 +128,7 @@ def _tick(timeline: Timeline, suffix: str) -> Fraction:
     else:
         paced = timeline.source if isinstance(timeline, Repaired) else timeline
         assert paced.factor is not None
-        shortest = min(map(paced.span, range(paced.keys))) / paced.factor
+        shortest = min(map(paced.span, range(paced.source_count))) / paced.factor
         tick = Fraction(1, 90_000 * ceil(1 / (90_000 * shortest)))
     if suffix in (".mkv", ".webm") and shortest < Fraction(1, 1000):
         raise Refusal(f"a {suffix} file cannot hold more than 1000 frames a second: use .mp4")

@@ -18,7 +18,7 @@ def labelled(picture: bytes, plan: Plan) -> bytes:
         whole = (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)
         return picture[:_AFTER_IHDR] + whole + picture[_AFTER_IHDR:]
     if codec == "dpx":
-        usual = plan.encoding.conversion.look.transfer in (BT709, UNSPECIFIED)
+        usual = plan.encoding.conversion.fmt.transfer in (BT709, UNSPECIFIED)
         colour = bytes([_DPX_709 * usual] * 2)
         if video.files and video.files[0].path.suffix.lower() == ".dpx":
             with video.files[0].path.open("rb") as file:

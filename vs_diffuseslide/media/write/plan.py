@@ -11,11 +11,11 @@ from ...errors import Refusal
 from ...timeline import Ramp, Retimed, Timeline, timecode
 from ..clock import Clock
 from ..files import exact
-from ..outcomes import Fate
+from ..outcomes import TrackOutcome
 from ..read.probe import Probe, Track
 from ..read.video import Video
 from ..subtitles import captions_of
-from .codecs import MASTERING, Carrying, keeps_pixel_shape
+from .codecs import MASTERING, TrackOptions, keeps_pixel_shape
 from .encoding import Encoding
 from .routes import MUXERS, Route, Router
 
@@ -60,7 +60,9 @@ def _labels(tags: Mapping[str, str], stale: tuple[str, ...] = ()) -> dict[str, s
 class Plan:
     """Tags and side data get their fates from a trial on the real muxer: see `trial`."""
 
-    def __init__(self, video: Video, encoding: Encoding, frames: range, asked: Carrying) -> None:
+    def __init__(
+        self, video: Video, encoding: Encoding, frames: range, asked: TrackOptions
+    ) -> None:
         """`frames` are the timeline's that the output is to hold."""
         self.video, self.encoding, self.frames, self.asked = video, encoding, frames, asked
         self.routes: list[Route] = []
@@ -94,13 +96,15 @@ class Plan:
             self.routes = [route for route in routes if route.way]
             self._label(found)
         elif found:
-            self.fates += [Fate(str(x), "left out", "only the picture is written") for x in others]
+            self.fates += [
+                TrackOutcome(str(x), "left out", "only the picture is written") for x in others
+            ]
             lost = {
                 "list of tags": _labels(found.tags),
                 "chapter list": found.chapters,
                 "caption data": found.frames.captions,
             }
-            self.fates += [Fate(name, "left out") for name, some in lost.items() if some]
+            self.fates += [TrackOutcome(name, "left out") for name, some in lost.items() if some]
 
     @property
     def notices(self) -> list[str]:
@@ -111,21 +115,25 @@ class Plan:
         """Less the figures that encoding again, or cutting, makes false."""
         return _labels(route.track.tags, _OF_THE_OLD_ENCODING)
 
-    def _picture(self) -> Iterator[Fate]:
+    def _picture(self) -> Iterator[TrackOutcome]:
         encoding = self.encoding
         if changes := list(encoding.conversion.changes()):
-            yield Fate("picture", "converted", f"{', and '.join(changes)}, for {encoding.codec}")
+            yield TrackOutcome(
+                "picture", "converted", f"{', and '.join(changes)}, for {encoding.codec}"
+            )
         else:
-            yield Fate("picture format", "kept")
-        look, found = self.video.look, self.video.probe
+            yield TrackOutcome("picture format", "kept")
+        fmt, found = self.video.fmt, self.video.probe
         # A decoder gives every GIF, and anything else with a palette, an alpha plane.
-        implied = look.format == "pal8" or (found and found.video.codec in ("gif", "webp_anim"))
-        if look.pixels.alpha and not (self.video.pixels.alpha or implied):
-            yield Fate("alpha channel", "left out", "it is opaque throughout")
-        if encoding.conversion.look.shape not in (0, 1) and not keeps_pixel_shape(
+        implied = fmt.format == "pal8" or (found and found.video.codec in ("gif", "webp_anim"))
+        if fmt.pixels.alpha and not (self.video.pixels.alpha or implied):
+            yield TrackOutcome("alpha channel", "left out", "it is opaque throughout")
+        if encoding.conversion.fmt.sample_aspect_ratio not in (0, 1) and not keeps_pixel_shape(
             encoding.suffix, encoding.codec
         ):
-            yield Fate("pixel shape", "left out", f"{encoding.codec} keeps it only in .mp4 or .mov")
+            yield TrackOutcome(
+                "pixel shape", "left out", f"{encoding.codec} keeps it only in .mp4 or .mov"
+            )
 
     def _captions(self, found: Probe, router: Router) -> list[Route]:
         if not found.frames.captions:
@@ -141,14 +149,14 @@ class Plan:
         )
         route = router.text(track, log)
         detail = route.fate.detail + ". Only the first CEA-608 channel is read"
-        return [replace(route, fate=Fate("caption data", route.fate.outcome, detail))]
+        return [replace(route, fate=TrackOutcome("caption data", route.fate.outcome, detail))]
 
     def _label(self, found: Probe) -> None:
         self.tags = _labels(found.tags)
         self.picture_tags = _labels(found.video.tags, (*_OF_THE_OLD_ENCODING, "stereo_mode"))
         forwards = self.clock.ramp.forwards
         if found.chapters and not forwards:
-            self.fates.append(Fate("chapter list", "left out", "it cannot go backwards"))
+            self.fates.append(TrackOutcome("chapter list", "left out", "it cannot go backwards"))
         for chapter in found.chapters if forwards else ():
             tick = exact(chapter["time_base"])
             if span := self.clock.span(
@@ -160,7 +168,9 @@ class Plan:
             self.picture_tags["reel_name"] = reel
         if label := found.timecode:
             if self.encoding.rate > timecode.FASTEST:
-                self.fates.append(Fate("timecode", "left out", "it cannot count so many frames"))
+                self.fates.append(
+                    TrackOutcome("timecode", "left out", "it cannot count so many frames")
+                )
                 return
             old = self.video.coded_rate
             later = self.clock.ramp.source_time(self.encoding.timeline.time(self.frames.start))

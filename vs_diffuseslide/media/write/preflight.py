@@ -11,7 +11,7 @@ from av.stream import Disposition
 
 from ...errors import Refusal
 from ..files import ffmpeg_log, first_error, open_input
-from ..outcomes import Fate
+from ..outcomes import TrackOutcome
 from .encoding import last_packets
 from .plan import Plan, side_data_names
 from .routes import MUXERS
@@ -41,7 +41,7 @@ def try_plan(plan: Plan, scratch: Path | None) -> None:
     plan.fates += fates
 
 
-def _tried(plan: Plan, picture: av.VideoFrame, scratch: Path) -> tuple[list[Fate], bool]:
+def _tried(plan: Plan, picture: av.VideoFrame, scratch: Path) -> tuple[list[TrackOutcome], bool]:
     """The fates, and whether any of the file's own tags is lost."""
     encoding = plan.encoding
     with ffmpeg_log() as logs:
@@ -64,7 +64,7 @@ def _tried(plan: Plan, picture: av.VideoFrame, scratch: Path) -> tuple[list[Fate
             scratch.unlink(missing_ok=True)
 
 
-def _read_back(plan: Plan, made: Any) -> Iterator[Fate]:
+def _read_back(plan: Plan, made: Any) -> Iterator[TrackOutcome]:
     picture, suffix = made.streams[0], plan.encoding.suffix
     # QuickTime's box says that there are two views, but not how they are packed.
     marks, own = picture.codec_context.coded_side_data, plan.video.side_data
@@ -86,18 +86,22 @@ def _read_back(plan: Plan, made: Any) -> Iterator[Fate]:
                 for x in _lost(plan.tags_of(route), stream.metadata)
             ]
     if lost:
-        yield Fate(
+        yield TrackOutcome(
             f"tag {', '.join(lost)}" if len(lost) == 1 else f"set of tags {', '.join(lost)}",
             "left out",
             f"a {suffix} file has no place for that",
         )
     names = [name for name in plan.tags | plan.picture_tags if name not in lost]
-    yield from (Fate(f"tag {name}", "kept") for name in names if name.lower() not in _SAYS_NOTHING)
+    yield from (
+        TrackOutcome(f"tag {name}", "kept") for name in names if name.lower() not in _SAYS_NOTHING
+    )
     if plan.chapters:
         found = made.chapters()
         if found and plan.chapters[0]["start"] and not found[0]["start"]:
-            yield Fate("first chapter", "converted", f"to start at 0, as a {suffix} file needs")
-        yield Fate("chapter list", "kept" if found else "left out")
+            yield TrackOutcome(
+                "first chapter", "converted", f"to start at 0, as a {suffix} file needs"
+            )
+        yield TrackOutcome("chapter list", "kept" if found else "left out")
 
 
 def _lost(wanted: Mapping[str, str], found: Mapping[str, str]) -> list[str]:
@@ -109,6 +113,6 @@ def _lost(wanted: Mapping[str, str], found: Mapping[str, str]) -> list[str]:
     ]
 
 
-def _side_data_fates(plan: Plan, kept: list[str]) -> Iterator[Fate]:
+def _side_data_fates(plan: Plan, kept: list[str]) -> Iterator[TrackOutcome]:
     for name in side_data_names(plan.video.side_data):
-        yield Fate(name, "kept" if name in kept else "left out")
+        yield TrackOutcome(name, "kept" if name in kept else "left out")

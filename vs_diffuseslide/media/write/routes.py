@@ -10,13 +10,13 @@ from av.stream import Disposition
 
 from ...errors import Refusal
 from ..audio.codecs import COPIED, SoundFormat, sound_format
-from ..audio.index import Placement
+from ..audio.index import SamplePlacement
 from ..clock import Clock
 from ..files import open_input
-from ..outcomes import Fate
+from ..outcomes import TrackOutcome
 from ..read.probe import Probe, Track
 from ..subtitles import Cue, CueLog, one_at_a_time
-from .codecs import Carrying
+from .codecs import TrackOptions
 
 MUXERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm"}
 TEXT_ENCODERS = {".mkv": "srt", ".webm": "webvtt"}
@@ -29,8 +29,8 @@ _MKV_KEEPS = "a {} file cannot hold it, and .mkv can"
 class Route:
     track: Track
     way: Literal["copy", "copy sound", "encode sound", "text", "attach"] | None
-    fate: Fate
-    place: Placement | None = None
+    fate: TrackOutcome
+    place: SamplePlacement | None = None
     sound: SoundFormat | None = None
     cues: list[Cue] = field(default_factory=list)
     """At their times in the output."""
@@ -40,12 +40,12 @@ class Route:
 class Router:
     found: Probe
     suffix: str
-    asked: Carrying
+    asked: TrackOptions
     clock: Clock
     mastering: bool
     """Whether the picture is for an editing program, which expects PCM with it."""
 
-    def route(self, track: Track, place: Placement | None) -> Route:
+    def route(self, track: Track, place: SamplePlacement | None) -> Route:
         if track.index in self.asked.drop_track or (track.kind == "audio" and self.asked.no_sound):
             return _left_out(track, "as you asked")
         if track.kind == "attachment" or track.disposition & Disposition.attached_pic:
@@ -74,7 +74,7 @@ class Router:
         ):
             return _left_out(track, "it has no text in this part")
         if (track.kind == "video" or track.cues or self.suffix == ".mkv") and self._fits(track):
-            return Route(track, "copy", Fate(str(track), "kept"))
+            return Route(track, "copy", TrackOutcome(str(track), "kept"))
         return self._unfit(track)
 
     def text(self, track: Track, log: CueLog) -> Route:
@@ -88,7 +88,9 @@ class Router:
         if not cues:
             return _left_out(track, "it has no text in this part")
         encoder = TEXT_ENCODERS.get(self.suffix, "mov_text")
-        fate = Fate(str(track), "converted", f"to {encoder} subtitles, without their styling")
+        fate = TrackOutcome(
+            str(track), "converted", f"to {encoder} subtitles, without their styling"
+        )
         return Route(
             track, "text", fate, cues=list(one_at_a_time(cues)) if encoder == "mov_text" else cues
         )
@@ -96,12 +98,12 @@ class Router:
     def _attachment(self, track: Track) -> Route:
         cover = track.kind != "attachment"
         if self.suffix == ".mkv" and (track.packets or not cover):
-            return Route(track, "attach" if cover else "copy", Fate(str(track), "kept"))
+            return Route(track, "attach" if cover else "copy", TrackOutcome(str(track), "kept"))
         if cover and MUXERS[self.suffix] == "mp4" and track.codec in ("mjpeg", "png", "bmp"):
-            return Route(track, "copy", Fate(str(track), "kept"))
+            return Route(track, "copy", TrackOutcome(str(track), "kept"))
         return _left_out(track, _MKV_KEEPS.format(self.suffix))
 
-    def _sound(self, track: Track, place: Placement) -> Route:
+    def _sound(self, track: Track, place: SamplePlacement) -> Route:
         assert track.sound is not None
         asked, span = self.asked.audio_codec, self.clock.heard(place.start, place.end)
         if not span or span[1] - span[0] < 0.001:
@@ -115,7 +117,7 @@ class Router:
             pcm = self.mastering and not track.codec.startswith("pcm_")
             usual = track.codec in COPIED[self.suffix] and not pcm
             if not reason and (usual or asked) and self._fits(track):
-                return Route(track, "copy sound", Fate(str(track), "kept"), place)
+                return Route(track, "copy sound", TrackOutcome(str(track), "kept"), place)
             reason = reason or f"for the programs that open {self.suffix} files"
             if asked:
                 raise Refusal(
@@ -130,7 +132,7 @@ class Router:
         mixed = av.AudioLayout(form.layout).nb_channels < track.sound.channels
         changed = f" ({'mixed down to ' * mixed}{form.layout}, {form.rate} Hz)"
         changed *= (form.rate, form.layout) not in track.sound.forms
-        fate = Fate(
+        fate = TrackOutcome(
             str(track), "converted", f"to {form.encoder.removeprefix('lib')}{changed}, {reason}"
         )
         return Route(track, "encode sound", fate, place, form)
@@ -170,4 +172,4 @@ class Router:
 
 
 def _left_out(track: Track, why: str) -> Route:
-    return Route(track, None, Fate(str(track), "left out", why))
+    return Route(track, None, TrackOutcome(str(track), "left out", why))

@@ -6,7 +6,7 @@ from pathlib import Path
 from av.stream import Disposition
 
 from ...errors import Refusal
-from ..audio.index import SoundLog
+from ..audio.index import AudioIndex
 from ..files import exact, open_input
 from .plan import Plan
 from .routes import Route
@@ -18,7 +18,7 @@ _PADDING = 0.1
 
 def verify(path: Path, plan: Plan) -> None:
     with open_input(path) as made:
-        sounds = {stream.index: SoundLog() for stream in made.streams.audio}
+        sounds = {stream.index: AudioIndex() for stream in made.streams.audio}
         counts, first = Counter[str](), float("inf")
         for packet in (x for x in made.demux() if x.size):
             if packet.stream_index == 0:
@@ -40,7 +40,7 @@ def verify(path: Path, plan: Plan) -> None:
         _check_sound(route, log, plan, shift)
 
 
-def _check_sound(route: Route, log: SoundLog, plan: Plan, shift: float) -> None:
+def _check_sound(route: Route, log: AudioIndex, plan: Plan, shift: float) -> None:
     assert route.place is not None
     span = plan.clock.heard(route.place.start, route.place.end)
     assert span is not None

@@ -61,10 +61,10 @@ def open_encoder(out: OutputContainer, plan: Plan, marked: bool = False) -> Any:
         try:
             return plan.encoding.open_stream(out, marked)
         except av.FFmpegError as error:
-            codec, look = plan.encoding.codec, plan.encoding.conversion.look
+            codec, fmt = plan.encoding.codec, plan.encoding.conversion.fmt
             needs = f", which needs {CODECS[codec].hardware}," * bool(CODECS[codec].hardware)
             raise Refusal(
-                f"{codec}{needs} cannot encode {look.width}x{look.height} here, or with these "
+                f"{codec}{needs} cannot encode {fmt.width}x{fmt.height} here, or with these "
                 f"options ({first_error(logs) or error.strerror}): choose another --codec"
             ) from None
 

@@ -26,7 +26,7 @@ SIGMA_DATA = 0.05
 """The usual error of a frame that is made from its source frames alone."""
 
 
-class Condition(NamedTuple):
+class PairInputs(NamedTuple):
     """A batch of pairs."""
 
     pictures: Picture
@@ -133,7 +133,7 @@ class Chooser(nn.Module):
         self.onward = Conv(96, 4 * 48, 1)
 
     def forward(
-        self, given: Condition, t: Tensor, noisy: Noisy | None
+        self, given: PairInputs, t: Tensor, noisy: Noisy | None
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The field at 1/8 size and at 1/4, and the hidden state at 1/4."""
         paths, s = given.paths, paired(t, 1 - t)
@@ -204,7 +204,7 @@ class Refiner(nn.Module):
         self.head, self.onward = Head(48, 48), Conv(48, 4 * 24, 1)
 
     def forward(
-        self, given: Condition, t: Tensor, noisy: Noisy | None, field: Tensor, hidden: Tensor
+        self, given: PairInputs, t: Tensor, noisy: Noisy | None, field: Tensor, hidden: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The field and the hidden state at 1/2 size, and the luma that the given field makes."""
         half = given.pictures.at_half()
@@ -246,7 +246,7 @@ class Detailer(nn.Module):
         self.body, self.head = nn.Sequential(nn.SiLU(), Conv(24, 24), nn.SiLU()), Head(24, 24)
 
     def forward(
-        self, given: Condition, t: Tensor, noisy: Noisy | None, field: Tensor, hidden: Tensor
+        self, given: PairInputs, t: Tensor, noisy: Noisy | None, field: Tensor, hidden: Tensor
     ) -> tuple[Synthesis, Tensor]:
         """Also the luma that the given field makes."""
         lumas = given.pictures.luma
@@ -294,7 +294,7 @@ class Denoiser(nn.Module):
         self.chooser, self.refiner, self.detailer = Chooser(), Refiner(), Detailer()
 
     def forward(
-        self, given: Condition, t: Tensor, noisy: Noisy | None
+        self, given: PairInputs, t: Tensor, noisy: Noisy | None
     ) -> tuple[Synthesis, Intermediates]:
         eighth, quarter, hidden = self.chooser(given, t, noisy)
         half, hidden, rough = self.refiner(given, t, noisy, quarter, hidden)

@@ -50,7 +50,7 @@ def labels_of(found: Flow, exact: Tensor, sources: Tensor, target: Tensor, t: Te
     return Labels(inward, sure, flow, acceleration, total.clamp_max(1))
 
 
-def bent(paths: Paths, labels: Labels) -> Paths:
+def fit_acceleration(paths: Paths, labels: Labels) -> Paths:
     """To pass through the target. A cell that was not seen goes as those round it, or as before."""
     sums = torch.cat([labels.acceleration * labels.seen, labels.seen], 1)
     sums = sums + 0.05 * blur(sums, 2)

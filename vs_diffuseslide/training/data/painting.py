@@ -20,7 +20,7 @@ BACKGROUND_UNIT = 256
 """Texture pixels to one unit of the background's own coordinates."""
 
 
-class Look(NamedTuple):
+class Appearance(NamedTuple):
     """How one layer of each example is coloured."""
 
     centre: Tensor
@@ -102,7 +102,7 @@ def paint_background(
 
 
 def paint_layer(
-    frames: Tensor, texture: Tensor, shape: Tensor, pose: Tensor, later: Tensor, look: Look
+    frames: Tensor, texture: Tensor, shape: Tensor, pose: Tensor, later: Tensor, look: Appearance
 ) -> Tensor:
     """`later` is the pose as the shutter closes. Three samples along the way make motion blur."""
     places = _centres(size_of(frames), size_of(frames), pose)

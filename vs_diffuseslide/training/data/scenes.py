@@ -18,7 +18,7 @@ from ...ops.layout import Planes
 from . import grading, graphics, painting
 from .clips import LARGEST
 from .masks import draw_mask
-from .painting import Look
+from .painting import Appearance
 from .pool import Pool, Window
 from .shapes import SIDE, Kind, shapes
 
@@ -197,7 +197,9 @@ class Scenes:
             now, later = (
                 x.clone(memory_format=torch.contiguous_format) for x in poses[:, n].chunk(2, 1)
             )
-            look = Look(*[x[:, n].clone(memory_format=torch.contiguous_format) for x in looks])
+            look = Appearance(
+                *[x[:, n].clone(memory_format=torch.contiguous_format) for x in looks]
+            )
             frames = self._paint_layer(frames, texture, shape, now, later, look)
             flows = self._moved(flows, shape, now, [margin[:, n] for margin in margins])
         return frames, flows
@@ -321,7 +323,7 @@ class Scenes:
         period, top, bottom = (x * unit for x in (_between(8, 36, period), *ends))
         return torch.stack([period, 0.15 + 0.35 * share, top, bottom, *lumas, slant], 1)
 
-    def _layers(self, times: Tensor, camera: Tensor) -> tuple[Tensor, Look, list[Tensor]]:
+    def _layers(self, times: Tensor, camera: Tensor) -> tuple[Tensor, Appearance, list[Tensor]]:
         """For each example and layer: its five poses and five more as the shutter closes, its look,
         and how far beyond its outline its motion counts, in the pair's flow and in the target's."""
         (height, width), count, layers = self._size, self._layered, len(_LAYERS)
@@ -382,7 +384,7 @@ class Scenes:
             shared() * (0.3 + 0.5 * ball - 0.15 * text),
         )
         luma = torch.where(text & (own() < 0.85), 0.65 + 0.3 * level, 0.08 + 0.84 * level)
-        look = Look(
+        look = Appearance(
             torch.stack([150 + 350 * own(), 100 + 150 * own()], 2),
             (radius * (0.7 + 0.8 * shared()))[..., None],
             torch.stack([luma, (shared() - 0.5) * tint, (shared() - 0.5) * tint], 2),

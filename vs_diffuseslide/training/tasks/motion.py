@@ -17,7 +17,7 @@ from ...ops.filters import Size, halve, resize, size_of
 from ...ops.pairs import mapped, paired, sides, twice
 from ...ops.synthesis import Synthesis, compose
 from ..data.clips import PLANES
-from ..data.labels import Labels, bent, labels_of
+from ..data.labels import Labels, fit_acceleration, labels_of
 from ..data.pool import Pool
 from ..data.scenes import Batch, Draw, Mix, Scenes
 from ..losses import flow as flow_losses
@@ -146,7 +146,9 @@ class MotionTask:
         losses, noisy, rough = {}, None, []
         if isinstance(model, Network):
             if self._faithful:  # Or it would learn by heart where one clip's camera shook.
-                given = given._replace(paths=bent(mapped(Tensor.detach, given.paths), labels))
+                given = given._replace(
+                    paths=fit_acceleration(mapped(Tensor.detach, given.paths), labels)
+                )
             noisy = _noised(target)
             synthesis, (fields, lumas) = model.denoiser["frame"](given, t, noisy)
             rough = [(lumas[0], halve(target)), (lumas[1], target)]

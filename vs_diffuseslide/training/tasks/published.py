@@ -19,7 +19,7 @@ _VGG, _LPIPS = 0.02, 0.1
 """The paper gives no weights. These make each about as large as the pixel loss."""
 
 
-class Draw(NamedTuple):
+class SegmentDraw(NamedTuple):
     frames: Tensor
     """Each segment's places in the pool, and the rows and columns of its crop."""
     rows: Tensor
@@ -44,7 +44,7 @@ class PublishedTask:
         self.network, self._pool, self._recipe = network, pool, recipe
         self._perceptual, self._precision = perceptual, precision
 
-    def draw(self, rng: Random, step: int) -> Draw:
+    def draw(self, rng: Random, step: int) -> SegmentDraw:
         self._pool.advance(step)
         recipe, segments = self._recipe, []
         for _ in range(recipe.batch):
@@ -69,9 +69,9 @@ class PublishedTask:
             )
         frames, down, across, masked, signal = map(torch.tensor, zip(*segments, strict=True))
         judged = rng.choices(masked.flatten().nonzero()[:, 0].tolist(), k=max(2, recipe.batch // 4))
-        return Draw(frames, down, across, masked, signal, torch.tensor(judged))
+        return SegmentDraw(frames, down, across, masked, signal, torch.tensor(judged))
 
-    def losses(self, draw: Draw) -> dict[str, Tensor]:
+    def losses(self, draw: SegmentDraw) -> dict[str, Tensor]:
         places = (
             draw.frames[..., None, None],
             slice(None),

@@ -10,9 +10,9 @@ from ....ops.filters import halve
 from ....ops.pairs import mapped
 from ....ops.synthesis import Synthesis
 from ...protocol import Flow, Neighbours, Noisy
-from .denoiser import SIGMA_MAX, Denoiser
+from .denoiser import SIGMA_MAX, DenoiserV1
 from .estimator import MotionEstimator
-from .paths import Paths, guide, trace_paths
+from .paths import PathsV1, guide, trace_paths
 
 
 class NetworkV1(nn.Module):
@@ -20,7 +20,7 @@ class NetworkV1(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.motion, self.denoiser = MotionEstimator(), Denoiser()
+        self.motion, self.denoiser = MotionEstimator(), DenoiserV1()
 
     def sigmas(self, steps: int) -> list[float]:
         return [SIGMA_MAX * (1 - step / steps) for step in range(steps)] + [0.0]
@@ -42,12 +42,12 @@ class NetworkV1(nn.Module):
         features: Any,
         flow: Flow,
         neighbours: Neighbours,
-    ) -> tuple[Picture, Paths]:
+    ) -> tuple[Picture, PathsV1]:
         given = halve(features[0]), flow, neighbours.flow, neighbours.gap
         return pictures, _joined([trace_paths(*_pair(given, n)) for n in range(len(flow[0]) // 2)])
 
     def synthesize(
-        self, paths: tuple[Picture, Paths], t: Tensor, noisy: Noisy | None = None
+        self, paths: tuple[Picture, PathsV1], t: Tensor, noisy: Noisy | None = None
     ) -> Synthesis:
         frames = []
         for n, time in enumerate(t.flatten().tolist()):

@@ -10,7 +10,7 @@ from ....ops.pairs import sides
 from ....ops.synthesis import Synthesis
 from ....ops.warp import length, warp
 from ...protocol import Noisy
-from .layers import Residual, Up, choose, conv, down, head
+from .layers import ResidualV1, Up, choose, conv, down, head
 from .paths import Guide
 from .resampling import box_blur, compress, distances, neighbours, per_side, read
 
@@ -19,7 +19,7 @@ SIGMA_MAX = 0.04
 _CANDIDATES = 12
 
 
-class TemporalAttention(nn.Module):
+class TemporalAttentionV1(nn.Module):
     """At each place, the masked frame attends to itself and to its two source frames."""
 
     def __init__(self, width: int) -> None:
@@ -44,18 +44,18 @@ def _cells(aligned: Tensor, contrast: Tensor) -> Tensor:
     return torch.cat([mean - box_blur(mean.mean(1, True), 1), second - first], 1) / contrast
 
 
-class Denoiser(nn.Module):
+class DenoiserV1(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.read, self.quarter = conv(53 + 2 * _CANDIDATES, 32, 1), Residual(32)
-        self.eighth = nn.Sequential(down(32, 64, 2), Residual(64))
-        self.sixteenth = nn.Sequential(down(64, 96, 2), Residual(96))
+        self.read, self.quarter = conv(53 + 2 * _CANDIDATES, 32, 1), ResidualV1(32)
+        self.eighth = nn.Sequential(down(32, 64, 2), ResidualV1(64))
+        self.sixteenth = nn.Sequential(down(64, 96, 2), ResidualV1(96))
         self.keyframe = nn.Sequential(down(3, 16), down(16, 96, 2))
-        self.attention, self.middle = TemporalAttention(96), Residual(96, dilation=2)
+        self.attention, self.middle = TemporalAttentionV1(96), ResidualV1(96, dilation=2)
         self.up_eighth, self.out_eighth = Up(96, 64), conv(64, 64)
         self.up_quarter, self.out_quarter = Up(64, 32), conv(32, 32)
         self.steer, self.read_half = head(32, _CANDIDATES + 9, 1), conv(16, 16)
-        self.context, self.merge = nn.Sequential(down(16, 32, 2), conv(32, 32)), Residual(32)
+        self.context, self.merge = nn.Sequential(down(16, 32, 2), conv(32, 32)), ResidualV1(32)
         self.up_half = nn.Sequential(nn.Conv2d(32, 64, 1), nn.PixelShuffle(2))
         self.half_body, self.finish = conv(16, 16), head(16, 16)
 

@@ -8,8 +8,8 @@ from ....ops.filters import CROSS, halve, shifted, size_of
 from ....ops.pairs import swapped
 from ....ops.warp import length, resize_flow, splat, warp
 from ...protocol import Flow
-from .layers import Residual, choose, conv, head
-from .matcher import Encoder, Matcher, inconsistency
+from .layers import ResidualV1, choose, conv, head
+from .matcher import EncoderV1, MatcherV1, inconsistency
 from .resampling import box_blur, compress, distances, in_frame, neighbours, read
 
 _WIDTH, _CANDIDATES = 32, 11
@@ -51,7 +51,7 @@ class Polisher(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.read = conv(_WIDTH + _CANDIDATES + 21, _WIDTH, 1)
-        self.body, self.decide = Residual(_WIDTH, dilation=2), head(_WIDTH, _CANDIDATES + 4)
+        self.body, self.decide = ResidualV1(_WIDTH, dilation=2), head(_WIDTH, _CANDIDATES + 4)
 
     def forward(self, half: Tensor, flow: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The flow; the logits that a cell stays visible and that its flow is right; the state."""
@@ -76,7 +76,7 @@ class Polisher(nn.Module):
 class MotionEstimator(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.encoder, self.matcher = Encoder(), Matcher()
+        self.encoder, self.matcher = EncoderV1(), MatcherV1()
         self.hand_over, self.polisher = nn.Conv2d(64, _WIDTH, 1), Polisher()
 
     def forward(self, half: Tensor, descriptors: Tensor, context: Tensor, rounds: int) -> Flow:

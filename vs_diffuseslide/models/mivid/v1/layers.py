@@ -18,7 +18,7 @@ def head(inputs: int, outputs: int, kernel: int = 3) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2)
 
 
-class Residual(nn.Module):
+class ResidualV1(nn.Module):
     def __init__(self, width: int, dilation: int = 1) -> None:
         super().__init__()
         self.body = nn.Sequential(conv(width, width, dilation=dilation), head(width, width))

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from ....ops.filters import halve, resize, size_of
 from ....ops.pairs import swapped
 from ....ops.warp import grid, length, scaled, warp
-from .layers import Residual, Up, choose, conv, down, head
+from .layers import ResidualV1, Up, choose, conv, down, head
 from .resampling import box_blur, compress, distances, neighbours
 
 _DESCRIPTOR, _CONTEXT, _HIDDEN = 48, 32, 64
@@ -25,11 +25,11 @@ def inconsistency(flow: Tensor) -> Tensor:
     return flow + warp(swapped(flow), flow)
 
 
-class Encoder(nn.Module):
+class EncoderV1(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.eighth = nn.Sequential(down(4, 32), conv(32, 32), down(32, 64), Residual(64))
-        self.sixteenth = nn.Sequential(down(64, 96, 2), Residual(96))
+        self.eighth = nn.Sequential(down(4, 32), conv(32, 32), down(32, 64), ResidualV1(64))
+        self.sixteenth = nn.Sequential(down(64, 96, 2), ResidualV1(96))
         self.up = Up(96, 64)
         self.out = nn.Sequential(conv(64, 64), nn.Conv2d(64, _DESCRIPTOR + _CONTEXT, 1))
 
@@ -85,13 +85,13 @@ def _dominant(flow: Tensor, confidence: Tensor) -> Tensor:
     return sums[:, :2] / sums[:, 2:]
 
 
-class Matcher(nn.Module):
+class MatcherV1(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.start, self.first_trust = conv(_CONTEXT + 6, _HIDDEN), head(_HIDDEN, 1, 1)
         self.read = conv(_HIDDEN + _CANDIDATES + _BORROWED + 8, _HIDDEN, 1)
-        self.near = Residual(_HIDDEN)
-        self.far = nn.Sequential(down(_HIDDEN, _HIDDEN, 2), Residual(_HIDDEN, dilation=2))
+        self.near = ResidualV1(_HIDDEN)
+        self.far = nn.Sequential(down(_HIDDEN, _HIDDEN, 2), ResidualV1(_HIDDEN, dilation=2))
         self.up, self.decide = Up(_HIDDEN, _HIDDEN), head(_HIDDEN, _CANDIDATES + 4, 1)
 
     def forward(self, descriptors: Tensor, context: Tensor, rounds: int) -> tuple[Tensor, Tensor]:

@@ -16,7 +16,7 @@ _BINS = 49
 """Along each axis of a histogram of motions. Their width grows with speed."""
 
 
-class Paths(NamedTuple):
+class PathsV1(NamedTuple):
     flow: Tensor
     acceleration: Tensor
     visible: Tensor
@@ -24,7 +24,7 @@ class Paths(NamedTuple):
     splat_weight: Tensor
 
 
-def trace_paths(quarter: Tensor, inward: Flow, outward: Flow, gap: Tensor) -> Paths:
+def trace_paths(quarter: Tensor, inward: Flow, outward: Flow, gap: Tensor) -> PathsV1:
     flow, visible, confidence = inward.vectors, inward.hidden, inward.confidence.sigmoid()
     present = (gap > 0).float()
     acceleration = (flow + outward.vectors / gap.clamp_min(0.01)) / (1 + gap)
@@ -38,7 +38,7 @@ def trace_paths(quarter: Tensor, inward: Flow, outward: Flow, gap: Tensor) -> Pa
     acceleration = acceleration.lerp(
         warp(swapped(acceleration), flow), present.diff(dim=0).abs() / 2
     )
-    return Paths(
+    return PathsV1(
         flow, acceleration, visible, confidence, _depth(quarter, flow, visible, confidence)
     )
 
@@ -102,7 +102,7 @@ class Guide(NamedTuple):
     cues: Tensor
 
 
-def guide(paths: Paths, t: float) -> Guide:
+def guide(paths: PathsV1, t: float) -> Guide:
     share, weight = per_side(t, 1 - t, paths.flow), paths.splat_weight
     curve = paths.acceleration * (t * (t - 1))
     carried = torch.cat([paths.flow, curve, paths.visible, paths.confidence], 1) * weight
