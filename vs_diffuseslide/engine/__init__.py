@@ -1,1 +1,1 @@
-"""From a chunk of keyframes to new frames. Needs torch, and neither VapourSynth nor PyAV."""
+"""From a chunk of source frames to new frames. Needs torch, and neither VapourSynth nor PyAV."""

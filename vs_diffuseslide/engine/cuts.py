@@ -3,43 +3,35 @@
 from collections.abc import Callable, Iterable
 
 from ..analysis import cuts
-from ..memo import Memo
 from .sources import Pair
-from .stage_cache import StageCache
+from .stage_cache import BatchContext
 
 type Onward = Callable[[int, int], Iterable[int]]
-"""The next few source frames from one, in a direction."""
+"""From a source index and a direction, 1 or -1, to the next few source frames."""
 
 
-class Detector:
-    """Its answers make the host wait for the device, so a chunk is begun as if all were no."""
-
-    def __init__(self, motion: StageCache, memory: int) -> None:
-        self._motion, self._known = motion, Memo[Pair, bool](memory)
-        self.assumed: list[Pair] | None = None
-        """If this is a list, pairs that are not yet known are put in it and taken for no cut."""
-
-    def is_cut(self, pair: Pair, onward: Onward) -> bool:
-        if self.assumed is not None and pair not in self._known:
-            self.assumed.append(pair)
-            return False
-        return self._known.get(
-            pair, lambda: self._motion.breaks(pair) and not self._effect(pair, onward)
-        )
-
-    def _effect(self, pair: Pair, onward: Onward) -> bool:
-        """Whether a break is only a whip pan, a fade, a dissolve or a flash."""
-        picture = self._motion.picture
-        if cuts.is_whip(*map(picture, pair)):
-            return True
-        for (near, far), step in ((pair, 1), (pair[::-1], -1)):
-            beyond = list(onward(far, step))
-            if beyond:
-                three = picture(near), picture(far), picture(beyond[0])
-                if cuts.is_gradual(*three) or cuts.starts_whip(*three):
-                    return True
-            for index in beyond:
-                lit = all(cuts.is_lit(picture(dim), picture(far)) for dim in (near, index))
-                if lit and not self._motion.breaks(Pair(*sorted((near, index)))):
-                    return True
+def is_cut(batch: BatchContext, pair: Pair, onward: Onward) -> bool:
+    if batch.speculative and pair not in batch.cache.cuts:
+        batch.assumed.append(pair)
         return False
+    return batch.cache.cuts.get(
+        pair, lambda: batch.breaks(pair) and not _is_effect(batch, pair, onward)
+    )
+
+
+def _is_effect(batch: BatchContext, pair: Pair, onward: Onward) -> bool:
+    """Whether a break is only a whip pan, a fade, a dissolve or a flash."""
+    picture = batch.picture
+    if cuts.is_whip(*map(picture, pair)):
+        return True
+    for (near, far), step in ((pair, 1), (pair[::-1], -1)):
+        beyond = list(onward(far, step))
+        if beyond:
+            three = picture(near), picture(far), picture(beyond[0])
+            if cuts.is_gradual(*three) or cuts.starts_whip(*three):
+                return True
+        for index in beyond:
+            lit = all(cuts.is_lit(picture(dim), picture(far)) for dim in (near, index))
+            if lit and not batch.breaks(Pair(*sorted((near, index)))):
+                return True
+    return False

@@ -25,11 +25,11 @@ class Masks(NamedTuple):
     labels: Tensor
     """For each frame, at the working size: 1 where the pair differs, plus 2 round an overlay."""
     same: Tensor
-    """This and the next two are at the frame's size."""
+    """Where both frames are identical. This and the next two are (N, 1, H, W), at full size."""
     held: Tensor
-    """Where the first frame's overlay is shown."""
+    """Where the first frame's overlay is copied to the new frame."""
     faded: Tensor
-    """Bars, and the rims of overlays, which anti-aliasing mixes with the picture."""
+    """Where to cross-fade: black bars, and the anti-aliased rims of overlays."""
     insets: Tensor
     """(N, 4): the shares of the frame that bars take at its left, right, top and bottom."""
 
@@ -82,7 +82,7 @@ def mask_overlays(
     size, frame = size_of(masks.labels), size_of(masks.same)
     labels = sample(masks.labels, grid := sampling_grid(synthesis.flows, size), "nearest")
     (first, second), arriving = sides(labels >= 2), sides(masks.labels)[1] >= 2
-    # Where one frame would be read under an overlay, the other serves. Where both, nothing moves.
+    # If one warp samples an overlay, use the other. If both do, cross-fade without motion.
     either, stuck = first | second, first & second
     mask = torch.where(either, first.float(), resize(synthesis.mask, size))
     # A cross-fade could show the second frame's overlay early.

@@ -1,6 +1,7 @@
 """`interpolate_frames`: the engine on arrays, PIL images or tensors, without VapourSynth."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import fields
 from itertools import chain, count
 from typing import Any
 
@@ -17,10 +18,6 @@ from .renderer import Rendered, Renderer, check_options
 from .settings import Options
 from .sources import Chunk, Source
 
-_KEYWORDS = (
-    "model", "weights", "preset", "draft", "cuts", "cut_list", "leave", "duplicates", "shutter",
-    "prompt", "device", "seed", "settings",
-)  # fmt: skip
 _BITS = {torch.uint8: 8, torch.uint16: 16}
 _MODES = ("L", "LA", "RGB", "RGBA", "I;16", "F")
 
@@ -40,7 +37,7 @@ def interpolate_frames[Frame](
         ceil(N x factor) frames of the same kind, shape and type, and on the same device.
     """
     for name in keywords:
-        require_choice("each keyword", name, _KEYWORDS)
+        require_choice("each keyword", name, [field.name for field in fields(Options)])
     timeline, options = Streamed.of(factor), Options(**keywords)
     check_options(timeline, options)
     model = Model(options)

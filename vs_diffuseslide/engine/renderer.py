@@ -1,7 +1,7 @@
 """From a chunk of source frames to output frames.
 
-A batch of output frames is begun on the device as if there were no cut near it. The host then
-reads once: the frames, and whether the motion broke anywhere. Only if it did is it looked at again.
+On a GPU, a batch of frames is begun on the assumption that no cut lies near it. The host then syncs
+once, for the frames and for whether the motion broke. If it did, the batch is made again.
 """
 
 import threading
@@ -18,20 +18,15 @@ from ..ops.filters import Size
 from ..runtime.eager import Download
 from ..timeline import FrameSet, Repaired, Timeline
 from ..timeline.chunks import MAX_FACTOR, Batches, ChunkGrid, sampling_factor
-from .cuts import Detector
 from .loading import Model
-from .modes.cel import Cels
-from .modes.denoise import MaskedRefiner
+from .modes.choice import choose_mode
 from .modes.drafts import Drafts
-from .modes.motion_blur import Exposure, exposure_reach
-from .modes.published import SegmentRefiner, segment_grid
+from .modes.protocol import Output
 from .pretrained.animation import Animation
-from .pretrained.refiner import LatentRefiner
-from .pretrained.sampler import RunSampler
 from .settings import Options
-from .shots import Origin, Position, Shots, reach
+from .shots import Origin, Position, ShotRules, Shots, reach
 from .sources import Chunk, Source
-from .stage_cache import StageCache, finite
+from .stage_cache import BatchContext, StageCache, finite
 from .worker import Worker
 
 
@@ -51,8 +46,9 @@ class Rendered:
 
 class _Begun(NamedTuple):
     frames: dict[int, Rendered]
-    """They lack their confidence and their planes, which are counted here and follow in order."""
+    """Still without their confidence and planes, which come with the download."""
     counts: dict[int, int]
+    """How many of the download's planes belong to each frame, in order."""
     download: Download
     """First each frame's confidence, and then whether each pair that was assumed whole breaks."""
 
@@ -73,48 +69,20 @@ class Renderer:
         """
         if animation:
             options = replace(options, cuts="off")
-        self.timeline, self._reach = (
-            timeline,
-            reach(options) + exposure_reach(timeline, options.shutter),
-        )
-        self.worker = worker = animation.worker if animation else Worker(options)
-        factor = sampling_factor(timeline)
         check_options(timeline, options)
+        self.timeline, self._rules = timeline, ShotRules(timeline, options)
+        self.worker = animation.worker if animation else Worker(options)
         model = model or Model(options)
         network, self.runtime = model.motion(size)
-
-        self._grid, self._factor, sampler = ChunkGrid(self.runtime.batch, 0), 0, None
-        if options.pretrained:
-            backbone = model.backbone
-            sampler = RunSampler(backbone, options.plan_at(factor), factor, options.seed, worker)
-            self._grid = ChunkGrid.plan(factor, sampler.window or backbone.frames)
-            self._factor = factor
-        elif model.published:
-            if options.shutter or options.duplicates == "cel":
-                raise Refusal("shutter and duplicates cel need weights that follow motion")
-            self._grid = segment_grid(factor)
+        self._mode = mode = choose_mode(timeline, options, model, self.worker, animation)
+        self._grid = (mode and mode.grid) or ChunkGrid(self.runtime.batch, 0)
+        self._reach = reach(options) + (mode.reach if mode else 0)
         self._retimes = options.duplicates != "keep"
         self._batches = Batches(timeline, self.runtime.batch)
         # While the host takes one batch's frames, a GPU works on the next.
         self._ahead = self.runtime.batch * self.runtime.overlaps
         memory = len(self.source_range(0)) + in_flight
-        self._motion = motion = StageCache(network, self.runtime, options.plan, memory)
-        self._detector = Detector(motion, memory)
-        self._shots = shots = Shots(timeline, options, motion, self._detector)
-        self._drafts = Drafts(motion, shots)
-        self._refiner: LatentRefiner | SegmentRefiner | MaskedRefiner | Cels | None = None
-        self._exposure = Exposure(motion, shots, options.shutter) if options.shutter else None
-        if options.duplicates == "cel":
-            self._refiner = Cels(motion, shots, self._drafts)
-        elif sampler:
-            known = animation.latents if animation else None
-            self._refiner = LatentRefiner(sampler, self._grid, motion, shots, known)
-        elif model.published:
-            self._refiner = SegmentRefiner(
-                model.published, factor, motion, shots, options, worker.check
-            )
-        elif options.plan.refines:
-            self._refiner = MaskedRefiner(motion, shots, options, worker.check)
+        self._cache = StageCache(network, self.runtime, options.plan, memory)
         kept = 2 + in_flight // self.runtime.batch if self._ahead else 1
         self._sources = Memo[int, Source](memory + self._ahead)
         self._begun = Memo[range, Future[_Begun]](kept)
@@ -123,7 +91,7 @@ class Renderer:
 
     @property
     def stride(self) -> int:
-        """How far `source_range` move at a time."""
+        """How many source frames `source_range` advances by, from one chunk to the next."""
         return self._grid.size
 
     def source_range(self, n: int) -> range:
@@ -132,9 +100,10 @@ class Renderer:
         return range(indices.start - self._reach, indices.stop + self._reach + self._ahead)
 
     def drafts(self, n: int) -> range:
-        """The same for the frames of a given draft."""
+        """The frames of the user's draft clip that output frame `n` needs."""
+        factor = self._mode.draft_factor if self._mode else 0
         indices = self._grid.source_range(self.timeline.moment(n).source_index)
-        return range(indices[0] * self._factor, indices[-1] * self._factor) or range(n, n + 1)
+        return range(indices[0] * factor, indices[-1] * factor) or range(n, n + 1)
 
     def render(self, n: int, chunk: Chunk) -> Rendered:
         with self._turn:
@@ -142,106 +111,83 @@ class Renderer:
             return self._done.get(batch, lambda: self._complete(batch, chunk))[n]
 
     def _complete(self, batch: range, chunk: Chunk) -> dict[int, Rendered]:
-        def begun(frames: range, speculative: bool) -> Future[_Begun]:
-            return self.worker.submit(lambda: self._begin(frames, chunk, speculative))
+        def begin(frames: range, speculative: bool) -> Future[_Begun]:
+            context = BatchContext(self._cache, chunk, speculative)
+            return self.worker.submit(lambda: self._begin(frames, Shots(self._rules, context)))
 
-        speculative, after = bool(self._ahead), batch.stop
+        speculative = bool(self._ahead)
         if speculative:
             chunk = Chunk({index: self._staged(index, x) for index, x in chunk.sources.items()})
-        own = self._begun.get(batch, lambda: begun(batch, speculative))
-        if (
-            speculative
-            and after < self.timeline.length
-            and 0
-            <= self.source_range(after).stop - self.source_range(batch.start).stop
-            <= self._ahead
-        ):
-            following = self._batches.of(after)
-            self._begun.get(following, lambda: begun(following, speculative))
+        own = self._begun.get(batch, lambda: begin(batch, speculative))
+        if speculative and batch.stop < self.timeline.length:
+            advance = self.source_range(batch.stop).stop - self.source_range(batch.start).stop
+            if 0 <= advance <= self._ahead:  # This chunk holds the next batch's source frames too.
+                following = self._batches.of(batch.stop)
+                self._begun.get(following, lambda: begin(following, True))
         frames = _arrived(self.worker.result(own))
-        return frames or _arrived(self.worker.result(begun(batch, False)))
+        return frames or _arrived(self.worker.result(begin(batch, False)))
 
     def _staged(self, index: int, source: Source) -> Source:
-        """Copied on the caller's thread, while the worker's feeds the device."""
+        """Copied to pinned memory on the caller's thread, while the worker feeds the device."""
         return self._sources.get(
             index, lambda: replace(source, planes=self.runtime.stage(source.planes))
         )
 
-    def _begin(self, batch: range, chunk: Chunk, speculative: bool) -> _Begun:
-        motion, shots, assumed = self._motion, self._shots, []  # type: ignore[var-annotated]
-        motion.chunk, self._detector.assumed = chunk, assumed if speculative else None
-        try:
-            with self.runtime.active():
-                moments = {n: shots.moment(n) for n in batch}
-                positions = {n: shots.resolve(moment) for n, moment in moments.items()}
-                frames = {
-                    n: self._described(n, moments[n].source_index, positions[n]) for n in batch
-                }
-                if self._ahead:
-                    self._prepare_chunk(batch.start)
-                blurred = {
-                    n: x for n in batch if self._exposure and (x := self._exposure.render(n))
-                }
-                frames |= {n: replace(frames[n], origin="new") for n in blurred}
-                made = self._make({n: positions[n] for n in batch if n not in blurred}) | blurred
-                breaks = [x.breaks for x in motion.matched(assumed).values()]
-                scores = [confidence for _, confidence in made.values()] + breaks
-                planes = [plane for planes, _ in made.values() for plane in planes]
-                on_host = all(getattr(s.planes[0], "is_cpu", True) for s in chunk.sources.values())
-                download = self.runtime.download(scores, planes, on_host)
-            return _Begun(frames, {n: len(planes) for n, (planes, _) in made.items()}, download)
-        finally:
-            motion.chunk = Chunk({})
+    def _begin(self, batch: range, shots: Shots) -> _Begun:
+        context = shots.batch
+        with self.runtime.active():
+            positions = {n: shots.resolve(shots.moment(n)) for n in batch}
+            frames = {n: self._described(shots, n, at) for n, at in positions.items()}
+            if self._ahead:
+                self._prepare_chunk(shots, batch.start)
+            made = self._make(shots, positions)
+            frames |= {n: replace(frames[n], origin=x.origin) for n, x in made.items() if x.origin}
+            breaks = [x.breaks for x in context.matched(context.assumed).values()]
+            scores = [x.confidence for x in made.values()] + breaks
+            planes = [plane for x in made.values() for plane in x.samples]
+            sources = context.chunk.sources.values()
+            on_host = all(getattr(x.planes[0], "is_cpu", True) for x in sources)
+            download = self.runtime.download(scores, planes, on_host)
+        return _Begun(frames, {n: len(x.samples) for n, x in made.items()}, download)
 
-    def _prepare_chunk(self, n: int) -> None:
+    def _prepare_chunk(self, shots: Shots, n: int) -> None:
         """All of a chunk's pairs go through each stage together, however many frames each gives."""
-        shots, indices = (
-            self._shots,
-            self._grid.source_range(self.timeline.moment(n).source_index)[:-1],
-        )
+        indices = self._grid.source_range(self.timeline.moment(n).source_index)[:-1]
         if self.timeline.factor != 1 or self._retimes:
             pairs = (shots.pair_at(index) for index in indices if shots.exists(index))
-            self._motion.scenes(filter(shots.moves, pairs), shots.neighbours)
+            shots.batch.pair_states(filter(shots.moves, pairs), shots.neighbours)
 
-    def _described(self, n: int, index: int, position: Position) -> Rendered:
-        timeline, cut_after = self.timeline, self._shots.cut_after
+    def _described(self, shots: Shots, n: int, position: Position) -> Rendered:
+        timeline, cut_after, index = self.timeline, shots.cut_after, shots.moment(n).source_index
         before = timeline.moment(n - 1).source_index if n else -1
         after = timeline.moment(n + 1).source_index if n + 1 < timeline.length else index + 1
-        source = self._motion[index]
-        return Rendered(
-            index,
-            "held"
-            if position.origin == "source" and not timeline.is_source(n)
-            else position.origin,
-            starts_shot=source.starts_shot or cut_after(index - 1)
-            if before < index
-            else index < before and cut_after(index),
-            ends_shot=source.ends_shot or any(map(cut_after, range(index, after)[:2]))
-            if index < after
-            else after < index and cut_after(index - 1),
-            repeats=int(before != index and self._shots.pair_at(index).first != index)
-            if self._retimes
-            else None,
-        )
+        # Going backwards, a shot starts where it ends in the source.
+        if before < index:
+            starts = shots.batch[index].starts_shot or cut_after(index - 1)
+        else:
+            starts = index < before and cut_after(index)
+        if index < after:
+            ends = shots.batch[index].ends_shot or any(map(cut_after, range(index, after)[:2]))
+        else:
+            ends = after < index and cut_after(index - 1)
+        held = position.origin == "source" and not timeline.is_source(n)
+        repeat = before != index and shots.pair_at(index).first != index
+        repeats = int(repeat) if self._retimes else None
+        return Rendered(index, "held" if held else position.origin, starts, ends, repeats)
 
-    def _make(self, positions: dict[int, Position]) -> dict[int, tuple[list[Tensor], Tensor]]:
-        """The samples of the frames that are no source frame's copy, and the confidence in each."""
-        refiner, drafts = self._refiner, self._drafts
-        plain = {} if refiner else {n: at for n, at in positions.items() if at.origin == "new"}
-        moments = [(at.pair, float(at.t)) for at in plain.values()]
-        rendered = self._motion.rendered(moments, self._shots.neighbours) if moments else []
-        made = dict(zip(plain, rendered, strict=True))
-        for n, at in positions.items():
-            indices: Sequence[int] = at.pair
+    def _make(self, shots: Shots, positions: dict[int, Position]) -> dict[int, Output]:
+        """The frames that are not a copy of a source frame."""
+        mode, drafts = self._mode, Drafts(shots)
+        made = {n: x for n, at in positions.items() if mode and (x := mode.render(shots, n, at))}
+        rest = {n: at for n, at in positions.items() if n not in made}
+        new = {n: (at.pair, float(at.t)) for n, at in rest.items() if at.origin == "new"}
+        rendered = shots.batch.rendered(list(new.values()), shots.neighbours)
+        made |= {n: Output(*x) for n, x in zip(new, rendered, strict=True)}
+        for n, at in rest.items():
             if at.origin == "blended":
-                draft = drafts.cross_fade(at)
+                made[n] = drafts.finished(drafts.cross_fade(at), *at.pair)
             elif at.origin == "extended":
-                draft, indices = drafts.extension(at), at.pair[:1]
-            elif refiner and (at.origin == "new" or refiner.repaints):
-                draft = refiner.render(n, at)
-            else:
-                continue
-            made[n] = drafts.finished(draft, *indices), draft.confidence
+                made[n] = drafts.finished(drafts.extension(at), at.pair.first)
         return made
 
 

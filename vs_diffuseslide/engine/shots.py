@@ -6,12 +6,11 @@ from fractions import Fraction
 from typing import Literal
 
 from ..analysis.duplicates import is_repeat
-from ..memo import Memo
 from ..timeline import FrameSet, Moment, Repaired, Timeline
-from .cuts import Detector
+from .cuts import is_cut
 from .settings import Options
 from .sources import Pair
-from .stage_cache import Neighbour, StageCache
+from .stage_cache import BatchContext, Neighbour
 
 type Origin = Literal["source", "new", "held", "blended", "extended"]
 
@@ -35,18 +34,24 @@ def reach(options: Options) -> int:
     return 1 + _FLASH + runs
 
 
-class Shots:
-    def __init__(
-        self, timeline: Timeline, options: Options, motion: StageCache, detector: Detector
-    ) -> None:
-        self.timeline, self._motion, self._detector = timeline, motion, detector
-        self._options, self._plan = options, options.plan
-        self._listed = FrameSet("cut_list", options.cut_list or (), timeline.frames)
-        self._left = FrameSet("leave", options.leave or (), timeline.frames)
+class ShotRules:
+    """What the options say of cuts and holds, worked out once for a renderer."""
+
+    def __init__(self, timeline: Timeline, options: Options) -> None:
+        self.timeline, self.options, self.preset = timeline, options, options.plan
+        self.listed_cuts = FrameSet("cut_list", options.cut_list or (), timeline.frames)
+        self.left_alone = FrameSet("leave", options.leave or (), timeline.frames)
         # A clip that is slow throughout has no gaps.
-        usual = max(_LONG_GAP, 2 * timeline.shortest_span())
-        self._gap = usual if self._plan.longest_gap is None else self._plan.longest_gap
-        self._identical = Memo[Pair, bool](64)
+        usual, given = max(_LONG_GAP, 2 * timeline.shortest_span()), self.preset.longest_gap
+        self.longest_gap = usual if given is None else given
+
+
+class Shots:
+    """The rules applied to one batch's source frames."""
+
+    def __init__(self, rules: ShotRules, batch: BatchContext) -> None:
+        self.timeline, self.batch, self._rules = rules.timeline, batch, rules
+        self._options, self._preset = rules.options, rules.preset
 
     def resolve(self, moment: Moment) -> Position:
         index, t = moment
@@ -66,11 +71,11 @@ class Shots:
         return still
 
     def moment(self, n: int) -> Moment:
-        """The timeline's, except that a repaired frame after a listed cut shows the new shot."""
+        """The timeline's moment, but a repaired frame after a listed cut shows the new shot."""
         moment = self.timeline.moment(n)
         if isinstance(self.timeline, Repaired) and moment.t:
             good = self.timeline.frame(moment.source_index) or 0
-            if self._listed.below(n + 1) > self._listed.below(good + 1):
+            if self._rules.listed_cuts.below(n + 1) > self._rules.listed_cuts.below(good + 1):
                 return Moment(moment.source_index + 1, Fraction(0))
         return moment
 
@@ -81,12 +86,12 @@ class Shots:
         """The pair that a source frame's duration belongs to."""
         if self._options.duplicates == "keep":
             return Pair(index, index + 1)
-        first, second, most = index, index + 1, self._plan.most_repeats
+        first, second, most = index, index + 1, self._preset.most_repeats
         while index - first <= most and self._repeats(first):
             first -= 1
         while second - first <= most + 1 and self._repeats(second):
             second += 1
-        # A longer run is a hold, and is meant.
+        # A longer run of repeats is a deliberate hold.
         return Pair(first, second) if second - first <= most + 1 else Pair(index, index + 1)
 
     def cut_after(self, index: int) -> bool:
@@ -100,17 +105,17 @@ class Shots:
         return self._may_move(pair) and not self._is_cut(pair)
 
     def neighbours(self, pair: Pair) -> tuple[Neighbour | None, Neighbour | None]:
-        """The pairs before and after, as far as the host knows. The device rules out cuts."""
+        """The pairs before and after, which curve the paths. The device drops one at a cut."""
         before, after = (
             Neighbour(other, self.ratio(other, pair), self._detects(other))
-            if self._plan.curves and self._may_move(other)
+            if self._preset.curves and self._may_move(other)
             else None
             for other in (self.pair_at(pair.first - 1), self.pair_at(pair.second))
         )
         return before, after
 
     def ratio(self, pair: Pair, other: Pair) -> float:
-        """Of their lengths."""
+        """One pair's duration over another's."""
         return float(self._length(pair) / self._length(other))
 
     def _may_move(self, pair: Pair) -> bool:
@@ -120,16 +125,18 @@ class Shots:
 
     def _is_identical(self, pair: Pair) -> bool:
         first, second = pair
-        return self._identical.get(pair, lambda: self._motion[first].equals(self._motion[second]))
+        return self.batch.cache.identical.get(
+            pair, lambda: self.batch[first].equals(self.batch[second])
+        )
 
     def _is_cut(self, pair: Pair) -> bool:
         if any(map(self._marked, range(*pair))):
             return True
         doubtful = self._detects(pair) and not self._is_identical(pair)
-        return doubtful and self._detector.is_cut(pair, self._onward)
+        return doubtful and is_cut(self.batch, pair, self._onward)
 
     def _span(self, index: int) -> Fraction:
-        if self.timeline.untimed and (duration := self._motion[index].duration):
+        if self.timeline.untimed and (duration := self.batch[index].duration):
             return duration
         return self.timeline.span(index)
 
@@ -139,15 +146,16 @@ class Shots:
     def _held(self, pair: Pair) -> bool:
         def seconds(index: int) -> Fraction | None:
             if self.timeline.untimed:
-                return self._motion[index].duration
+                return self.batch[index].duration
             return self.timeline.span(index) if self.timeline.starts else None
 
         return any(
-            self._is_left(index) or (seconds(index) or 0) > self._gap for index in range(*pair)
+            self._is_left(index) or (seconds(index) or 0) > self._rules.longest_gap
+            for index in range(*pair)
         )
 
     def _is_left(self, index: int) -> bool:
-        return (frame := self.timeline.frame(index)) is not None and frame in self._left
+        return (frame := self.timeline.frame(index)) is not None and frame in self._rules.left_alone
 
     def _detects(self, pair: Pair) -> bool:
         """A list of the source's cuts replaces the detector, but says nothing of a loop's seam."""
@@ -157,8 +165,8 @@ class Shots:
     def _marked(self, index: int) -> bool:
         """Whether the user says that a cut follows a source frame."""
         here, there = self.timeline.frame(index) or 0, self.timeline.frame(index + 1) or 0
-        listed = self._listed.below(there + 1) > self._listed.below(here + 1)
-        return listed or self._motion[index].ends_shot or self._motion[index + 1].starts_shot
+        listed = self._rules.listed_cuts.below(there + 1) > self._rules.listed_cuts.below(here + 1)
+        return listed or self.batch[index].ends_shot or self.batch[index + 1].starts_shot
 
     def _repeats(self, index: int) -> bool:
         def has_change(index: int) -> bool:
@@ -166,8 +174,8 @@ class Shots:
 
         if not has_change(index) or self._is_left(index) or self._marked(index - 1):
             return False
-        near = range(index - self._plan.most_repeats - 1, index + self._plan.most_repeats + 2)
-        changes = {k: self._motion.change(k) for k in near if has_change(k)}
+        near = range(index - self._preset.most_repeats - 1, index + self._preset.most_repeats + 2)
+        changes = {k: self.batch.change(k) for k in near if has_change(k)}
         return is_repeat(changes[index], list(changes.values()))
 
     def _onward(self, index: int, step: int) -> Iterator[int]:

@@ -38,7 +38,7 @@ class Neighbour(NamedTuple):
 type FindNeighbours = Callable[[Pair], tuple[Neighbour | None, Neighbour | None]]
 
 _stages: Callable[..., Stages] = lru_cache(16)(Stages)
-"""A runtime knows a stage again only if it belongs to the same object."""
+"""Runtimes cache programs by bound method, so equal stages must be one object."""
 
 
 def finite(score: float) -> float:
@@ -52,37 +52,48 @@ def finite(score: float) -> float:
 
 
 class StageCache:
-    def __init__(self, model: MotionModel, runtime: Eager, plan: Preset, memory: int) -> None:
+    """Each stage's results by source frame or pair. It lasts as long as the renderer."""
+
+    def __init__(self, model: MotionModel, runtime: Eager, preset: Preset, memory: int) -> None:
         """Requests may come `memory` source frames apart without any flow being matched twice."""
-        self.runtime, self._model, self._plan = runtime, model, plan
-        restores = plan.finish and plan.steady_detail
-        self._restorer = bundled_restorer(runtime.device, runtime.precision) if restores else None
-        self.chunk = Chunk({})
-        """That of the frames being rendered."""
-        batch = self.runtime.batch
-        self._samples = Memo[int, list[Tensor]](6 + 3 * batch)
-        self._encoded = Memo[int, Encoded](min(memory, 48) + 2 * batch)
-        self._matched = Memo[Pair, Matched](memory + 2 * batch)
-        self._scenes = Memo[Pair, PairState](2 * batch)
-        self._changes = Memo[int, float](memory + batch)
+        self.model, self.runtime, self.preset, batch = model, runtime, preset, runtime.batch
+        restores = preset.finish and preset.steady_detail
+        self.restorer = bundled_restorer(runtime.device, runtime.precision) if restores else None
+        self.samples = Memo[int, list[Tensor]](6 + 3 * batch)
+        self.encoded = Memo[int, Encoded](min(memory, 48) + 2 * batch)
+        self.matched = Memo[Pair, Matched](memory + 2 * batch)
+        self.pairs = Memo[Pair, PairState](2 * batch)
+        self.changes = Memo[int, float](memory + batch)
+        self.cuts, self.identical = Memo[Pair, bool](memory), Memo[Pair, bool](64)
+
+
+class BatchContext:
+    """One batch's source frames, and the stages run on them through the cache."""
+
+    def __init__(self, cache: StageCache, chunk: Chunk, speculative: bool) -> None:
+        """A `speculative` batch assumes that there are no cuts, to avoid a device sync."""
+        self.cache, self.runtime, self.chunk = cache, cache.runtime, chunk
+        self.speculative = speculative
+        self.assumed: list[Pair] = []
+        """The pairs that it has taken for no cut. They are checked when its frames come back."""
 
     def __getitem__(self, index: int) -> Source:
         return self.chunk.sources[index]
 
     def stages(self, *indices: int) -> Stages:
-        """Those for a frame or a pair. Alpha counts only if both have the same kind."""
-        layout, plan = self[indices[0]].layout, self._plan
+        """For a frame's format or a pair's. Alpha counts only if both have the same kind."""
+        layout, preset = self[indices[0]].layout, self.cache.preset
         if layout.alpha != self[indices[-1]].layout.alpha:
             layout = replace(layout, alpha=None)
         size = self[indices[0]].size
-        canvas = Canvas(layout, motion_size(size, plan.pixels_at(size), plan.zoom))
-        return _stages(self._model, canvas, plan.rounds, plan.finish, self._restorer)
+        canvas = Canvas(layout, motion_size(size, preset.pixels_at(size), preset.zoom))
+        return _stages(self.cache.model, canvas, preset.rounds, preset.finish, self.cache.restorer)
 
     def samples(self, index: int) -> list[Tensor]:
-        return self._samples.get(index, lambda: self.runtime.upload(self[index].planes))
+        return self.cache.samples.get(index, lambda: self.runtime.upload(self[index].planes))
 
     def planes(self, *indices: int) -> Planes:
-        """A frame's, or a pair's as a batch of two."""
+        """A frame's planes as floats, or a pair's as a batch of two."""
         joined = mapped(lambda *each: torch.cat(each), *self._paired_samples(*indices))
         return self.stages(*indices).canvas.layout.to_planes(joined)
 
@@ -96,36 +107,36 @@ class StageCache:
         return self.encoded([index])[index].picture
 
     def change(self, index: int) -> float:
-        """From the frame before. The host reads a chunk's worth at a time."""
-        if index not in self._changes:
+        """How much a frame differs from the one before. A batch of these costs one sync."""
+        if index not in self.cache.changes:
             indices = [
                 k for k in range(index, index + self.runtime.batch) if k in self.chunk.sources
             ]
             found = self.encoded([index - 1, *indices])
             scores = [duplicates.change(found[k - 1].picture, found[k].picture) for k in indices]
-            self._changes.update(dict(zip(indices, torch.cat(scores).tolist(), strict=True)))
-        return self._changes[index]
+            self.cache.changes.update(dict(zip(indices, torch.cat(scores).tolist(), strict=True)))
+        return self.cache.changes[index]
 
     def encoded(self, indices: Iterable[int]) -> dict[int, Encoded]:
-        def job(index: int) -> StageCall:
+        def call(index: int) -> StageCall:
             return self.stages(index).encode, index, [[self.samples(index)]]
 
-        return self._encoded.get_all(indices, lambda missing: self._run(missing, job))
+        return self.cache.encoded.get_all(indices, lambda missing: self._run(missing, call))
 
     def matched(self, pairs: Iterable[Pair]) -> dict[Pair, Matched]:
         def match(missing: list[Pair]) -> dict[Pair, Matched]:
             encoded = self.encoded(index for pair in missing for index in pair)
 
-            def job(pair: Pair) -> StageCall:
-                item = [encoded[index] for index in pair], [self._plan.cut_sensitivity]
+            def call(pair: Pair) -> StageCall:
+                item = [encoded[index] for index in pair], [self.cache.preset.cut_sensitivity]
                 return self.stages(pair.first).match, pair.first, item
 
-            return self._run(missing, job)
+            return self._run(missing, call)
 
-        return self._matched.get_all(pairs, match)
+        return self.cache.matched.get_all(pairs, match)
 
     def breaks(self, pair: Pair) -> bool:
-        """Whether the flow cannot follow the picture. The host waits for the answer."""
+        """Whether the flow fails to explain the pair, as at a cut. This syncs with the device."""
         return bool(finite(float(self.matched([pair])[pair].breaks)))
 
     def flow(self, pair: Pair) -> Tensor:
@@ -133,14 +144,16 @@ class StageCache:
         self.breaks(pair)  # This refuses a flow that is not finite.
         return self.matched([pair])[pair].flow.vectors.float()
 
-    def scenes(self, pairs: Iterable[Pair], neighbours: FindNeighbours) -> dict[Pair, PairState]:
+    def pair_states(
+        self, pairs: Iterable[Pair], neighbours: FindNeighbours
+    ) -> dict[Pair, PairState]:
         def build(missing: list[Pair]) -> dict[Pair, PairState]:
             beside = {pair: neighbours(pair) for pair in missing}
             every = [*missing, *(n.pair for two in beside.values() for n in two if n)]
             matched = self.matched(sorted(every))
             encoded = self.encoded(index for pair in every for index in pair)
 
-            def job(pair: Pair) -> StageCall:
+            def call(pair: Pair) -> StageCall:
                 outer = [
                     _outer(pair, n, end, encoded, matched) for end, n in enumerate(beside[pair])
                 ]
@@ -148,9 +161,9 @@ class StageCache:
                 frames = self._paired_samples(*pair), [self._around(pair)], self._masks(pair)
                 return self.stages(*pair).pair, pair.first, own + frames
 
-            return self._run(missing, job)
+            return self._run(missing, call)
 
-        return self._scenes.get_all(pairs, build)
+        return self.cache.pairs.get_all(pairs, build)
 
     def rendered(
         self,
@@ -159,14 +172,14 @@ class StageCache:
         stage: Callable[[Pair], Stage] | None = None,
     ) -> list[Any]:
         """Finished new frames, with the confidence in each, or what another `stage` gives."""
-        scenes = self.scenes((pair for pair, _ in moments), neighbours)
+        pair_states = self.pair_states((pair for pair, _ in moments), neighbours)
 
-        def job(n: int) -> StageCall:
+        def call(n: int) -> StageCall:
             pair, t = moments[n]
-            item = [scenes[pair]], self._paired_samples(*pair), self._masks(pair), [t]
+            item = [pair_states[pair]], self._paired_samples(*pair), self._masks(pair), [t]
             return stage(pair) if stage else self.stages(*pair).render, n, item
 
-        made = self._run(range(len(moments)), job)
+        made = self._run(range(len(moments)), call)
         return [made[n] for n in range(len(moments))]
 
     def _paired_samples(self, *indices: int) -> list[list[Tensor]]:
@@ -183,8 +196,8 @@ class StageCache:
         plane = 0 if layout.packed else layout.brightest
         return [(self.samples(index)[plane], float(index != pair.first)) for index in there]
 
-    def _run[Key](self, indices: Iterable[Key], job: Callable[[Key], StageCall]) -> dict[Key, Any]:
-        return self.runtime.run({index: job(index) for index in indices})
+    def _run[Key](self, keys: Iterable[Key], call: Callable[[Key], StageCall]) -> dict[Key, Any]:
+        return self.runtime.run({key: call(key) for key in keys})
 
 
 def _outer(
@@ -194,7 +207,7 @@ def _outer(
     encoded: Mapping[int, Encoded],
     matched: Mapping[Pair, Matched],
 ) -> tuple[Any, ...]:
-    """What lies beyond one end of a pair. With nothing there, the pair itself fills the slots."""
+    """The neighbour beyond one end of a pair. With none, the pair itself stands in, at gap 0."""
     other, gap, may_be_cut = neighbour or Neighbour(pair, 0.0, False)
     outward = mapped(lambda x: x[1 - end : 2 - end], matched[other].flow)
     return encoded[other[end]].features, outward, gap, matched[other].breaks, float(may_be_cut)

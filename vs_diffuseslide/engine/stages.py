@@ -97,11 +97,11 @@ class Stages:
         return PairState(paths, small, masks, encoded.detail)
 
     def render(
-        self, scene: PairState, samples: list[Tensor], protected: Tensor | None, t: Tensor
+        self, state: PairState, samples: list[Tensor], protected: Tensor | None, t: Tensor
     ) -> tuple[list[Tensor], Tensor]:
         """A new frame's samples, and the confidence in it."""
         pairs = self.canvas.layout.to_planes(samples)
-        draft = self.draft(self.model.synthesize(scene.paths, t), scene, pairs, t)
+        draft = self.draft(self.model.synthesize(state.paths, t), state, pairs, t)
         return self.finished(draft, pairs, protected), draft.confidence
 
     def straight(self, encoded: Encoded) -> Any:
@@ -110,18 +110,18 @@ class Stages:
         alone = Neighbours(encoded.features, flow, flow.confidence[..., :1, :1] * 0)
         return self.model.pair(encoded.picture, encoded.features, flow, alone)
 
-    def draft(self, synthesis: Synthesis, scene: PairState, pairs: Planes, t: Tensor) -> Draft:
-        layout, masks, aligned = self.canvas.layout, scene.masks, warp(scene.lumas, synthesis.flows)
+    def draft(self, synthesis: Synthesis, state: PairState, pairs: Planes, t: Tensor) -> Draft:
+        layout, masks, aligned = self.canvas.layout, state.masks, warp(state.lumas, synthesis.flows)
         confidence = agreement(aligned, synthesis.mask, masks.area if masks else 1.0)
         confidence = confidence.minimum(nothing_lost(aligned, synthesis.flows, synthesis.mask))
         confidence = _if_finite(confidence, *sides(synthesis.flows), synthesis.mask)
-        synthesis = synthesis._replace(still=synthesis.still.maximum(is_blank(scene.lumas)))
+        synthesis = synthesis._replace(still=synthesis.still.maximum(is_blank(state.lumas)))
         if not masks:
             return Draft(compose(synthesis, pairs, t, layout), None, confidence)
-        synthesis, restored = mask_overlays(masks, synthesis, scene.lumas, aligned)
+        synthesis, restored = mask_overlays(masks, synthesis, state.lumas, aligned)
         restore = None
-        if self.restorer and scene.detail is not None:
-            restore = partial(self.restorer, scene.detail, synthesis, t)
+        if self.restorer and state.detail is not None:
+            restore = partial(self.restorer, state.detail, synthesis, t)
         planes = compose(synthesis, pairs, t, layout, masks.faded, masks.insets, restore)
         return Draft(planes, restored, confidence)
 

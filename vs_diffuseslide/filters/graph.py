@@ -32,8 +32,8 @@ class Inputs:
 
 
 def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:
-    """A callback that fetched frames could deadlock. So each chunk's are hung on one frame of
-    another clip, as properties, and each output frame is given its chunk's."""
+    """A callback that fetched frames itself could deadlock. So a chunk's source frames travel as
+    properties of one carrier frame, and each output frame is given its chunk's carrier."""
     clip, timeline, stride = inputs.clip, renderer.timeline, renderer.stride
     indices, drafts = renderer.source_range(0), len(renderer.drafts(0)) if inputs.draft else 0
     first = indices.start - timeline.moment(0).source_index // stride * stride
@@ -51,14 +51,14 @@ def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:
     carrier = vs.core.std.BlankClip(None, 1, 1, vs.GRAY8, count, keep=True)
     for name, given in (("source", clip), ("protect", inputs.protect)):
         if given:
-            keyed = _remapped(given, (count - 1) * stride + len(indices), source_frame)
+            indexed = _remapped(given, (count - 1) * stride + len(indices), source_frame)
             # Chunks overlap, and no frame must be decoded anew for each of them.
-            keyed.std.SetVideoCache(mode=1, fixedsize=1, maxsize=len(indices) + stride + 4)
+            indexed.std.SetVideoCache(mode=1, fixedsize=1, maxsize=len(indices) + stride + 4)
             for i in range(len(indices)):
                 tap = (
-                    keyed[i:].std.SelectEvery(stride, 0, modify_duration=False)
+                    indexed[i:].std.SelectEvery(stride, 0, modify_duration=False)
                     if stride > 1
-                    else keyed[i:]
+                    else indexed[i:]
                 )
                 carrier = carrier.std.ClipToProp(tap[:count], f"{name}{i}")
     carrier.std.SetVideoCache(mode=1, fixedsize=1, maxsize=2)

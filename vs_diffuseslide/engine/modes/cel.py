@@ -12,9 +12,10 @@ from ...ops.synthesis import Synthesis, compose
 from ...ops.warp import inside
 from ..shots import Position, Shots
 from ..sources import Pair
-from ..stage_cache import StageCache
+from ..stage_cache import BatchContext
 from ..stages import Draft
 from .drafts import Drafts
+from .protocol import Mode, Output
 
 _PATCHES = 2e-4
 """A pair that leaves more of the picture unexplained, in patches, has a new drawing."""
@@ -22,51 +23,53 @@ _MORE = 1.3
 """So does one that leaves this many times as much unexplained as the pair before."""
 
 
-class Cels:
+class Cels(Mode):
     """Each frame is read from the source frame before it, so that no two drawings dissolve."""
 
-    repaints = False
+    def __init__(self) -> None:
+        self._measured = Memo[Pair, tuple[float, float]](4)
 
-    def __init__(self, motion: StageCache, shots: Shots, drafts: Drafts) -> None:
-        self._motion, self._shots, self._drafts = motion, shots, drafts
-        self._lost = Memo[Pair, tuple[float, float]](4)
+    def render(self, shots: Shots, n: int, position: Position) -> Output | None:
+        if position.origin != "new":
+            return None
+        drafts = Drafts(shots)
+        draft = _one_sided(drafts, position, self._synthesis(drafts, position))
+        return drafts.finished(draft, *position.pair)
 
-    def render(self, n: int, position: Position) -> Draft:
-        pair, shots = position.pair, self._shots
+    def _synthesis(self, drafts: Drafts, position: Position) -> Synthesis:
+        pair, shots = position.pair, drafts.shots
         before = shots.pair_at(pair.first - 1)
-        (own, patches), rigid = self._unexplained(pair), False
+        (own, patches), rigid = self._unexplained(shots.batch, pair), False
         earlier = own
         if shots.moves(before):
-            earlier, earlier_patches = self._unexplained(before)
+            earlier, earlier_patches = self._unexplained(shots.batch, before)
             rigid = earlier_patches < _PATCHES
         elif shots.exists(before.first):
             earlier = 0
         if patches < _PATCHES and own <= _MORE * earlier + 10 * _PATCHES:
-            return self._one_sided(position, self._drafts.synthesis(position))
+            return drafts.synthesis(position)
         if rigid:  # The drawing is where it was, so the layers move as they did.
             t = min(position.t / Fraction(shots.ratio(before, pair)), Fraction(1))
-            return self._one_sided(position, self._drafts.synthesis(Position(before, t, "new")))
-        pan, share = camera_flow(self._flow(pair)), float(position.t)
+            return drafts.synthesis(Position(before, t, "new"))
+        pan, share = camera_flow(sides(shots.batch.flow(pair))[0]), float(position.t)
         none = pan[:, :1] * 0
-        return self._one_sided(
-            position, Synthesis(torch.cat([pan * -share, pan * (1 - share)]), none, none)
+        return Synthesis(torch.cat([pan * -share, pan * (1 - share)]), none, none)
+
+    def _unexplained(self, batch: BatchContext, pair: Pair) -> tuple[float, float]:
+        first, second = (batch.picture(index).luma for index in pair)
+        return self._measured.get(
+            pair, lambda: unexplained(first, second, sides(batch.flow(pair))[0])
         )
 
-    def _one_sided(self, position: Position, synthesis: Synthesis) -> Draft:
-        """Only what has just been uncovered, or has come into view, is read from the next frame."""
-        flows, t = synthesis.flows, float(position.t)
-        still = resize(synthesis.still, size_of(flows)) > 0.5
-        flows = torch.where(still, 0, flows)
-        mask = (resize(synthesis.mask, size_of(flows)) > max(0.9, (1 + t) / 2)) & ~still
-        mask = mask.float().maximum(1 - inside(sides(flows)[0]))
-        planes = self._motion.planes(*position.pair)
-        layout = self._motion.stages(*position.pair).canvas.layout
-        made = compose(Synthesis(flows, mask, mask * 0), planes, self._drafts.time(t), layout)
-        return Draft(made, torch.zeros_like(made[0]), self._drafts.time(1))
 
-    def _flow(self, pair: Pair) -> torch.Tensor:
-        return sides(self._motion.flow(pair))[0]
-
-    def _unexplained(self, pair: Pair) -> tuple[float, float]:
-        first, second = (self._motion.picture(index).luma for index in pair)
-        return self._lost.get(pair, lambda: unexplained(first, second, self._flow(pair)))
+def _one_sided(drafts: Drafts, position: Position, synthesis: Synthesis) -> Draft:
+    """Only what has just been uncovered, or has come into view, is read from the next frame."""
+    flows, t = synthesis.flows, float(position.t)
+    still = resize(synthesis.still, size_of(flows)) > 0.5
+    flows = torch.where(still, 0, flows)
+    mask = (resize(synthesis.mask, size_of(flows)) > max(0.9, (1 + t) / 2)) & ~still
+    mask = mask.float().maximum(1 - inside(sides(flows)[0]))
+    planes = drafts.batch.planes(*position.pair)
+    layout = drafts.batch.stages(*position.pair).canvas.layout
+    made = compose(Synthesis(flows, mask, mask * 0), planes, drafts.time(t), layout)
+    return Draft(made, torch.zeros_like(made[0]), drafts.time(1))

@@ -13,70 +13,74 @@ from ...ops.synthesis import Synthesis
 from ...ops.warp import warp
 from ..shots import Position, Shots
 from ..sources import Pair
-from ..stage_cache import StageCache
 from ..stages import Draft, Encoded, PairState
+from .protocol import Output
 
 _NEAR = 0.06
 """The closest to a source frame that the model was trained to make a frame."""
 
 
 class Drafts:
-    def __init__(self, motion: StageCache, shots: Shots) -> None:
-        self._motion, self._shots = motion, shots
+    """Its frames go through the same `Stages.draft` and `Stages.finished` as the default path's."""
 
-    def scene(self, pair: Pair) -> PairState:
-        return self._motion.scenes([pair], self._shots.neighbours)[pair]
+    def __init__(self, shots: Shots) -> None:
+        self.shots, self.batch = shots, shots.batch
+
+    def pair_state(self, pair: Pair) -> PairState:
+        return self.batch.pair_states([pair], self.shots.neighbours)[pair]
 
     def time(self, t: Any) -> Tensor:
-        return torch.full((1, 1, 1, 1), float(t), device=self._motion.runtime.device)
+        return torch.full((1, 1, 1, 1), float(t), device=self.batch.runtime.device)
 
     def synthesis(self, position: Position, linear: bool = False) -> Synthesis:
         """A `linear` one is the plain cross-fade."""
         if linear:
             t = self.time(position.t).expand(1, 1, 4, 4)
             return Synthesis(t.new_zeros(2, 2, 4, 4), t, torch.ones_like(t))
-        return self._synthesize(position.pair, self.scene(position.pair).paths, float(position.t))
+        return self._synthesize(
+            position.pair, self.pair_state(position.pair).paths, float(position.t)
+        )
 
     def draft(self, position: Position, synthesis: Synthesis) -> Draft:
-        pair, motion = position.pair, self._motion
-        scene, planes = self.scene(pair), motion.planes(*pair)
-        return motion.stages(*pair).draft(synthesis, scene, planes, self.time(position.t))
+        pair, batch = position.pair, self.batch
+        state, planes = self.pair_state(pair), batch.planes(*pair)
+        return batch.stages(*pair).draft(synthesis, state, planes, self.time(position.t))
 
-    def finished(self, draft: Draft, *indices: int) -> list[Tensor]:
-        """The samples of a frame that was made from one source frame or from two."""
-        motion = self._motion
-        planes, stages = motion.planes(indices[0], indices[-1]), motion.stages(*indices)
-        protected = mapped(twice, motion.protected(indices[0]))
-        return stages.finished(draft, planes, protected)
+    def finished(self, draft: Draft, *indices: int) -> Output:
+        """Finish a frame that was made from one source frame or from two."""
+        batch = self.batch
+        planes, stages = batch.planes(indices[0], indices[-1]), batch.stages(*indices)
+        protected = mapped(twice, batch.protected(indices[0]))
+        return Output(stages.finished(draft, planes, protected), draft.confidence)
 
     def cross_fade(self, position: Position) -> Draft:
         planes = [
-            torch.lerp(*sides(x), float(position.t)) for x in self._motion.planes(*position.pair)
+            torch.lerp(*sides(x), float(position.t)) for x in self.batch.planes(*position.pair)
         ]
         return Draft(planes, torch.zeros_like(planes[0]), self.time(1))
 
     def extension(self, position: Position) -> Draft:
         """The last frame of a shot, carried on by the motion that led to it."""
-        index, motion = position.pair.first, self._motion
-        before = self._shots.pair_at(index - 1)
-        scene = self.scene(before)
-        last = self._synthesize(before, scene.paths, 1 - _NEAR)
+        index, batch = position.pair.first, self.batch
+        before = self.shots.pair_at(index - 1)
+        state = self.pair_state(before)
+        last = self._synthesize(before, state.paths, 1 - _NEAR)
         back = torch.sub(*sides(last.flows)) * (
-            float(position.t) / self._shots.ratio(before, position.pair)
+            float(position.t) / self.shots.ratio(before, position.pair)
         )
         # The flow is known where each thing starts, and is wanted where it arrives.
         flow = warp(back, warp(back, back))
-        planes, stages = motion.planes(*before), motion.stages(*before)
+        planes, stages = batch.planes(*before), batch.stages(*before)
         onward = Synthesis(twice(flow), last.mask * 0 + 1, last.still * 0)
-        masks = scene.masks and scene.masks._replace(labels=twice(sides(scene.masks.labels)[1]))
+        masks = state.masks and state.masks._replace(labels=twice(sides(state.masks.labels)[1]))
         alone = [twice(sides(plane)[1]) for plane in planes]
-        made = stages.draft(onward, scene._replace(masks=masks, detail=None), alone, self.time(0))
-        return made._replace(confidence=agreement(warp(scene.lumas, last.flows), self.time(0.5)))
+        made = stages.draft(onward, state._replace(masks=masks, detail=None), alone, self.time(0))
+        return made._replace(confidence=agreement(warp(state.lumas, last.flows), self.time(0.5)))
 
     def given(self, n: int, draft: Draft) -> Planes:
         """The user's draft of output frame `n`. If it has no alpha, that is our own draft's."""
-        source = self._motion.chunk.drafts[n]
-        planes = source.layout.to_planes(self._motion.runtime.upload(source.planes))
+        source = self.batch.chunk.drafts[n]
+        planes = source.layout.to_planes(self.batch.runtime.upload(source.planes))
         return [*planes, *draft.planes[len(planes) :]][: len(draft.planes)]
 
     def remade(self, given: Planes, position: Position) -> Draft:
@@ -84,11 +88,11 @@ class Drafts:
 
         It stays as it is wherever they cannot be brought to match it.
         """
-        stages, t = self._motion.stages(*position.pair), self.time(position.t)
+        stages, t = self.batch.stages(*position.pair), self.time(position.t)
         picture = stages.canvas.picture(given)
         own = Encoded(picture, stages.model.encode(picture))
         flows = torch.cat([self._flow_to(index, own) for index in position.pair])
-        lumas = self.scene(position.pair).lumas
+        lumas = self.pair_state(position.pair).lumas
         first, second = sides(blur((warp(lumas, flows) - halve(picture.luma)).abs(), 2) + 0.004)
         mask = t / second**2 / (t / second**2 + (1 - t) / first**2)
         made = self.draft(position, Synthesis(flows, mask, mask * 0))
@@ -98,12 +102,12 @@ class Drafts:
         return made._replace(planes=[x.lerp(y, resize(share, size_of(x))) for x, y in both])
 
     def _flow_to(self, index: int, own: Encoded) -> Tensor:
-        other = self._motion.encoded([index])[index]._replace(detail=None)
+        other = self.batch.encoded([index])[index]._replace(detail=None)
         both = mapped(lambda *each: torch.cat(each), own, other)
-        paths = self._motion.stages(index).straight(both)
+        paths = self.batch.stages(index).straight(both)
         first, second = sides(self._synthesize(Pair(index, index), paths, _NEAR).flows)
         return second - first
 
     def _synthesize(self, pair: Pair, paths: Any, t: float) -> Synthesis:
-        model = self._motion.stages(*pair).model
-        return self._motion.runtime.one(model.synthesize, [paths], [t])
+        model = self.batch.stages(*pair).model
+        return self.batch.runtime.one(model.synthesize, [paths], [t])

@@ -9,85 +9,80 @@ from torch import Tensor
 
 from ...memo import Memo
 from ...ops.canvas import Canvas, working_size
-from ...ops.layout import Planes
 from ...ops.synthesis import Synthesis
-from ...timeline import Moment, Streamed
+from ...timeline import Moment, Streamed, Timeline
 from ...timeline.chunks import ChunkGrid
 from ..modes.drafts import Drafts
+from ..modes.protocol import Mode, Output
 from ..shots import Position, Shots
-from ..stage_cache import StageCache
 from ..stages import Draft
 from . import residual_transfer
 from .sampler import RunSampler, SampledRun
 
+_AT_A_CUT = ("blended", "extended")
 
-class LatentRefiner:
+
+class LatentRefiner(Mode):
     """Sampled frames are numbered so that keyframe k is frame k times the sampler's factor."""
 
+    grid: ChunkGrid
+
     def __init__(
-        self,
-        sampler: RunSampler,
-        grid: ChunkGrid,
-        motion: StageCache,
-        shots: Shots,
-        key_latents: Callable[[], Tensor] | None = None,
+        self, sampler: RunSampler, timeline: Timeline, key_latents: Callable[[], Tensor] | None
     ) -> None:
         """`key_latents` gives the source's own latents, if the model generated it."""
-        self._sampler, self._grid, self._motion, self._shots = sampler, grid, motion, shots
-        self._key_latents, self._factor, plan = key_latents, sampler.factor, sampler.plan
-        self._drafts, self._linear = Drafts(motion, shots), plan.draft == "linear"
-        keys = shots.timeline.source_count
-        if not isinstance(shots.timeline, Streamed):
-            sampler.job_frames = (
-                keys + (ceil(keys / grid.size) - 1) * 2 * grid.halo
-            ) * self._factor
+        self._sampler, self._key_latents, plan = sampler, key_latents, sampler.plan
+        self._factor = self.draft_factor = sampler.factor
+        self.grid = grid = ChunkGrid.plan(sampler.factor, sampler.window or sampler.backbone.frames)
+        if not isinstance(timeline, Streamed):
+            halos = (ceil(timeline.source_count / grid.size) - 1) * 2 * grid.halo
+            sampler.job_frames = (timeline.source_count + halos) * self._factor
         height, width = sampler.backbone.entry.size
         self._pixels = round(height * width * plan.scale**2)
         self._block = plan.decode_chunk or sampler.backbone.placement.decode_chunk
         self._runs = Memo[tuple[int, range], SampledRun](4)
         self._decoded = Memo[tuple[range, range], tuple[Tensor, Tensor]](4)
-        self.repaints = not plan.finish
+        self._linear, self._repaints = plan.draft == "linear", not plan.finish
+        """Without the finish, source frames are replaced by what the model decodes too."""
 
-    def render(self, n: int, position: Position) -> Draft:
-        key, t = self._shots.timeline.moment(n)
-        canvas, run = self._canvas, self._run(key)
+    def render(self, shots: Shots, n: int, position: Position) -> Output | None:
+        if position.origin != "new" and (position.origin in _AT_A_CUT or not self._repaints):
+            return None
+        drafts, (key, t) = Drafts(shots), shots.timeline.moment(n)
+        run = self._run(drafts, key)
         frame, rest = divmod((key + t * (position.origin == "new")) * self._factor, 1)
         if not rest:
-            draft, synthesis = self._draft(frame)
-            correction = self._correction(run, frame, draft, synthesis)
+            draft, correction = self._corrected(drafts, run, frame)
         else:
             # Between two sampled frames, their corrections follow the motion to this moment.
-            synthesis = self._drafts.synthesis(position)
-            draft = self._drafts.draft(position, synthesis)
-            both = [self._correction(run, f, *self._draft(f)) for f in (frame, frame + 1)]
+            synthesis = drafts.synthesis(position)
+            draft = drafts.draft(position, synthesis)
+            both = [self._corrected(drafts, run, f)[1] for f in (frame, frame + 1)]
             ends = [abs(k * self._factor - frame - rest) for k in position.pair]
-            shares = [self._drafts.time(x) for x in (rest / ends[0], (1 - rest) / ends[1])]
+            shares = [drafts.time(x) for x in (rest / ends[0], (1 - rest) / ends[1])]
             flows = synthesis.flows * torch.cat(shares)
-            correction = residual_transfer.follow(torch.cat(both), flows, self._drafts.time(rest))
-        return draft._replace(planes=residual_transfer.apply(canvas, draft.planes, correction))
+            correction = residual_transfer.follow(torch.cat(both), flows, drafts.time(rest))
+        planes = residual_transfer.apply(self._canvas(drafts), draft.planes, correction)
+        return drafts.finished(draft._replace(planes=planes), *position.pair)
 
-    @property
-    def _canvas(self) -> Canvas:
-        source = next(iter(self._motion.chunk.sources.values()))
+    def _canvas(self, drafts: Drafts) -> Canvas:
+        source = next(iter(drafts.batch.chunk.sources.values()))
         return Canvas(source.layout, working_size(source.size, self._pixels, 8))
 
-    def _position(self, frame: int) -> Position:
-        return self._shots.resolve(Moment(*divmod(Fraction(frame, self._factor), 1)))
-
-    def _draft(self, frame: int) -> tuple[Draft, Synthesis]:
-        position, drafts = self._position(frame), self._drafts
+    def _draft(self, drafts: Drafts, frame: int) -> tuple[Draft, Synthesis, Position]:
+        position = drafts.shots.resolve(Moment(*divmod(Fraction(frame, self._factor), 1)))
         synthesis = drafts.synthesis(position, self._linear or position.origin != "new")
         if position.origin != "new":
-            planes: Planes = self._motion.planes(frame // self._factor)
-            return Draft(planes, None, drafts.time(1)), synthesis
+            planes = drafts.batch.planes(frame // self._factor)
+            return Draft(planes, None, drafts.time(1)), synthesis, position
         draft = drafts.draft(position, synthesis)
-        if frame in self._motion.chunk.drafts:
+        if frame in drafts.batch.chunk.drafts:
             draft = draft._replace(planes=drafts.given(frame, draft))
-        return draft, synthesis
+        return draft, synthesis, position
 
-    def _run(self, key: int) -> SampledRun:
+    def _run(self, drafts: Drafts, key: int) -> SampledRun:
         """The part of a chunk that shares this keyframe's shot."""
-        shots, factor, keys = self._shots, self._factor, self._grid.source_range(key)
+        shots, factor, keys = drafts.shots, self._factor, self.grid.source_range(key)
 
         def ends_shot(key: int) -> bool:
             return not (shots.exists(key) and shots.exists(key + 1)) or shots.cut_after(key)
@@ -101,23 +96,22 @@ class LatentRefiner:
         frames = range(first * factor, last * factor + (factor if ends_shot(last) else 1))
 
         def picture(frame: int) -> Tensor:
-            return self._canvas.rgb(self._draft(frame)[0].planes).clamp(0, 1)
+            return self._canvas(drafts).rgb(self._draft(drafts, frame)[0].planes).clamp(0, 1)
 
         def sample() -> SampledRun:
             known = self._key_latents() if self._key_latents else None
             return self._sampler.sample(frames, picture, known)
 
-        return self._runs.get((self._grid.index(key), frames), sample)
+        return self._runs.get((self.grid.index(key), frames), sample)
 
-    def _correction(
-        self, run: SampledRun, frame: int, draft: Draft, synthesis: Synthesis
-    ) -> Tensor:
-        canvas, position = self._canvas, self._position(frame)
+    def _corrected(self, drafts: Drafts, run: SampledRun, frame: int) -> tuple[Draft, Tensor]:
+        """A sampled frame's draft, and the correction that the model makes to it."""
+        (draft, synthesis, position), canvas = self._draft(drafts, frame), self._canvas(drafts)
         before, after = self._decode(run, frame)
-        if self.repaints:
-            return residual_transfer.replacement(canvas, after)
+        if self._repaints:
+            return draft, residual_transfer.replacement(canvas, after)
         if position.origin != "new":
-            return torch.zeros_like(residual_transfer.replacement(canvas, after))
+            return draft, torch.zeros_like(residual_transfer.replacement(canvas, after))
         # Source frames go out untouched. Whatever the model did to them too, such as a shift in
         # colour or grain, would flicker if only the frames between them had it.
         ends = (
@@ -125,7 +119,8 @@ class LatentRefiner:
         )
         drift = torch.cat([late - early for early, late in (self._decode(run, f) for f in ends)])
         drift = residual_transfer.follow(drift, synthesis.flows, synthesis.mask)
-        return residual_transfer.correction(canvas, draft.planes, before, after - before - drift)
+        change = after - before - drift
+        return draft, residual_transfer.correction(canvas, draft.planes, before, change)
 
     def _decode(self, run: SampledRun, frame: int) -> tuple[Tensor, Tensor]:
         """A frame before sampling and after. SVD decodes frames together, so on a fixed grid."""
@@ -137,7 +132,7 @@ class LatentRefiner:
 
         def both() -> tuple[Tensor, Tensor]:
             after = decode(run.refined)
-            return after if self.repaints else decode(run.start), after
+            return after if self._repaints else decode(run.start), after
 
         before, after = self._decoded.get((run.frames, block), both)
         return before[block.index(frame)][None], after[block.index(frame)][None]

@@ -38,7 +38,7 @@ class RunSampler:
         self, backbone: Backbone, plan: Preset, factor: int, seed: int, worker: Worker
     ) -> None:
         self.backbone, self.plan, self.factor = backbone, plan, factor
-        self._seed, self._runner = seed, worker
+        self._seed, self._worker = seed, worker
         self.window = backbone.frames if plan.window is None else plan.window
         # Windows start on keyframes, which they are conditioned on, unless they are too short to.
         widest = self.window or plan.stride
@@ -64,7 +64,7 @@ class RunSampler:
 
         def denoise(x: Tensor, sigma: float, condition: Condition) -> Tensor:
             nonlocal calls
-            self._runner.check(f"sampling a chunk: {calls}/{total}")
+            self._worker.check(f"sampling a chunk: {calls}/{total}")
             clean = require_finite(self.backbone.denoise(x, sigma, condition))
             calls += 1
             if calls == len(windows) and self.job_frames:
@@ -92,12 +92,12 @@ class RunSampler:
         return SampledRun(frames, start, refined)
 
     def decode(self, latents: Tensor) -> Tensor:
-        self._runner.check()
+        self._worker.check()
         return require_finite(self.backbone.decode(latents))
 
     def _start(self, frames: range, draft: Callable[[int], Tensor], known: Tensor | None) -> Tensor:
         def encode(frame: int) -> Tensor:
-            self._runner.check(f"encoding a chunk: {frames.index(frame)}/{len(frames)}")
+            self._worker.check(f"encoding a chunk: {frames.index(frame)}/{len(frames)}")
             return require_finite(self.backbone.encode(draft(frame))[0])
 
         if self.plan.draft != "linear":
@@ -113,7 +113,7 @@ class RunSampler:
         return torch.stack([blend(keys[k], keys[k + 1], j / factor, slerp) for k, j in places])
 
     def _condition(self, frame: int, draft: Callable[[int], Tensor]) -> Condition:
-        self._runner.check()
+        self._worker.check()
         name, bucket = Fraction(frame, self.factor), self.plan.motion_bucket
         return self.backbone.condition(
             draft(frame),
