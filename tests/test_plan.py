@@ -242,10 +242,10 @@ def test_a_source_that_is_replaced_mid_run_is_detected(tmp_path, monkeypatch, ca
 def test_a_file_that_is_not_as_planned_does_not_take_its_name(tmp_path, monkeypatch, capfd):
     path, copy = (
         ffmpeg(f"{MOVING} -f lavfi -i sine=d=1", tmp_path / "in.mp4"),
-        sound.CopiedSound.convert,
+        sound.CopiedAudio.convert,
     )
     monkeypatch.setattr(
-        sound.CopiedSound, "convert", lambda self, x: copy(self, x) if self._count < 9 else ()
+        sound.CopiedAudio, "convert", lambda self, x: copy(self, x) if self._count < 9 else ()
     )
     assert main(["interpolate", str(path), str(tmp_path / "out.mp4"), "--factor=1"]) == 1
     assert "not as planned" in capfd.readouterr().err and not (tmp_path / "out.mp4").exists()

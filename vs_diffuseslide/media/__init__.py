@@ -1,1 +1,1 @@
-"""Opening, encoding and muxing files: BestSource in, PyAV out, and no ffmpeg program."""
+"""Demuxing, decoding, encoding and muxing, all through PyAV, with no ffmpeg executable."""

@@ -1,4 +1,4 @@
-"""Writing under a temporary name, so that a file is either whole or not there."""
+"""Atomic output: write under a temporary name, then rename."""
 
 import secrets
 from collections.abc import Iterable, Iterator
@@ -12,7 +12,7 @@ from .sequences import files_of
 
 
 def check_destination(path: Path, sources: Iterable[Path], overwrite: bool) -> None:
-    """Any of these may be a pattern for numbered pictures."""
+    """`path` and each of `sources` may be an image sequence pattern."""
     if path.is_dir():
         raise Refusal(f"{path} is a folder: name the file to write")
     if not path.parent.is_dir():
@@ -26,7 +26,7 @@ def check_destination(path: Path, sources: Iterable[Path], overwrite: bool) -> N
 
 
 def identity(file: Path) -> object:
-    """Some network drives number every file 0."""
+    """Device and inode, or the resolved path on network drives that report every inode as 0."""
     found = file.stat()
     return (found.st_dev, found.st_ino) if found.st_ino else file.resolve()
 
@@ -37,7 +37,7 @@ def partial_in(folder: Path, suffix: str) -> Path:
 
 @contextmanager
 def writing(path: Path, overwrite: bool, folder: Path | None = None) -> Iterator[Path]:
-    """Yield a new name, beside `path` or in `folder`, that becomes it if the block succeeds."""
+    """Yield a temporary file, beside `path` or in `folder`, and rename it to `path` on success."""
     partial = partial_in(folder or path.parent, path.suffix)
     try:
         partial.touch(exist_ok=False)

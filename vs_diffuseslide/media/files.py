@@ -1,4 +1,4 @@
-"""Opening an input, and knowing whether it is still the file that it was."""
+"""Opening and hashing input files, and detecting that one has changed."""
 
 import hashlib
 import io
@@ -17,7 +17,7 @@ from ..errors import Refusal
 
 _ONLY_FILES = {"protocol_whitelist": "file"}
 _FAR = 2**22
-"""A demuxer that jumps further than this is looking for an index, and will come back."""
+"""A demuxer that skips more bytes than this is looking for an index, and will seek back."""
 
 
 class Signature(NamedTuple):
@@ -39,7 +39,7 @@ _digests: dict[Signature, bytes] = {}
 
 
 def digest_of(path: Path) -> bytes:
-    """Its SHA-256. A file that has been probed is not read again."""
+    """The file's SHA-256. Probing caches it, so a probed file is not read again."""
     if (signature := Signature.of(path)) not in _digests:
         with path.open("rb") as file:
             _digests[signature] = hashlib.file_digest(file, "sha256").digest()
@@ -47,7 +47,7 @@ def digest_of(path: Path) -> bytes:
 
 
 class _Hashing(io.FileIO):
-    """Hashes what the demuxer reads, and fills in what it skips."""
+    """Hashes the file as the demuxer reads it, and also reads and hashes the bytes it skips."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -65,7 +65,7 @@ class _Hashing(io.FileIO):
         return block
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        """Damage can send a demuxer anywhere. FFmpeg expects an error code, not an exception."""
+        """A damaged file can cause invalid seeks. FFmpeg expects -1, not an exception."""
         try:
             return super().seek(offset, whence)
         except OSError:
@@ -82,13 +82,13 @@ class _Hashing(io.FileIO):
 
 
 def open_input(path: Path) -> InputContainer:
-    """The `file:` prefix keeps a name such as `rtmp:take1.mov` a name."""
+    """The `file:` prefix stops FFmpeg from taking a name such as `rtmp:take1.mov` for a URL."""
     return av.open(f"file:{path.resolve()}", "r", options=_ONLY_FILES)
 
 
 @contextmanager
 def read_through(path: Path) -> Iterator[InputContainer]:
-    """For the one pass over a whole file, which yields its digest too."""
+    """Open a file for a full demuxing pass, and cache its SHA-256 from the same reads."""
     signature = Signature.of(path)
     with _Hashing(path.resolve()) as file:
         try:
@@ -101,7 +101,10 @@ def read_through(path: Path) -> Iterator[InputContainer]:
 
 @contextmanager
 def ffmpeg_log() -> Iterator[list[tuple[int, str, str]]]:
-    """FFmpeg's log, as (level, who, text). Much damage, and every cause, is told only there."""
+    """Capture FFmpeg's log as (level, component, text).
+
+    Much corruption, and the cause of every error, is reported only there.
+    """
     level = av.logging.get_level()
     av.logging.set_level(av.logging.WARNING)
     av.logging.set_skip_repeated(False)

@@ -1,4 +1,4 @@
-"""The size, format, pixel shape and colour of frames, any of which may change part way."""
+"""Frame size, pixel format, sample aspect ratio and colour tags. Any may change mid-stream."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ LIMITED, FULL = 1, 2
 
 @dataclass(frozen=True)
 class FrameFormat:
-    """Colour is in FFmpeg's numbers, which are those of ITU-T H.273."""
+    """Colour tags are FFmpeg's enum values, which follow ITU-T H.273."""
 
     width: int
     height: int
@@ -31,13 +31,13 @@ class FrameFormat:
     chroma_location: int = 0
 
     @staticmethod
-    def of(frame: av.VideoFrame, shape: Fraction) -> "FrameFormat":
+    def of(frame: av.VideoFrame, sar: Fraction) -> "FrameFormat":
         name, tags = frame.format.name, (frame.colorspace, frame.color_primaries, frame.color_trc)
         # 0 and 3 are reserved, except that matrix 0 is RGB.
         matrix, primaries, transfer = (UNSPECIFIED if n in (0, 3) else n for n in tags)
         rgb = PixelFormat.of(name).family == "rgb"
         return FrameFormat(
-            frame.width, frame.height, name, shape,
+            frame.width, frame.height, name, sar,
             FULL if rgb or "yuvj" in name else frame.color_range,
             RGB if rgb else matrix, primaries, transfer, frame.chroma_location,
         )  # fmt: skip
@@ -56,16 +56,15 @@ class FrameFormat:
 
     @property
     def likely_matrix(self) -> int:
-        """As players guess it."""
+        """The tagged matrix, or else the one that players guess from the frame size."""
         guess = BT709 if self.width > 1024 or self.height > 576 else BT601
         return guess if self.matrix == UNSPECIFIED else self.matrix
 
-    def alike(self, other: "FrameFormat") -> bool:
-        """Whether they differ at most in their tags."""
+    def same_except_tags(self, other: "FrameFormat") -> bool:
         return (self.width, self.height, self.format) == (other.width, other.height, other.format)
 
     def differences(self, other: "FrameFormat") -> list[str]:
-        """A tag that only one of them states is no difference."""
+        """Names of the properties that differ. An unspecified colour tag matches any other."""
         tags = ((x.matrix, x.primaries, x.transfer) for x in (self, other))
         changed = {
             "size": (self.width, self.height) != (other.width, other.height),
@@ -80,15 +79,15 @@ class FrameFormat:
 def main_format(
     formats: Sequence[FrameFormat], times: Sequence[Fraction]
 ) -> tuple[FrameFormat, list[str]]:
-    """What all these frames are converted to, and notices of that.
+    """The common format for these frames, and notices if any has to be converted.
 
-    It is the tallest and deepest.
+    It takes the tallest size, and the least lossy pixel format if that is of the same family.
     """
     counts = Counter(formats)
     main = max(counts, key=lambda fmt: (fmt.height, counts[fmt], fmt.width))
-    roomiest = min(counts, key=lambda a: max(b.pixels.loss_in(a.pixels) for b in counts))
-    if roomiest.pixels.family == main.pixels.family and roomiest.pixels != main.pixels:
-        main = replace(main, format=roomiest.format)
+    least_lossy = min(counts, key=lambda a: max(b.pixels.loss_in(a.pixels) for b in counts))
+    if least_lossy.pixels.family == main.pixels.family and least_lossy.pixels != main.pixels:
+        main = replace(main, format=least_lossy.format)
     changes = list(_changes(formats, times))
     for time, before, after in changes:
         if before.hdr != after.hdr:

@@ -1,4 +1,4 @@
-"""How the user says that a source is to be read."""
+"""The user's options for reading a source."""
 
 from dataclasses import dataclass
 
@@ -8,8 +8,8 @@ SCANS = ("progressive", "interlaced", "telecine")
 @dataclass(frozen=True)
 class Reading:
     track: int | None = None
-    """The video track's index among all tracks. The default is the first."""
+    """Stream index of the video, counting all streams. The default is the first video stream."""
     scan: str | None = None
     source_fps: str | None = None
     first_number: int | None = None
-    """What the first frame is called. The default is 0, or the first picture's own number."""
+    """Number of the first frame. The default is 0, or the number in the first image's name."""

@@ -1,4 +1,4 @@
-"""What becomes of each thing in a source."""
+"""Whether each track, tag or item of side data is kept, converted or left out."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -12,5 +12,5 @@ class TrackOutcome:
     """What it is converted to, or why it is left out."""
 
     def __str__(self) -> str:
-        joint = ": " if self.outcome == "left out" else " "
-        return f"its {self.subject} is {self.outcome}{joint * bool(self.detail)}{self.detail}"
+        separator = ": " if self.outcome == "left out" else " "
+        return f"its {self.subject} is {self.outcome}{separator * bool(self.detail)}{self.detail}"

@@ -18,30 +18,29 @@ class PixelFormat:
     bits: int
     """32 is floating point."""
     subsampling: tuple[int, int] = (0, 0)
-    """Base-2 logarithms, across and down."""
+    """Log2 of the horizontal and vertical chroma subsampling."""
     alpha: bool = False
 
     @staticmethod
     @cache
     def of(name: str) -> "PixelFormat":
-        """The planar format that holds one of FFmpeg's. Raises ValueError if there is none."""
-        form = av.VideoFormat(name, 64, 64)
-        most = max((part.bits for part in form.components), default=8)
+        """The planar equivalent of an FFmpeg pix_fmt. Raises ValueError if the name is unknown."""
+        av_format = av.VideoFormat(name, 64, 64)
+        depth = max((part.bits for part in av_format.components), default=8)
         floating = "f16" in name or "f32" in name
-        bits = 32 if floating else next((n for n in DEPTHS if n >= most), 16)
-        alpha = form.has_palette or any(part.is_alpha for part in form.components)
-        if form.is_rgb or form.has_palette or name.startswith(("ya", "xyz")):
-            return PixelFormat("rgb", 16 if form.is_bayer else bits, alpha=alpha)
-        if len(form.components) < 3:
+        bits = 32 if floating else next((n for n in DEPTHS if n >= depth), 16)
+        alpha = av_format.has_palette or any(part.is_alpha for part in av_format.components)
+        if av_format.is_rgb or av_format.has_palette or name.startswith(("ya", "xyz")):
+            return PixelFormat("rgb", 16 if av_format.is_bayer else bits, alpha=alpha)
+        if len(av_format.components) < 3:
             return PixelFormat("grey", bits)
-        across, down = (
-            (64 // n).bit_length() - 1 for n in (form.chroma_width(), form.chroma_height())
-        )
-        return PixelFormat("yuv", bits, (across, down), alpha)
+        shift_w = (64 // av_format.chroma_width()).bit_length() - 1
+        shift_h = (64 // av_format.chroma_height()).bit_length() - 1
+        return PixelFormat("yuv", bits, (shift_w, shift_h), alpha)
 
     @property
     def name(self) -> str:
-        """FFmpeg's."""
+        """FFmpeg's pix_fmt name."""
         depth = {8: "", 32: "f32le"}.get(self.bits, f"{self.bits}le")
         alpha = "a" * self.alpha
         if self.family == "yuv":
@@ -56,11 +55,11 @@ class PixelFormat:
 
     def padded(self, width: int, height: int) -> tuple[int, int]:
         """A size rounded up to whole chroma samples."""
-        across, down = (1 << shift for shift in self.subsampling)
-        return width + -width % across, height + -height % down
+        step_w, step_h = (1 << shift for shift in self.subsampling)
+        return width + -width % step_w, height + -height % step_h
 
     def loss_in(self, other: "PixelFormat") -> tuple[int, int, int, int]:
-        """What another format would lose, gravest first: colour, alpha, bits and chroma."""
+        """The loss in converting to `other`, worst first: colour, alpha, bit depth, chroma."""
         steps = zip(self.subsampling, other.subsampling, strict=True)
         return (
             other.family == "grey" != self.family,
@@ -70,7 +69,7 @@ class PixelFormat:
         )
 
     def nearest(self, formats: list["PixelFormat"]) -> "PixelFormat":
-        """The one that loses least, and then changes and wastes least."""
+        """The least lossy format. Ties go to the same colour family, then to the smallest."""
         return min(
             formats,
             key=lambda x: (

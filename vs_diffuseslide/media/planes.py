@@ -1,4 +1,4 @@
-"""Pictures between PyAV and VapourSynth."""
+"""Converts frames between PyAV and VapourSynth, as one NumPy array for each plane."""
 
 from typing import Any
 
@@ -11,15 +11,15 @@ from ..filters.frames import FAMILIES, props_of
 from .pixels import PixelFormat
 
 type PlaneArrays = list[NDArray[Any]]
-"""In VapourSynth's order, and then alpha."""
+"""In VapourSynth's plane order (YUV or RGB), then alpha."""
 
 _GBR = [1, 2, 0]
 
 
 def pixels_of(clip: vs.VideoNode, alpha: bool) -> PixelFormat:
-    form = clip.format
-    subsampling = form.subsampling_w, form.subsampling_h
-    return PixelFormat(FAMILIES[form.color_family], form.bits_per_sample, subsampling, alpha)
+    fmt = clip.format
+    subsampling = fmt.subsampling_w, fmt.subsampling_h
+    return PixelFormat(FAMILIES[fmt.color_family], fmt.bits_per_sample, subsampling, alpha)
 
 
 def format_of(pixels: PixelFormat) -> int:
@@ -29,16 +29,14 @@ def format_of(pixels: PixelFormat) -> int:
 
 
 def rows_of(frame: av.VideoFrame, index: int) -> NDArray[Any]:
-    """A view of one plane's samples. A packed plane has those of each pixel side by side."""
+    """A 2-D view of one plane. In a packed format, components are interleaved along each row."""
     plane: Any = frame.planes[index]
-    form, bits = frame.format, frame.format.components[0].bits
-    kind = (
-        "f4" if "f32" in form.name else "f2" if "f16" in form.name else "u2" if bits > 8 else "u1"
-    )
-    sample = np.dtype((">" if form.is_big_endian else "<") + kind)
-    packed = form.padded_bits_per_pixel * frame.width // (8 * sample.itemsize)
+    fmt, bits = frame.format, frame.format.components[0].bits
+    kind = "f4" if "f32" in fmt.name else "f2" if "f16" in fmt.name else "u2" if bits > 8 else "u1"
+    sample = np.dtype((">" if fmt.is_big_endian else "<") + kind)
+    packed = fmt.padded_bits_per_pixel * frame.width // (8 * sample.itemsize)
     rows = np.frombuffer(plane, sample).reshape(plane.height, -1)
-    return rows[:: 1 if plane.line_size > 0 else -1, : plane.width if form.is_planar else packed]
+    return rows[:: 1 if plane.line_size > 0 else -1, : plane.width if fmt.is_planar else packed]
 
 
 def from_av(frame: av.VideoFrame, pixels: PixelFormat) -> PlaneArrays:
@@ -65,7 +63,7 @@ def from_vs(frame: vs.VideoFrame) -> PlaneArrays:
 
 
 def opacity_of(frame: vs.VideoFrame) -> NDArray[Any]:
-    """From 0 to 1."""
+    """The frame's `_Alpha` property, scaled to the range 0 to 1."""
     mask = props_of(frame)["_Alpha"]
     peak = 1 if mask.format.sample_type == vs.FLOAT else 2**mask.format.bits_per_sample - 1
     return np.asarray(mask[0], np.float32) / peak
@@ -75,10 +73,10 @@ def to_av(planes: PlaneArrays, pixels: PixelFormat, width: int, height: int) -> 
     """Planes are cropped or padded to the size."""
     if pixels.family == "rgb":
         planes = [*(planes[i] for i in _GBR), *planes[3:]]
-    made = av.VideoFrame(width, height, pixels.name)
+    frame = av.VideoFrame(width, height, pixels.name)
     for index, plane in enumerate(planes):
-        target = rows_of(made, index)
-        short = [(0, max(new - old, 0)) for new, old in zip(target.shape, plane.shape, strict=True)]
-        plane = np.pad(plane, short, "edge") if np.any(short) else plane
+        target = rows_of(frame, index)
+        pad = [(0, max(new - old, 0)) for new, old in zip(target.shape, plane.shape, strict=True)]
+        plane = np.pad(plane, pad, "edge") if np.any(pad) else plane
         target[:] = plane[: target.shape[0], : target.shape[1]]
-    return made
+    return frame

@@ -1,4 +1,4 @@
-"""Numbered pictures, named by a pattern such as frames/%04d.png."""
+"""Image sequences, named by a pattern such as frames/%04d.png."""
 
 import re
 from dataclasses import dataclass
@@ -14,29 +14,28 @@ PICTURES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".dpx", ".exr", ".bmp", ".
 @dataclass(frozen=True)
 class Pattern:
     folder: Path
-    before: str
+    prefix: str
     digits: int
-    after: str
+    suffix: str
 
     @classmethod
     def of(cls, path: Path) -> Self | None:
-        """None for a plain name, which any existing file has. An earlier `%d` is text."""
-        found = [None, *_NUMBER.finditer(path.name)][-1]
-        if not found or path.suffix.lower() not in PICTURES or path.is_file():
+        """None if the name has no `%d` or is an existing file. Only the last `%d` counts."""
+        match = [None, *_NUMBER.finditer(path.name)][-1]
+        if not match or path.suffix.lower() not in PICTURES or path.is_file():
             return None
-        return cls(
-            path.parent, path.name[: found.start()], int(found[1] or 1), path.name[found.end() :]
-        )
+        prefix, suffix = path.name[: match.start()], path.name[match.end() :]
+        return cls(path.parent, prefix, int(match[1] or 1), suffix)
 
     def file(self, n: int) -> Path:
-        return self.folder / f"{self.before}{n:0{self.digits}}{self.after}"
+        return self.folder / f"{self.prefix}{n:0{self.digits}}{self.suffix}"
 
     def numbers(self) -> list[int]:
-        """Those of the files that exist."""
-        name = re.compile(f"{re.escape(self.before)}([0-9]+){re.escape(self.after)}")
+        """The frame numbers of the files that exist, sorted."""
+        name = re.compile(f"{re.escape(self.prefix)}([0-9]+){re.escape(self.suffix)}")
         paths = self.folder.iterdir() if self.folder.is_dir() else ()
-        found = ((path, name.fullmatch(path.name)) for path in paths)
-        return sorted(int(m[1]) for path, m in found if m and self.file(int(m[1])) == path)
+        matches = ((path, name.fullmatch(path.name)) for path in paths)
+        return sorted(int(m[1]) for path, m in matches if m and self.file(int(m[1])) == path)
 
     def files(self) -> list[Path]:
         """The whole sequence, which must have no gap."""

@@ -1,4 +1,4 @@
-"""Text subtitles and closed captions as timed lines, and those lines in another format."""
+"""Decodes text subtitles and closed captions to cues, and encodes cues in another format."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
@@ -12,9 +12,9 @@ from .files import exact
 
 TICK = Fraction(1, 1000)
 _ERASE = b"\xfc\x94\x2c"
-"""CEA-608's "erase displayed memory". The decoder gives a caption only once it goes."""
-_UNTIMED = 5
-"""Seconds for a last line whose end is not stated."""
+"""CEA-608's "erase displayed memory". The decoder emits a caption only once it is cleared."""
+_FINAL_LENGTH = 5
+"""Duration, in seconds, of a final cue that has no end time."""
 
 
 class Cue(NamedTuple):
@@ -24,7 +24,7 @@ class Cue(NamedTuple):
     """An ASS event: eight fields and then the text, with commas between."""
 
 
-class CueLog:
+class CueIndex:
     def __init__(self, decoder: Any) -> None:
         self._decoder, self._cues = decoder, list[Cue]()
         self.readable = True
@@ -32,24 +32,24 @@ class CueLog:
 
     def add(self, packet: Any) -> None:
         try:
-            shown = self._decoder.decode2(packet)
+            subtitle = self._decoder.decode2(packet)
         except av.FFmpegError:
             self.readable = False
             return
         self.header = self.header or self._decoder.subtitle_header
-        if shown and packet.pts is not None:
-            start, length = packet.pts * exact(packet.time_base), shown.end_display_time * TICK
+        if subtitle and packet.pts is not None:
+            start, length = packet.pts * exact(packet.time_base), subtitle.end_display_time * TICK
             if self._decoder.name == "cc_dec":
-                start = Fraction(shown.pts, av.time_base)
+                start = Fraction(subtitle.pts, av.time_base)
             elif packet.duration:
                 length = packet.duration * exact(packet.time_base)
-            self._cues += [Cue(start, start + length, rect.ass) for rect in shown]
+            self._cues += [Cue(start, start + length, rect.ass) for rect in subtitle]
 
     @property
     def cues(self) -> list[Cue]:
-        """A line without an end lasts until the next."""
+        """In order of start time. A cue without a valid duration lasts until the next."""
         cues = sorted(self._cues, key=lambda cue: cue.start)
-        ends = [cue.start for cue in cues[1:]] + [cue.start + _UNTIMED for cue in cues[-1:]]
+        ends = [cue.start for cue in cues[1:]] + [cue.start + _FINAL_LENGTH for cue in cues[-1:]]
         return [
             cue if 0 < cue.end - cue.start < 86_400 else cue._replace(end=end)
             for cue, end in zip(cues, ends, strict=True)
@@ -58,20 +58,20 @@ class CueLog:
 
 def captions_of(
     data: Sequence[tuple[int, bytes]], times: Sequence[Fraction], start: Fraction
-) -> CueLog:
-    """From the CEA-608 data of numbered frames."""
+) -> CueIndex:
+    """Decode closed captions from (frame number, CEA-608 side data) pairs."""
     decoder: Any = av.CodecContext.create("cc_dec", "r")
     decoder.pkt_timebase = TICK
-    log = CueLog(decoder)
+    index = CueIndex(decoder)
     for n, triplets in (*data, (len(times) - 1, _ERASE)):
         packet = av.Packet(triplets)
         packet.time_base, packet.pts = TICK, round((start + times[n]) / TICK)
-        log.add(packet)
-    return log
+        index.add(packet)
+    return index
 
 
-def one_at_a_time(cues: Sequence[Cue]) -> Iterator[Cue]:
-    """MP4 shows one sample at a time, so lines that overlap are joined for as long as they do."""
+def merge_overlaps(cues: Sequence[Cue]) -> Iterator[Cue]:
+    """Split and join overlapping cues, since MP4 timed text shows one sample at a time."""
     waiting, showing = list(reversed(cues)), list[Cue]()
     for start, end in pairwise(sorted({time for cue in cues for time in cue[:2]})):
         while waiting and waiting[-1].start <= start:

@@ -1,4 +1,4 @@
-"""Which sound each container keeps as it is, and what the rest becomes."""
+"""Which audio codecs are stream-copied into each container, and how the rest are encoded."""
 
 __lazy_modules__ = ["av", "vs_diffuseslide.media.audio.index"]
 
@@ -22,7 +22,7 @@ COPIED = {
         "vorbis", "wavpack", "pcm_u8", "pcm_f64le", *_PCM[:-1],
     ),
 }  # fmt: skip
-"""What the programs that open each container can play."""
+"""Codecs that each container's usual players and editors support."""
 ENCODERS = {
     "aac": "aac",
     "ac3": "ac3",
@@ -39,48 +39,48 @@ _LAYOUTS = {
     "ac3": ("mono", "stereo", "3.0", "5.0", "5.1"),
     "opus": ("mono", "stereo", "3.0", "quad", "5.0", "5.1", "6.1", "7.1"),
 }
-"""Those that every decoder knows."""
+"""Channel layouts that every decoder of the codec supports."""
 
 
 @dataclass(frozen=True)
-class SoundFormat:
+class AudioFormat:
     encoder: str
     rate: int
     layout: str
 
     def configure(self, context: Any) -> None:
         if self.encoder in ("aac", "ac3", "libopus"):
-            most = 640_000 if self.encoder == "ac3" else 2**30
-            context.bit_rate = min(128_000 * context.layout.nb_channels, most)
+            limit = 640_000 if self.encoder == "ac3" else 2**30
+            context.bit_rate = min(128_000 * context.layout.nb_channels, limit)
         if self.encoder in ("flac", "alac"):
             context.format = "s32" if self.encoder == "flac" else "s32p"
 
 
-def sound_format(suffix: str, asked: str | None, codec: str, log: AudioIndex) -> SoundFormat:
-    """It holds the track's highest rate and all its channels, as far as the codec can."""
-    layout = max((av.AudioLayout(name) for _, name in log.forms), key=lambda x: x.nb_channels)
-    count, rate = layout.nb_channels, max(rate for rate, _ in log.forms)
-    name = asked if asked in ENCODERS else _DEFAULTS[suffix]
+def audio_format(suffix: str, requested: str | None, codec: str, index: AudioIndex) -> AudioFormat:
+    """Keep the track's highest sample rate and all its channels, as far as the codec allows."""
+    layout = max((av.AudioLayout(name) for _, name in index.formats), key=lambda x: x.nb_channels)
+    count, rate = layout.nb_channels, max(rate for rate, _ in index.formats)
+    name = requested if requested in ENCODERS else _DEFAULTS[suffix]
     floating = codec.startswith("pcm_f")
-    if name == "flac" != asked and (count > 8 or floating):
+    if name == "flac" != requested and (count > 8 or floating):
         name = "pcm"
     encoder = "pcm_f32le" if name == "pcm" and floating else ENCODERS[name]
     if rate not in (av.Codec(encoder, "w").audio_rates or [rate]) or name == "opus":
         rate = 48_000
-    if name in _LAYOUTS and (count > 8 or log.discrete):
+    if name in _LAYOUTS and (count > 8 or index.discrete):
         raise Refusal(
             f"has {count} separate channels, and {name} cannot keep them all whole: "
             "write a .mov or .mkv file, or give --audio-codec pcm or --drop-track"
         )
-    # No encoder takes a bare count of channels.
+    # No encoder accepts an unordered layout, so use the default one for that many channels.
     if "channels" in layout.name and "(" not in layout.name and count <= 8:
         layout = av.AudioLayout(f"{count}c")
 
     def speakers(layout: Any) -> set[str]:
         return {channel.name.replace("S", "B") for channel in layout.channels}
 
-    usual = [av.AudioLayout(each) for each in _LAYOUTS.get(name, ())]
-    roomy = (x for x in usual if x.nb_channels >= count and speakers(layout) <= speakers(x))
-    if usual:
-        layout = next(roomy, usual[-1]) if count > 2 else usual[count - 1]
-    return SoundFormat(encoder, rate, layout.name)
+    standard = [av.AudioLayout(each) for each in _LAYOUTS.get(name, ())]
+    fitting = (x for x in standard if x.nb_channels >= count and speakers(layout) <= speakers(x))
+    if standard:
+        layout = next(fitting, standard[-1]) if count > 2 else standard[count - 1]
+    return AudioFormat(encoder, rate, layout.name)

@@ -1,1 +1,1 @@
-"""Reading: from a file, numbered pictures or a script to a progressive clip with exact times."""
+"""Reads a file, an image sequence or a script as a progressive clip with exact timestamps."""

@@ -1,4 +1,4 @@
-"""Signs that a file is not whole. Lost frames refuse it, unless the rest keep their own times."""
+"""Detects truncation and corruption. Lost frames are fatal unless the rest keep their timing."""
 
 import os
 from bisect import bisect_right
@@ -19,36 +19,36 @@ from .timestamps import Times
 type Logs = list[tuple[int, str, str]]
 
 BROADCAST = ("mpegts", "mpeg")
-"""Streams that are cut and joined anywhere, and that state no length."""
+"""Demuxers whose streams may be cut and joined anywhere, and that store no duration."""
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 
 
 class Ending:
-    """Whether Y4M or NUT stops inside a packet. Neither demuxer says so."""
+    """Detects a Y4M or NUT stream that ends mid-packet. Neither demuxer reports that."""
 
     def __init__(self, demuxer: str) -> None:
-        self._demuxer, self._reached, self._shrank = demuxer, 0, False
+        self._demuxer, self._position, self._shrank = demuxer, 0, False
         self._sizes: dict[int, int] = {}
 
     def add(self, packet: Any) -> None:
-        self._reached = (packet.pos or 0) + packet.size
+        self._position = (packet.pos or 0) + packet.size
         self._shrank = packet.size < self._sizes.get(packet.stream_index, 0)
         self._sizes[packet.stream_index] = packet.size
 
     def is_early(self, size: int) -> bool:
-        """Y4M drops the part of a frame that it has. NUT passes that on, and lacks its index."""
+        """Y4M drops a partial frame. NUT yields it as a short packet, with no index after it."""
         if self._demuxer == "yuv4mpegpipe":
-            return self._reached != size
-        return self._demuxer == "nut" and self._reached >= size and self._shrank
+            return self._position != size
+        return self._demuxer == "nut" and self._position >= size and self._shrank
 
 
-class Signs:
+class IntegrityCheck:
     def __init__(self, path: Path, container: InputContainer, video: Any, logs: Logs) -> None:
         self._path, self._container, self._video, self._logs = path, container, video, logs
         self._demuxer, self._size = container.format.name, path.stat().st_size
         if any(entry.pos + entry.size > self._size for entry in video.index_entries):
             raise self._truncated()
-        self._stamps: list[int | None] = []
+        self._pts: list[int | None] = []
         self._seen, self._corrupt, self._end = 0, False, Fraction(0)
         self._ending = Ending(self._demuxer)
         self._ends_corrupt: dict[int, bool] = {}
@@ -56,14 +56,13 @@ class Signs:
     def add(self, packet: Any) -> None:
         self._ends_corrupt[packet.stream_index] = packet.is_corrupt
         self._ending.add(packet)
-        stamp = packet.dts if packet.pts is None else packet.pts
-        self._end = max(
-            self._end, ((stamp or 0) + (packet.duration or 0)) * exact(packet.time_base)
-        )
+        pts = packet.dts if packet.pts is None else packet.pts
+        end = ((pts or 0) + (packet.duration or 0)) * exact(packet.time_base)
+        self._end = max(self._end, end)
         if packet.stream_index == self._video.index:
             self._seen += 1
             self._corrupt |= packet.is_corrupt
-            self._stamps += [] if packet.is_discard else [packet.pts]
+            self._pts += [] if packet.is_discard else [packet.pts]
 
     def refuse_truncated(self, frames: int) -> None:
         told = any("ended prematurely" in text or "partial file" in text for *_, text in self._logs)
@@ -74,7 +73,7 @@ class Signs:
             raise Refusal(f"{self._path} has no frames that decode: it is truncated or damaged")
 
     def losses(self, frames: FrameIndex, times: Times, errors: int) -> list[str]:
-        """`errors` counts the packets that the decoder refused."""
+        """Notices of lost or damaged frames. `errors` counts packets that the decoder rejected."""
         complaints = [
             text
             for level, name, text in self._logs
@@ -85,17 +84,17 @@ class Signs:
         if self._seen < sum(entry.size > 0 for entry in self._video.index_entries):
             raise self._damaged(f"its index lists more frames than the {self._seen} that it has")
         lengths = [b - a for a, b in pairwise(times.starts)]
-        usual, notices = median_low(lengths), []
-        early, lost = self._undecoded(frames, usual)
+        median, notices = median_low(lengths), []
+        early, lost = self._undecoded(frames, median)
         if lost and errors and self._demuxer not in BROADCAST:
-            raise self._damaged(f"{lost} of its {len(self._stamps)} frames cannot be decoded")
+            raise self._damaged(f"{lost} of its {len(self._pts)} frames cannot be decoded")
         if early + lost:
             notices.append(f"{early + lost} of its frames cannot be decoded, and are missing")
-        gaps = [n for n, length in enumerate(lengths) if length > usual * 7 / 4]
+        gaps = [n for n, length in enumerate(lengths) if length > median * 7 / 4]
         faulty = complaints or frames.concealed or (errors and not early)
-        steady = len(gaps) <= len(lengths) / 8 and min(lengths) > usual * 3 / 4
+        steady = len(gaps) <= len(lengths) / 8 and min(lengths) > median * 3 / 4
         if gaps and (faulty or self._corrupt or steady or self._demuxer in BROADCAST):
-            missing = sum(round(lengths[n] / usual) - 1 for n in gaps)
+            missing = sum(round(lengths[n] / median) - 1 for n in gaps)
             notices.append(
                 f"about {missing} of its frames are missing, first after "
                 f"{float(times.starts[gaps[0]]):.2f} s, and the rest keep their times"
@@ -107,33 +106,33 @@ class Signs:
             notices.append("parts of it are damaged, and it may be that frames are missing")
         stated = Fraction(self._container.duration or 0, av.time_base)
         found = max(self._end, times.start + times.starts[-1])
-        if self._container.duration_estimation_method == "stream" and stated > found + max(
-            usual, Fraction(1, 10)
-        ):
+        ends_early = stated > found + max(median, Fraction(1, 10))
+        if self._container.duration_estimation_method == "stream" and ends_early:
             notices.append(
                 f"it states a length of {float(stated):.2f} s but ends at {float(found):.2f} s, so "
                 "it may be that frames are missing"
             )
         return notices
 
-    def _undecoded(self, frames: FrameIndex, usual: Fraction) -> tuple[int, int]:
-        """Packets that gave no frame: before the first, as where a recording starts, and later."""
-        if len(self._stamps) <= len(frames):
+    def _undecoded(self, frames: FrameIndex, median: Fraction) -> tuple[int, int]:
+        """Count packets that gave no frame: before the first frame (a mid-GOP start), and after."""
+        if len(self._pts) <= len(frames):
             return 0, 0
-        shown = sorted(stamp for stamp, _ in frames.marks if stamp is not None)
-        if None in self._stamps and (not shown or any(frames.flagged)):
-            return 0, 0 if any(frames.flagged) else len(self._stamps) - len(frames)
-        stamps = [stamp for stamp in self._stamps if stamp is not None]
-        early = sum(stamp < shown[0] for stamp in stamps) if shown else 0
+        decoded = sorted(pts for pts, _ in frames.fingerprints if pts is not None)
+        if None in self._pts and (not decoded or any(frames.flagged)):
+            return 0, 0 if any(frames.flagged) else len(self._pts) - len(frames)
+        packet_pts = [pts for pts in self._pts if pts is not None]
+        early = sum(pts < decoded[0] for pts in packet_pts) if decoded else 0
         # A second field, or a hidden reference frame, has a packet of its own.
-        reach = usual * 3 / 4 / exact(self._video.time_base)
-        later = (stamp for stamp in stamps if shown and stamp >= shown[0])
-        return early, sum(stamp - shown[bisect_right(shown, stamp) - 1] > reach for stamp in later)
+        slack = median * 3 / 4 / exact(self._video.time_base)
+        later = (pts for pts in packet_pts if decoded and pts >= decoded[0])
+        return early, sum(pts - decoded[bisect_right(decoded, pts) - 1] > slack for pts in later)
 
     def _stops_short(self) -> bool:
-        """These demuxers notice nothing.
+        """Detect truncation in formats whose demuxers do not report it.
 
-        AVI and ASF state their size, an FLV ends with its last tag's, and others mark their end.
+        AVI and ASF headers state the file size, FLV ends with its last tag's size, and Ogg and GIF
+        have end markers.
         """
         if self._ending.is_early(self._size):
             return True

@@ -1,4 +1,4 @@
-"""What a folder holds: videos, and runs of numbered pictures."""
+"""Finds the videos and image sequences in a folder."""
 
 import re
 import stat
@@ -11,7 +11,7 @@ import av
 
 from ..files import open_input
 from ..sequences import PICTURES
-from .probe import picture_tracks
+from .probe import video_streams
 
 _VIDEOS = (
     ".3gp", ".asf", ".avi", ".dv", ".f4v", ".flv", ".gif", ".h264", ".hevc", ".m2t", ".m2ts",
@@ -22,14 +22,14 @@ _NUMBERED = re.compile(r"(.*?)([0-9]+)([^0-9]*)")
 
 
 def files_in(folder: Path, skip: Callable[[Path, str], object] = lambda *_: None) -> list[Path]:
-    """At any depth and through links, but none that is hidden or part of our own unfinished work.
+    """List files recursively, following symlinks. Skip hidden files and our own work folders.
 
-    Each folder is read once. `skip` is told of what cannot be reached, and why.
+    Each folder is read once. `skip` is called with each unreachable path and the reason.
     """
-    # Links wait at the back, so that a folder that has a name of its own here goes by that.
-    found, seen, waiting = [], set(), deque([folder])
-    while waiting:
-        if (real := (parent := waiting.popleft()).resolve()) in seen:
+    # Symlinks are queued last, so a folder that is also reachable directly keeps its real path.
+    found, seen, queue = [], set(), deque([folder])
+    while queue:
+        if (real := (parent := queue.popleft()).resolve()) in seen:
             continue
         seen.add(real)
         if real in folder.resolve().parents:
@@ -42,7 +42,7 @@ def files_in(folder: Path, skip: Callable[[Path, str], object] = lambda *_: None
             continue
         for path in paths:
             if path.is_dir():
-                (waiting.append if path.is_symlink() else waiting.appendleft)(path)
+                (queue.append if path.is_symlink() else queue.appendleft)(path)
             elif path.is_file():
                 found.append(path)
             elif not path.exists():
@@ -51,9 +51,9 @@ def files_in(folder: Path, skip: Callable[[Path, str], object] = lambda *_: None
 
 
 def _is_ours(path: Path) -> bool:
-    """The folder of an unfinished render, or of a training run."""
-    marks = {".parts": ("job.json", "lock"), ".training": ("index",)}.get(path.suffix, ())
-    return any((path / name).exists() for name in marks)
+    """Whether this is the work folder of an unfinished render or of a training run."""
+    markers = {".parts": ("job.json", "lock"), ".training": ("index",)}.get(path.suffix, ())
+    return any((path / name).exists() for name in markers)
 
 
 def _is_hidden(path: Path) -> bool:
@@ -68,21 +68,17 @@ def is_video(path: Path) -> bool:
         return True
     try:
         with open_input(path) as container:
-            tracks = picture_tracks(container)
+            tracks = video_streams(container)
             packets = (x for x in container.demux(tracks[0]) if x.size) if tracks else iter(())
             return len(list(islice(packets, 2))) == 2
     except av.FFmpegError:
         return False
 
 
-def _videos(files: list[Path]) -> list[Path]:
-    return [path for path in files if path.suffix.lower() in _VIDEOS]
-
-
 def footage_in(folder: Path) -> list[Path]:
     """Videos, and patterns such as bear/%05d.jpg.
 
-    DAVIS keeps each clip's object masks as pictures too, under Annotations. They are left out.
+    DAVIS keeps each clip's object masks as images too, under Annotations. They are left out.
     """
     digits: dict[tuple[Path, str, str], list[int]] = {}
     files = files_in(folder)
@@ -96,4 +92,4 @@ def footage_in(folder: Path) -> list[Path]:
         for (parent, before, after), lengths in digits.items()
         if len(lengths) > 2
     ]
-    return sorted(_videos(files) + patterns)
+    return sorted([path for path in files if path.suffix.lower() in _VIDEOS] + patterns)

@@ -1,4 +1,4 @@
-"""The one pass over a file before rendering: every track is decoded, and noted as plain data."""
+"""The single pass over a file before rendering, which decodes and indexes its tracks."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from av.stream import Disposition
 from ...errors import Refusal, check_frame_size
 from ..audio.index import AudioIndex
 from ..files import Signature, exact, ffmpeg_log, read_through
-from ..subtitles import CueLog
+from ..subtitles import CueIndex
 from . import integrity
 from .decoder import VideoDecoder
 from .index import FrameIndex
@@ -22,10 +22,10 @@ from .timestamps import Times, frame_times
 
 _TEXT_AS_VIDEO = {"tty", "bin", "xbin", "adf", "idf"}
 """FFmpeg will play a text file as an animation of a terminal."""
-_LISTS = {"concat", "hls", "dash", "imf", "sdp"}
-"""Files that only name other files, or addresses."""
+_PLAYLISTS = {"concat", "hls", "dash", "imf", "sdp"}
+"""Demuxers whose files only refer to other files or URLs."""
 _BOTTOM_FIRST = (3, 5)
-"""Of FFmpeg's field orders."""
+"""AV_FIELD_BB and AV_FIELD_BT."""
 
 
 @dataclass(kw_only=True)
@@ -36,11 +36,11 @@ class Track:
     tags: dict[str, str]
     disposition: Disposition
     packets: int = 0
-    sound: AudioIndex | None = None
-    cues: CueLog | None = None
-    orderly: bool = True
-    """Whether its packets' decoding times rise, as muxers demand."""
-    _reached: int | None = None
+    audio: AudioIndex | None = None
+    cues: CueIndex | None = None
+    monotonic_dts: bool = True
+    """Whether dts strictly increases, as muxers require."""
+    _last_dts: int | None = None
 
     def __str__(self) -> str:
         about = self.tags.get("handler_name", "").strip() if self.kind == "data" else ""
@@ -48,11 +48,11 @@ class Track:
 
     def add(self, packet: Any) -> None:
         self.packets += 1
-        if log := self.sound or self.cues:
-            log.add(packet)
+        if index := self.audio or self.cues:
+            index.add(packet)
         if packet.dts is not None:
-            self.orderly &= self._reached is None or packet.dts > self._reached
-            self._reached = packet.dts
+            self.monotonic_dts &= self._last_dts is None or packet.dts > self._last_dts
+            self._last_dts = packet.dts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,19 +65,19 @@ class Probe:
     times: Times
     bottom_first: bool
     side_data: dict[str, bytes]
-    """The picture's, from the container and then from its frames."""
+    """The video's stream and frame side data. The stream's takes precedence."""
     tags: dict[str, str]
     chapters: list[Any]
     notices: list[str] = field(default_factory=list)
 
     def tag(self, name: str) -> str | None:
-        """Cameras put timecode and the reel name on the picture, the file or a data track."""
+        """Cameras put timecode and the reel name on the video stream, the file or a data track."""
         everywhere = (self.video.tags, self.tags, *(track.tags for track in self.tracks))
         return next((v for tags in everywhere for k, v in tags.items() if k.lower() == name), None)
 
     @property
     def timecode(self) -> str | None:
-        """The first frame's. An MPEG-2 stream that has none says zero."""
+        """The first frame's timecode. Zero in the bitstream is ignored: MPEG-2 uses it for none."""
         coded = self.frames.timecode
         return self.tag("timecode") or (coded if coded and coded.strip("0:;") else None)
 
@@ -104,22 +104,21 @@ def _probe(path: Path, signature: Signature, track: int | None) -> Probe:
             raise Refusal(f"{path} is not a video, or is truncated or damaged") from None
 
 
-def picture_tracks(container: InputContainer) -> list[Any]:
-    real = container.format.name not in _TEXT_AS_VIDEO
-    return [
-        s for s in container.streams.video if real and not s.disposition & Disposition.attached_pic
-    ]
+def video_streams(container: InputContainer) -> list[Any]:
+    if container.format.name in _TEXT_AS_VIDEO:
+        return []
+    return [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
 
 
-def _chosen(path: Path, container: InputContainer, track: int | None) -> Any:
-    if container.format.name in _LISTS:
+def _choose_video(path: Path, container: InputContainer, track: int | None) -> Any:
+    if container.format.name in _PLAYLISTS:
         raise Refusal(f"{path} is a playlist: give the video itself")
-    videos = {stream.index: stream for stream in picture_tracks(container)}
+    videos = {stream.index: stream for stream in video_streams(container)}
     if not videos:
         raise Refusal(f"{path} has no video track")
     if track is not None and track not in videos:
         raise Refusal(f"{path} has no video at track {track}: it has {list(videos)}")
-    # A broadcast lists programmes that it does not carry.
+    # A transport stream may list programmes that it does not carry. Those have no frame size.
     sized = (n for n, s in videos.items() if s.codec_context and s.codec_context.width)
     video = videos[next(sized, min(videos)) if track is None else track]
     if video.codec_context is None:
@@ -137,8 +136,8 @@ def _track(stream: Any) -> Track:
         codec=context.codec.canonical_name if context else stream.name or "unknown",
         tags=dict(stream.metadata),
         disposition=stream.disposition,
-        sound=AudioIndex() if context and stream.type == "audio" else None,
-        cues=CueLog(context) if text else None,
+        audio=AudioIndex() if context and stream.type == "audio" else None,
+        cues=CueIndex(context) if text else None,
     )
 
 
@@ -149,32 +148,29 @@ def _read(
     track: int | None,
     logs: integrity.Logs,
 ) -> Probe:
-    stream = _chosen(path, container, track)
-    context, signs = stream.codec_context, integrity.Signs(path, container, stream, logs)
-    tracks, frames, decoder = (
-        list(map(_track, container.streams)),
-        FrameIndex(),
-        VideoDecoder(stream),
-    )
+    stream = _choose_video(path, container, track)
+    context, check = stream.codec_context, integrity.IntegrityCheck(path, container, stream, logs)
+    tracks = list(map(_track, container.streams))
+    frames, decoder = FrameIndex(), VideoDecoder(stream)
     side_data, bottom_first = dict(context.coded_side_data), context.field_order in _BOTTOM_FIRST
     packet: Any
     for packet in container.demux():
         index = packet.stream.index
         if packet.size:
-            signs.add(packet)
+            check.add(packet)
             tracks[index].add(packet)
         if index == stream.index:
             for frame in decoder.decode(packet):
-                frames.add(frame, decoder.sample_aspect_ratio, decoder.stamp(frame))
-    signs.refuse_truncated(len(frames))
-    tick, broadcast = exact(stream.time_base), container.format.name in integrity.BROADCAST
-    rate, last = exact(stream.guessed_rate), frames.last_duration * tick
+                frames.add(frame, decoder.sample_aspect_ratio, decoder.timestamp(frame))
+    check.refuse_truncated(len(frames))
+    time_base, broadcast = exact(stream.time_base), container.format.name in integrity.BROADCAST
+    rate, last = exact(stream.guessed_rate), frames.last_duration * time_base
     try:
-        times = frame_times(frames.stamps, frames.fields, tick, rate, last, broadcast)
+        times = frame_times(frames.timestamps, frames.fields, time_base, rate, last, broadcast)
     except Refusal as refusal:
         raise Refusal(f"{path}: {refusal}") from None
-    notices = [*signs.losses(frames, times, decoder.errors), *_late_tracks(container)]
-    if track is None and len(videos := [s.index for s in picture_tracks(container)]) > 1:
+    notices = [*check.losses(frames, times, decoder.errors), *_late_tracks(container)]
+    if track is None and len(videos := [s.index for s in video_streams(container)]) > 1:
         notices.append(f"of its video tracks {videos}, {stream.index} is converted: see --track")
     return Probe(
         signature=signature,
@@ -192,7 +188,7 @@ def _read(
 
 
 def _late_tracks(container: InputContainer) -> Iterator[str]:
-    """PyAV reaches only the tracks that FFmpeg finds in a file's first seconds."""
+    """Report streams that appear mid-file. PyAV exposes only those that FFmpeg finds on opening."""
     for index, kind in re.findall(r"^ *Stream #0:(\d+)\S*: (\w+)", container.dumps_format(), re.M):
         if int(index) >= len(container.streams):
             yield f"its track {index} ({kind.lower()}) is left out: it is announced only part way"

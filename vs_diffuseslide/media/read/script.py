@@ -25,7 +25,7 @@ _LUMINANCES = ("MasteringDisplayMinLuminance", "MasteringDisplayMaxLuminance")
 
 
 def video_of(clip: vs.VideoNode) -> Video:
-    """Its first frame's properties stand for all of it."""
+    """Wrap a clip. Its first frame's properties are taken to hold for every frame."""
     if not clip.fps_num:
         raise Refusal("the clip has no constant rate: give interpolate fps=, or use std.AssumeFPS")
     props = props_of(clip.get_frame(0))
@@ -60,7 +60,7 @@ def video_of(clip: vs.VideoNode) -> Video:
 
 
 def _hdr10(props: Any) -> dict[str, bytes]:
-    """From the properties that source filters set, as FFmpeg's side data."""
+    """Convert the HDR10 frame properties that source filters set to FFmpeg side data."""
     side_data = {}
     if all(name in props for name in ("MasteringDisplayPrimariesX", *_LUMINANCES)):
         xs, ys = (
@@ -77,39 +77,38 @@ def _hdr10(props: Any) -> dict[str, bytes]:
     return side_data
 
 
-def with_sound(video: Video, sounds: Sequence[vs.AudioNode], path: Path) -> Video:
-    """The sounds are written to a file as PCM, and become the video's other tracks.
+def with_sound(video: Video, audio_clips: Sequence[vs.AudioNode], path: Path) -> Video:
+    """Write the audio clips to `path` as PCM, and make them the video's audio tracks.
 
-    That file's own picture is one blank frame, which only sets the time that they start from.
+    That file's video stream is one blank frame, which only sets the start time.
     """
     with av.open(f"file:{path}", "w", "mov") as out:
-        picture: Any = out.add_stream("mjpeg", video.clip.fps.limit_denominator(10_000))
-        picture.codec_context.width = picture.codec_context.height = 16
-        picture.codec_context.pix_fmt = "yuvj420p"
-        tracks = [_pcm_packets(_pcm_stream(out, sound), sound) for sound in sounds]
-        out.mux(picture.encode(av.VideoFrame(16, 16, "yuvj420p")) + picture.encode(None))
+        dummy: Any = out.add_stream("mjpeg", video.clip.fps.limit_denominator(10_000))
+        dummy.codec_context.width = dummy.codec_context.height = 16
+        dummy.codec_context.pix_fmt = "yuvj420p"
+        tracks = [_pcm_packets(_pcm_stream(out, audio), audio) for audio in audio_clips]
+        out.mux(dummy.encode(av.VideoFrame(16, 16, "yuvj420p")) + dummy.encode(None))
         for packet in merge(*tracks, key=lambda packet: packet.pts * packet.time_base):
             out.mux(packet)
     return replace(video, probe=probe(path))
 
 
-def _pcm_stream(out: Any, sound: vs.AudioNode) -> Any:
-    """VapourSynth and FFmpeg number speakers alike."""
-    depth = -(-sound.bits_per_sample // 8) * 8
-    codec = "pcm_f32le" if sound.sample_type == vs.FLOAT else f"pcm_s{depth}le"
-    return out.add_stream(codec, sound.sample_rate, layout=hex(sound.channel_layout))
+def _pcm_stream(out: Any, audio: vs.AudioNode) -> Any:
+    """VapourSynth and FFmpeg use the same channel mask bits."""
+    depth = -(-audio.bits_per_sample // 8) * 8
+    codec = "pcm_f32le" if audio.sample_type == vs.FLOAT else f"pcm_s{depth}le"
+    return out.add_stream(codec, audio.sample_rate, layout=hex(audio.channel_layout))
 
 
-def _pcm_packets(stream: Any, sound: vs.AudioNode) -> Iterator[Any]:
+def _pcm_packets(stream: Any, audio: vs.AudioNode) -> Iterator[Any]:
     formats = {2: (np.int16, "s16p"), 4: (np.int32, "s32p")}
-    kind, name = (
-        (np.float32, "fltp") if sound.sample_type == vs.FLOAT else formats[sound.bytes_per_sample]
-    )
+    floating = audio.sample_type == vs.FLOAT
+    kind, name = (np.float32, "fltp") if floating else formats[audio.bytes_per_sample]
     written = 0
-    for block in sound.frames():
-        samples = np.array([np.asarray(block[n]).view(kind) for n in range(sound.num_channels)])
+    for block in audio.frames():
+        samples = np.array([np.asarray(block[n]).view(kind) for n in range(audio.num_channels)])
         frame = av.AudioFrame.from_ndarray(samples, name, stream.codec_context.layout.name)
-        frame.sample_rate, frame.time_base = sound.sample_rate, Fraction(1, sound.sample_rate)
+        frame.sample_rate, frame.time_base = audio.sample_rate, Fraction(1, audio.sample_rate)
         frame.pts, written = written, written + frame.samples
         yield from stream.encode(frame)
     yield from stream.encode(None)

@@ -1,4 +1,4 @@
-"""A video file or numbered pictures as a progressive clip, with the true time of every frame."""
+"""Opens a video file or image sequence as a progressive clip, with every frame's timestamp."""
 
 import logging
 import sys
@@ -23,7 +23,7 @@ from ..pixels import PixelFormat
 from ..planes import PlaneArrays, format_of, from_av
 from ..sequences import Pattern
 from .decoder import FrameReader
-from .deinterlace import Progressive
+from .deinterlace import Deinterlacer
 from .index import FrameIndex
 from .probe import Probe, probe
 from .scan import Scan
@@ -32,7 +32,7 @@ from .video import Video
 log = logging.getLogger("vs_diffuseslide")
 
 type Part = tuple[Fraction | None, Fraction | None]
-"""The times from and to which a source is wanted."""
+"""Start and end of the wanted part of a source, in seconds."""
 
 _IPT = 15
 """The matrix of Dolby Vision's own colour space."""
@@ -41,7 +41,7 @@ _IPT = 15
 def open_video(path: Path, reading: Reading | None = None, part: Part = (None, None)) -> Video:
     reading = reading or Reading()
     if pattern := Pattern.of(path):
-        return _open_pictures(pattern, reading)
+        return _open_images(pattern, reading)
     if path.is_file() and path.stat().st_size > 200e6 and sys.stderr.isatty():
         log.warning("%s: reading all of it first, to find every frame", path)
     found = probe(path, reading.track)
@@ -53,8 +53,8 @@ def open_video(path: Path, reading: Reading | None = None, part: Part = (None, N
 
 def _open_file(found: Probe, reading: Reading, part: Part) -> Video:
     frames, times, notices = found.frames, found.times.starts, list(found.notices)
-    vision = found.side_data.get("dovi_conf", b"")
-    if vision[7:8] == b"\0" or frames.formats[0].matrix == _IPT:
+    dovi = found.side_data.get("dovi_conf", b"")
+    if dovi[7:8] == b"\0" or frames.formats[0].matrix == _IPT:
         raise Refusal(
             "it is Dolby Vision profile 5, which is green and purple without data that new frames "
             "cannot have: convert it to HDR10 first"
@@ -63,19 +63,18 @@ def _open_file(found: Probe, reading: Reading, part: Part) -> Video:
         times = [n / parse_fps(reading.source_fps) for n in range(len(times))]
         notices.append("--source-fps changes the picture's times alone, and not the other tracks'")
     scan = Scan(
-        frames.evidence, frames.flagged, frames.fields, times, found.bottom_first, reading.scan
+        frames.metrics, frames.flagged, frames.fields, times, found.bottom_first, reading.scan
     )
     starts = [time - scan.times[0] for time in scan.times]
     first = min(bisect_left(starts, part[0] or 0), len(starts) - 2)
     wanted = slice(first, max(bisect_left(starts, part[1] or starts[-1]), first + 1))
-    fmt, changes = main_format(
-        [frames.formats[x.frame] for x in scan.pictures[wanted]], starts[wanted]
-    )
-    decoded = FrameReader(found.signature, found.video.index, frames, max(12, vs.core.num_threads))
-    progressive = Progressive(decoded, frames.formats, fmt)
-    pixels = replace(fmt.pixels, alpha=fmt.pixels.alpha and frames.see_through)
+    formats = [frames.formats[x.frame] for x in scan.pictures[wanted]]
+    fmt, changes = main_format(formats, starts[wanted])
+    reader = FrameReader(found.signature, found.video.index, frames, max(12, vs.core.num_threads))
+    deinterlacer = Deinterlacer(reader, frames.formats, fmt)
+    pixels = replace(fmt.pixels, alpha=fmt.pixels.alpha and frames.transparent)
     return Video(
-        clip=_clip(lambda n: progressive(scan.pictures[n]), len(scan.pictures), fmt, pixels),
+        clip=_clip(lambda n: deinterlacer(scan.pictures[n]), len(scan.pictures), fmt, pixels),
         fmt=fmt,
         pixels=pixels,
         timestamps=starts,
@@ -84,12 +83,12 @@ def _open_file(found: Probe, reading: Reading, part: Part) -> Video:
         files=[found.signature],
         side_data=found.side_data,
         notices=notices + scan.notices + changes,
-        close=decoded.close,
+        close=reader.close,
     )
 
 
-def _picture(file: Path) -> tuple[av.VideoFrame, Fraction]:
-    """With the shape of its pixels."""
+def _read_image(file: Path) -> tuple[av.VideoFrame, Fraction]:
+    """The decoded image and its sample aspect ratio."""
     try:
         with read_through(file) as container:
             frame = next(container.decode(video=0))
@@ -99,35 +98,34 @@ def _picture(file: Path) -> tuple[av.VideoFrame, Fraction]:
 
 
 @lru_cache(64)
-def _logged(files: tuple[Signature, ...]) -> FrameIndex:
+def _index_images(files: tuple[Signature, ...]) -> FrameIndex:
     found = FrameIndex()
     for file in files:
-        frame, shape = _picture(file.path)
-        found.add(frame, shape)
+        frame, sar = _read_image(file.path)
+        found.add(frame, sar)
         if (frame.width, frame.height) != (found.formats[0].width, found.formats[0].height):
             raise Refusal(f"{file.path} is not the same size as {files[0].path.name}")
     return found
 
 
-def _open_pictures(pattern: Pattern, reading: Reading) -> Video:
+def _open_images(pattern: Pattern, reading: Reading) -> Video:
     files = tuple(map(Signature.of, pattern.files()))
     if reading.source_fps is None:
         raise Refusal("numbered pictures have no frame rate: give --source-fps")
-    found = _logged(files)
+    found = _index_images(files)
     kinds = {fmt.pixels for fmt in found.formats}
-    family = (
-        "grey" if {kind.family for kind in kinds} == {"grey"} and not found.see_through else "rgb"
-    )
-    pixels = PixelFormat(family, max(kind.bits for kind in kinds), alpha=found.see_through)
+    grey = {kind.family for kind in kinds} == {"grey"} and not found.transparent
+    family = "grey" if grey else "rgb"
+    pixels = PixelFormat(family, max(kind.bits for kind in kinds), alpha=found.transparent)
     fmt = replace(found.formats[0], range=FULL, matrix=RGB if family == "rgb" else UNSPECIFIED)
-    if fmt.transfer == LINEAR and pixels.bits < 32:  # FFmpeg marks every DPX that it writes so.
+    if fmt.transfer == LINEAR and pixels.bits < 32:  # FFmpeg tags every DPX it writes as linear.
         fmt = replace(fmt, transfer=UNSPECIFIED)
 
     @lru_cache(4)
     def planes(n: int) -> PlaneArrays:
-        # A floating-point picture keeps its opaque alpha, as dropping it would go through swscale.
+        # A float image keeps even an opaque alpha plane: dropping it would let swscale clip it.
         alpha = pixels.alpha or (pixels.bits == 32 and found.formats[n].pixels.alpha)
-        return from_av(_picture(files[n].path)[0], replace(pixels, alpha=alpha))
+        return from_av(_read_image(files[n].path)[0], replace(pixels, alpha=alpha))
 
     return Video(
         clip=_clip(planes, len(files), fmt, pixels),
@@ -159,6 +157,5 @@ def _clip(
     clip = clip_of(blank, lambda n: planes(n)[: blank.format.num_planes])
     if not pixels.alpha:
         return clip
-    return clip.std.ClipToProp(
-        clip_of(blank.std.ShufflePlanes(0, vs.GRAY), lambda n: planes(n)[-1:])
-    )
+    alpha = clip_of(blank.std.ShufflePlanes(0, vs.GRAY), lambda n: planes(n)[-1:])
+    return clip.std.ClipToProp(alpha)

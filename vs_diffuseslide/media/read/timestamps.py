@@ -1,4 +1,4 @@
-"""When each frame of a file is really shown, given what its container says."""
+"""Recovers each frame's presentation time from the container's timestamps."""
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -10,96 +10,99 @@ from ...errors import Refusal
 from ...timeline import undo_rounding
 from ...timeline.rates import MATROSKA_TICK
 
-_REACH = 8
-"""How many bad stamps in a row are still a glitch."""
+_LOOKAHEAD = 8
+"""The longest run of bad timestamps that is repaired as a glitch."""
 _JUMP = 10
-"""In a broadcast stream, a leap of more seconds than this is a new clock and not a pause."""
+"""In MPEG-TS or MPEG-PS, a jump of more seconds than this is a discontinuity, not a pause."""
 
 
 class Times(NamedTuple):
     start: Fraction
-    """The first frame's, on the clock that the file's other tracks share."""
+    """The first frame's timestamp, on the clock that the file's other tracks share."""
     starts: list[Fraction]
-    """Counted from then: when each frame starts, and the last one ends."""
+    """Each frame's start, and then the last frame's end, relative to `start`."""
     splices: list[Fraction]
-    """Wherever the clock starts anew, as in joined files, what has to be added to it from there."""
+    """For each timestamp discontinuity, as in joined files, the offset to add from there on."""
 
 
 def frame_times(
     ticks: Sequence[int | None],
     fields: Sequence[int],
-    tick: Fraction,
+    time_base: Fraction,
     rate: Fraction,
     last: Fraction,
     broadcast: bool,
 ) -> Times:
     """`rate` and the `last` frame's duration are the container's, and may be nonsense."""
     elapsed = [Fraction(n, 2) for n in accumulate(fields, initial=0)]
-    known = [(n, stamp) for n, stamp in enumerate(ticks) if stamp is not None]
+    known = [(n, pts) for n, pts in enumerate(ticks) if pts is not None]
     gaps = [Fraction(b - a, j - i) for (i, a), (j, b) in pairwise(known) if a < b]
     if not known or len(gaps) < 0.75 * (len(known) - 1) or (not gaps and len(ticks) > 1):
-        # Raw streams and some AVIs have no usable times, only a rate.
+        # Raw streams and some AVIs have no usable timestamps, only a frame rate.
         if not rate:
             raise Refusal("it has neither rising timestamps nor a frame rate")
-        start = known[0][1] * tick - elapsed[known[0][0]] / rate if known else Fraction(0)
+        start = known[0][1] * time_base - elapsed[known[0][0]] / rate if known else Fraction(0)
         return Times(start, [n / rate for n in elapsed], [])
-    usual = median_low(gaps) if gaps else Fraction(1)
-    mended, splices = _mended(ticks, known, usual, _JUMP / tick if broadcast else None)
-    if all(stamp.denominator == 1 for stamp in mended):
-        times = undo_rounding([int(stamp) for stamp in mended], tick, rate)
+    median = median_low(gaps) if gaps else Fraction(1)
+    repaired, splices = _repair(ticks, known, median, _JUMP / time_base if broadcast else None)
+    if all(pts.denominator == 1 for pts in repaired):
+        times = undo_rounding([int(pts) for pts in repaired], time_base, rate)
     else:
-        times = [(stamp - mended[0]) * tick for stamp in mended]
-    times.append(times[-1] + _last(times, last, tick, rate))
-    return Times(mended[0] * tick, times, [offset * tick for offset in splices])
+        times = [(pts - repaired[0]) * time_base for pts in repaired]
+    times.append(times[-1] + _final_duration(times, last, time_base, rate))
+    return Times(repaired[0] * time_base, times, [offset * time_base for offset in splices])
 
 
-def _mended(
+def _repair(
     ticks: Sequence[int | None],
     known: list[tuple[int, int]],
-    usual: Fraction,
+    median: Fraction,
     jump: Fraction | None,
 ) -> tuple[list[Fraction], list[Fraction]]:
-    """A stamp that is missing, repeated or out of order is placed evenly between its neighbours."""
-    mended, offsets = [known[0][1] - known[0][0] * usual], [Fraction(0)]
+    """Interpolate missing, repeated or out-of-order timestamps. Also return the splice offsets."""
+    repaired, offsets = [known[0][1] - known[0][0] * median], [Fraction(0)]
     upcoming = 0
     for n in range(1, len(ticks)):
         while upcoming < len(known) and known[upcoming][0] < n:
             upcoming += 1
         ahead = [
-            (at - n + 1, stamp + offsets[-1] - mended[-1])
-            for at, stamp in known[upcoming : upcoming + _REACH]
+            (at - n + 1, pts + offsets[-1] - repaired[-1])
+            for at, pts in known[upcoming : upcoming + _LOOKAHEAD]
         ]
-        # One stamp that is too late would otherwise make all that follow it seem early.
+        # Skip a single late outlier, which would make all the timestamps after it seem early.
         if len(ahead) > 2 and ahead[0][1] > ahead[2][1] > ahead[1][1] > 0:
             del ahead[0]
         steps = (gap / frames for frames, gap in ahead if 0 < gap < (jump or gap + 1))
         step = next(steps, None)
         goes_back = len(ahead) > 2 and ahead[0][1] < ahead[1][1] < 0
         if ticks[n] is not None and (goes_back or (step is None and len(ahead) > 2)):
-            offsets.append(offsets[-1] + usual * ahead[0][0] - ahead[0][1])
-            step = usual
-        mended.append(mended[-1] + (step or usual))
-    return mended, offsets[1:]
+            offsets.append(offsets[-1] + median * ahead[0][0] - ahead[0][1])
+            step = median
+        repaired.append(repaired[-1] + (step or median))
+    return repaired, offsets[1:]
 
 
-def _last(times: list[Fraction], stated: Fraction, tick: Fraction, rate: Fraction) -> Fraction:
-    """The container's figure, unless it is the usual duration rounded, or too short to be real."""
+def _final_duration(
+    times: list[Fraction], stated: Fraction, time_base: Fraction, rate: Fraction
+) -> Fraction:
+    """The stated duration, or the previous frame's if `stated` merely rounds it or is too short."""
     gaps = [later - earlier for earlier, later in pairwise(times)]
     if not gaps:
         return stated if stated > 0 else 1 / (rate or Fraction(25))
-    rounded = abs(stated - gaps[-1]) < min(max(tick * 2, MATROSKA_TICK), gaps[-1] / 2)
+    rounded = abs(stated - gaps[-1]) < min(max(time_base * 2, MATROSKA_TICK), gaps[-1] / 2)
     return gaps[-1] if rounded or stated <= min(gaps) * 0.6 else stated
 
 
-class Spliced:
-    """Puts another track's times, taken in order, on the picture's unbroken clock."""
+class SpliceOffsets:
+    """Applies the video's discontinuity offsets to another track's timestamps, given in order."""
 
     def __init__(self, splices: Sequence[Fraction]) -> None:
         self._offset, self._later = 0.0, [float(offset) for offset in reversed(splices)]
 
     def __call__(self, time: float, expected: float) -> float:
-        while self._later and abs(time + self._later[-1] - expected) < abs(
-            time + self._offset - expected
-        ):
+        def error(offset: float) -> float:
+            return abs(time + offset - expected)
+
+        while self._later and error(self._later[-1]) < error(self._offset):
             self._offset = self._later.pop()
         return time + self._offset

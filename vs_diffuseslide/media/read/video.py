@@ -1,4 +1,4 @@
-"""What is known of a source once it is open."""
+"""An opened source: its clip, format, timestamps and metadata."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ from .probe import Probe
 @dataclass(frozen=True, kw_only=True)
 class Video:
     clip: vs.VideoNode
-    """With subsampled colour, the clip of an odd size is a pixel larger than its look."""
+    """Padded to whole chroma samples, so it can be larger than `fmt` says."""
     fmt: FrameFormat
     pixels: PixelFormat
     timestamps: list[Fraction]
@@ -29,17 +29,17 @@ class Video:
     """The first frame's time on the clock that the file's other tracks share."""
     first_number: int = 0
     probe: Probe | None = None
-    """Pictures and generated clips have none."""
+    """None for image sequences and generated clips."""
     files: list[Signature] = field(default_factory=list)
     side_data: dict[str, bytes] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     """What the user should know before anything is rendered."""
     close: Callable[[], object] = bool
-    """Closes the file that it is being decoded from, until another frame is asked for."""
+    """Closes the source file. It is reopened when another frame is requested."""
 
     @cached_property
     def coded_rate(self) -> Fraction:
-        """That of the frames as they are stored, which is what timecode counts."""
+        """The frame rate as stored, before deinterlacing, which is what timecode counts."""
         times = self.probe.times.starts if self.probe else self.timestamps
         return 1 / median_low(b - a for a, b in pairwise(times))
 
@@ -51,5 +51,5 @@ class Video:
         return moved(self.timecode or "00:00:00:00", self.coded_rate, self.coded_rate, time)
 
     def seconds(self, time: Rational) -> Fraction:
-        """Since its first frame. Timecode is the file's own, if it has any."""
+        """Parse a time as seconds from the first frame. Timecode is the file's own, if any."""
         return parse_time(time, self.coded_rate, self.timecode)

@@ -1,1 +1,1 @@
-"""Writing: plan every track and tag, try the plan, encode, mux and verify."""
+"""Writing: plan every track and tag, preflight the plan, encode, mux and verify."""

@@ -1,4 +1,4 @@
-"""Which encoder and pixel format a video gets: one that suits the container's users."""
+"""Chooses the video encoder and pixel format, to suit what the container is used for."""
 
 __lazy_modules__ = ["av"]
 
@@ -14,23 +14,23 @@ from ..pixels import PixelFormat
 class Codec:
     encoder: str
     options: dict[str, str] = field(default_factory=dict)
-    """Set to be visually lossless."""
+    """Defaults, chosen to be visually lossless."""
     quality: str | None = None
-    """The option that sets it."""
+    """The encoder option that `--quality` sets."""
     quality_scale: int = 1
-    """That option's steps to one of `--quality`."""
+    """Units of that option for each unit of `--quality`."""
     rate_control: tuple[str, ...] = ()
-    """Its other options that hold the quality constant, and under which a bit rate is ignored."""
+    """Other constant-quality options, which would make the encoder ignore a bit rate."""
     formats: tuple[str, ...] = ()
     """The planar formats to use, if they are not simply those that the encoder lists."""
     packing: dict[str, str] = field(default_factory=dict)
-    """What the encoder takes in place of each."""
+    """For a planar format, the packed or semi-planar pix_fmt that the encoder takes instead."""
     odd: bool = True
-    """Whether subsampled pictures may have odd sides."""
+    """Whether odd widths and heights are allowed with subsampled chroma."""
     hardware: str = ""
 
     def options_with(self, quality: float | None, given: dict[str, str]) -> dict[str, str]:
-        """Its own options, less those that would overrule a rate control among the `given` ones."""
+        """The default options, minus those that would override rate control set in `given`."""
         options = dict(self.options)
         if given.keys() & {"b", "qp", "cq", "rc"} - {self.quality}:
             for name in filter(None, (self.quality, *self.rate_control)):
@@ -60,7 +60,7 @@ def _qsv(name: str, *formats: str) -> Codec:
 
 
 def _videotoolbox(name: str, *formats: str) -> Codec:
-    """Its quality runs up to 100, in units of 118."""
+    """VideoToolbox quality runs up to 100, and is scaled by FF_QP2LAMBDA (118)."""
     options = {"flags": "+qscale", "global_quality": str(75 * 118)}
     needs = "a Mac with Apple silicon"
     return Codec(
@@ -122,13 +122,13 @@ _FAMILIES = {
     "prores": ("prores-hq", "prores-4444"),
     "dnxhr": ("dnxhr-hq", "dnxhr-hqx", "dnxhr-444"),
 }
-"""Names that choose the first of their profiles to hold the source."""
+"""Aliases that select the first of their profiles that can hold the source."""
 NAMES = (*_FAMILIES, *CODECS)
 
 _MPEG = tuple(name for name in CODECS if name.startswith(("h264", "hevc")))
 _AV1 = tuple(name for name in CODECS if name.startswith("av1"))
 MASTERING = tuple(name for name in NAMES if name.startswith(tuple(_FAMILIES)))
-"""Codecs for editing programs, which expect PCM sound with them."""
+"""Codecs for editing programs, which expect PCM audio with them."""
 STDOUT = "-"
 CONTAINERS = {
     ".mp4": (*_MPEG, *_AV1, "vp9", "ffv1"),
@@ -170,12 +170,12 @@ class TrackOptions:
 
 
 @dataclass(frozen=True)
-class Traits:
-    """What an encoder has to hold."""
+class SourceTraits:
+    """The source's properties that decide the codec and pixel format."""
 
     pixels: PixelFormat
     codec: str = ""
-    """FFmpeg's name for the source's own."""
+    """FFmpeg's name for the source codec."""
     profile: str = ""
     hdr: bool = False
     anamorphic: bool = False
@@ -188,52 +188,50 @@ def check_request(suffix: str, codec: str | None) -> None:
         require_choice(f"codec for a {suffix} file", codec, CONTAINERS[suffix])
 
 
-def keeps_pixel_shape(suffix: str, codec: str) -> bool:
-    """PyAV cannot write Matroska's own field for it, so there it must be in the bitstream."""
+def keeps_sar(suffix: str, codec: str) -> bool:
+    """PyAV cannot write Matroska's aspect ratio, so there the SAR must be in the bitstream."""
     return suffix not in (".mkv", ".webm") or codec in _MPEG
 
 
-def choose(suffix: str, request: EncoderOptions, source: Traits) -> tuple[str, PixelFormat]:
-    """The first codec that holds what is wanted, or else loses least, and its format."""
-    wishes = [request.codec] if request.codec else _wishes(suffix, source)
-    names = [name for wish in wishes for name in _FAMILIES.get(wish, [wish])]
-    if asked := request.pix_fmt or (request.encoder_options or {}).get("pix_fmt"):
-        return _holding(
-            asked,
-            names if request.codec else names + [n for n in CONTAINERS[suffix] if n in CODECS],
-        )
-    wanted, delivery = source.pixels, suffix in _DELIVERY and request.codec != "ffv1"
+def choose(suffix: str, options: EncoderOptions, source: SourceTraits) -> tuple[str, PixelFormat]:
+    """The first candidate codec with the least loss, and its pixel format."""
+    preferred = [options.codec] if options.codec else _preferred_codecs(suffix, source)
+    names = [name for choice in preferred for name in _FAMILIES.get(choice, [choice])]
+    if pix_fmt := options.pix_fmt or (options.encoder_options or {}).get("pix_fmt"):
+        fallbacks = [] if options.codec else [n for n in CONTAINERS[suffix] if n in CODECS]
+        return _codec_for_pix_fmt(pix_fmt, names + fallbacks)
+    wanted, delivery = source.pixels, suffix in _DELIVERY and options.codec != "ffv1"
     if delivery:
-        deep = source.hdr or (wanted.bits > 8 and not (request.codec or "h264").startswith("h264"))
+        deep = source.hdr or (wanted.bits > 8 and not (options.codec or "h264").startswith("h264"))
         wanted = PixelFormat("yuv", 10 if deep else 8, (1, 1), wanted.alpha and suffix == ".webm")
 
     def nearest(name: str) -> tuple[str, PixelFormat]:
         formats = _formats(name)
         if source.odd and not (delivery or CODECS[name].odd):
-            formats = [form for form in formats if not any(form.subsampling)] or formats
+            formats = [fmt for fmt in formats if not any(fmt.subsampling)] or formats
         # Few programs read RGB in a codec that was made for YUV.
         return name, wanted.nearest([x for x in formats if x.family != "rgb" or name != "hevc"])
 
     return min(map(nearest, names), key=lambda choice: wanted.loss_in(choice[1]))
 
 
-def _holding(asked: str, names: list[str]) -> tuple[str, PixelFormat]:
-    if "yuvj" in asked:
-        raise Refusal(f"--pix-fmt does not set the range: give {asked.replace('yuvj', 'yuv')}")
+def _codec_for_pix_fmt(pix_fmt: str, names: list[str]) -> tuple[str, PixelFormat]:
+    if "yuvj" in pix_fmt:
+        raise Refusal(f"--pix-fmt does not set the range: give {pix_fmt.replace('yuvj', 'yuv')}")
     try:
-        pixels = PixelFormat.of(asked)
+        pixels = PixelFormat.of(pix_fmt)
     except ValueError:
         raise Refusal(
-            f"--pix-fmt must be one of FFmpeg's, such as yuv422p10le, not {asked!r}"
+            f"--pix-fmt must be one of FFmpeg's, such as yuv422p10le, not {pix_fmt!r}"
         ) from None
     for name in names:
         if (name == names[0] or not CODECS[name].hardware) and pixels in _formats(name):
             return name, pixels
-    held = ", ".join(form.name for form in _formats(names[0]))
-    raise Refusal(f"{names[0]} cannot hold --pix-fmt {asked}: it holds {held}")
+    supported = ", ".join(fmt.name for fmt in _formats(names[0]))
+    raise Refusal(f"{names[0]} cannot hold --pix-fmt {pix_fmt}: it holds {supported}")
 
 
-def _wishes(suffix: str, source: Traits) -> list[str]:
+def _preferred_codecs(suffix: str, source: SourceTraits) -> list[str]:
     """.mp4 is for players, .mov for editing programs, and .mkv for keeping everything."""
     pixels, kept = source.pixels, CONTAINERS[suffix]
     if suffix in _DELIVERY:
@@ -249,11 +247,11 @@ def _wishes(suffix: str, source: Traits) -> list[str]:
     if suffix == ".mov":
         plain = pixels in [PixelFormat("yuv", bits, (1, 1)) for bits in (8, 10)] and not source.odd
         return players if plain and family != "cfhd" else ["prores"]
-    exact = family == "ffv1" or pixels.alpha or pixels.family == "rgb" or pixels.bits > 12
-    wishes = ["prores"] * (family == "prores") + ["ffv1"] * exact + [*players, "ffv1"]
+    lossless = family == "ffv1" or pixels.alpha or pixels.family == "rgb" or pixels.bits > 12
+    preferred = ["prores"] * (family == "prores") + ["ffv1"] * lossless + [*players, "ffv1"]
     if source.anamorphic:
-        wishes.sort(key=lambda name: not keeps_pixel_shape(suffix, name))
-    return wishes
+        preferred.sort(key=lambda name: not keeps_sar(suffix, name))
+    return preferred
 
 
 def _formats(name: str) -> list[PixelFormat]:
@@ -261,8 +259,8 @@ def _formats(name: str) -> list[PixelFormat]:
     if codec.encoder not in av.codecs_available:
         needs = codec.hardware or "another build of PyAV"
         raise Refusal(f"{name} needs {needs}: choose another --codec")
-    listed = [form.name for form in av.Codec(codec.encoder, "w").video_formats or ()]
+    listed = [fmt.name for fmt in av.Codec(codec.encoder, "w").video_formats or ()]
     # x264 and x265 list formats with alpha that few programs could read back.
-    usable = [form for form in listed if name == "ffv1" or not form.startswith("yuva")]
+    usable = [fmt for fmt in listed if name == "ffv1" or not fmt.startswith("yuva")]
     names = codec.formats or [*usable, *codec.packing]
-    return [pixels for form in names if (pixels := PixelFormat.of(form)).name == form]
+    return [pixels for fmt in names if (pixels := PixelFormat.of(fmt)).name == fmt]

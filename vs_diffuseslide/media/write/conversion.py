@@ -1,4 +1,4 @@
-"""From the source's pixels to those that the output holds."""
+"""Converts the source's pixel format, range, transfer and orientation to the output's."""
 
 import struct
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ class Conversion:
             wide = old.primaries == BT2020
             matrix = UNSPECIFIED if pixels.family == "grey" else BT2020 if wide else BT709
             new = replace(new, matrix=matrix, range=LIMITED)
-        # Readers take these for limited range, and pictures for full, whatever their tags say.
+        # Readers ignore range tags: they assume limited for ProRes and DNxHR, and full for images.
         if suffix in IMAGES or (codec in MASTERING and old.range == FULL):
             new = replace(new, range=FULL if suffix in IMAGES else LIMITED)
         if codec == "exr":
@@ -36,29 +36,22 @@ class Conversion:
         elif old.transfer == LINEAR and source.bits == 32 > pixels.bits:
             new = replace(new, transfer=SRGB if pixels.family == "rgb" else BT709)
 
-        matrix_of = video.side_data.get("display_matrix", video.side_data.get("displaymatrix"))
-        self.display_matrix = struct.unpack("9i", matrix_of) if matrix_of else None
+        packed_matrix = video.side_data.get("display_matrix", video.side_data.get("displaymatrix"))
+        self.display_matrix = struct.unpack("9i", packed_matrix) if packed_matrix else None
         a, b, _, c, d, *_ = self.display_matrix or (1, 0, 0, 0, 1)
         self.upright = suffix in IMAGES and (a > 0, b, c, d > 0) != (True, 0, 0, True)
-        """Whether it is turned as the source is shown, since pictures carry no rotation."""
-        self._turn = (abs(b) > abs(a), b + d < 0, a + c < 0) if self.upright else (False,) * 3
-        if self._turn[0]:
-            new = replace(
-                new,
-                width=new.height,
-                height=new.width,
-                sample_aspect_ratio=new.sample_aspect_ratio and 1 / new.sample_aspect_ratio,
-            )
+        """Whether the display matrix is applied to the pixels, since images cannot store it."""
+        self._orient = (abs(b) > abs(a), b + d < 0, a + c < 0) if self.upright else (False,) * 3
+        if self._orient[0]:
+            sar = new.sample_aspect_ratio and 1 / new.sample_aspect_ratio
+            new = replace(new, width=new.height, height=new.width, sample_aspect_ratio=sar)
         if not CODECS[codec].odd:
             width, height = pixels.padded(new.width, new.height)
             new = replace(new, width=width, height=height)
         self._size = new.width, new.height
         if suffix == ".webm" and new.sample_aspect_ratio not in (0, 1):
-            new = replace(
-                new,
-                width=round(new.width * new.sample_aspect_ratio / 2) * 2,
-                sample_aspect_ratio=Fraction(1),
-            )
+            width = round(new.width * new.sample_aspect_ratio / 2) * 2
+            new = replace(new, width=width, sample_aspect_ratio=Fraction(1))
         self.fmt = new
 
     def changes(self) -> Iterator[str]:
@@ -75,11 +68,8 @@ class Conversion:
         if self.upright:
             yield "to stand upright"
         elif (old.width, old.height) != (new.width, new.height):
-            why = (
-                "square pixels"
-                if old.sample_aspect_ratio != new.sample_aspect_ratio
-                else "even sides"
-            )
+            same_sar = old.sample_aspect_ratio == new.sample_aspect_ratio
+            why = "even sides" if same_sar else "square pixels"
             yield f"to {new.width}x{new.height}, as it needs {why}"
 
     def clip(self, clip: vs.VideoNode) -> vs.VideoNode:
@@ -105,7 +95,7 @@ class Conversion:
         return clip.resize.Bicubic(format=format_of(pixels), dither_type=dither, **colour)
 
     def frame(self, frame: vs.VideoFrame) -> av.VideoFrame:
-        """`frame` is from a converted clip."""
+        """`frame` must come from the clip that `clip` returns."""
         planes, pixels = from_vs(frame), self.pixels
         if self._source.alpha and not pixels.alpha:
             planes = self._over_black(planes, opacity_of(frame))
@@ -113,23 +103,21 @@ class Conversion:
             alpha = opacity_of(frame) if self._source.alpha else np.ones(planes[0].shape)
             planes.append(alpha if pixels.bits == 32 else np.rint(alpha * (2**pixels.bits - 1)))
         if self.upright:
-            transposed, down, across = self._turn
+            transposed, vflip, hflip = self._orient
             planes = [x[: self._old.height, : self._old.width] for x in planes]
-            planes = [
-                (x.T if transposed else x)[:: 1 - 2 * down, :: 1 - 2 * across] for x in planes
-            ]
+            planes = [x.T if transposed else x for x in planes]
+            planes = [x[:: -1 if vflip else 1, :: -1 if hflip else 1] for x in planes]
         return to_av(planes, pixels, *self._size)
 
     def _over_black(self, planes: PlaneArrays, opacity: Any) -> PlaneArrays:
-        pixels, (across, down) = self.pixels, self.pixels.subsampling
+        pixels, (shift_w, shift_h) = self.pixels, self.pixels.subsampling
         black = 0 if self.fmt.range == FULL else 16 << pixels.bits - 8
-        short = [(0, n - m) for n, m in zip(planes[0].shape, opacity.shape, strict=True)]
-        opacity, laid = np.pad(opacity, short, "edge"), []
+        padding = [(0, n - m) for n, m in zip(planes[0].shape, opacity.shape, strict=True)]
+        opacity, composited = np.pad(opacity, padding, "edge"), []
         for n, plane in enumerate(planes):
             chroma = n and pixels.family == "yuv"
             level = np.float32(1 << pixels.bits - 1 if chroma else black)
-            mixed = level + (plane - level) * (
-                opacity[:: 1 << down, :: 1 << across] if n else opacity
-            )
-            laid.append(mixed if pixels.bits == 32 else np.rint(mixed))
-        return laid
+            alpha = opacity[:: 1 << shift_h, :: 1 << shift_w] if n else opacity
+            mixed = level + (plane - level) * alpha
+            composited.append(mixed if pixels.bits == 32 else np.rint(mixed))
+        return composited

@@ -1,4 +1,4 @@
-"""How the new picture is encoded: its codec, options, tags and clock."""
+"""The output video's codec, encoder options, colour tags and time base."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -13,12 +13,11 @@ from av.container import OutputContainer
 from ...errors import Refusal
 from ...timeline import Repaired, Timeline
 from ..read.video import Video
-from .codecs import CODECS, STDOUT, EncoderOptions, Traits, choose
+from .codecs import CODECS, STDOUT, EncoderOptions, SourceTraits, choose
 from .conversion import Conversion
-from .hdr import Hdr10
-from .side_data import put_marks
+from .side_data import Hdr10, set_side_data
 
-_FOR_THE_MUXER = ("movflags", "brand", "write_tmcd", "video_track_timescale", "reserve_index_space")
+_MUXER_OPTIONS = ("movflags", "brand", "write_tmcd", "video_track_timescale", "reserve_index_space")
 
 
 class Encoding:
@@ -26,11 +25,11 @@ class Encoding:
         self, video: Video, timeline: Timeline, suffix: str, request: EncoderOptions
     ) -> None:
         self.suffix, self.timeline, self._side_data = suffix, timeline, video.side_data
-        fmt, found = video.fmt, video.probe
-        traits = Traits(
+        fmt, probe = video.fmt, video.probe
+        traits = SourceTraits(
             video.pixels,
-            found.video.codec if found else "",
-            found.profile if found else "",
+            probe.video.codec if probe else "",
+            probe.profile if probe else "",
             fmt.hdr,
             anamorphic=fmt.sample_aspect_ratio not in (0, 1),
             odd=bool(fmt.width % 2 or fmt.height % 2),
@@ -38,11 +37,11 @@ class Encoding:
         self.codec, pixels = choose(suffix, request, traits)
         self.conversion = Conversion(video, suffix, self.codec, pixels)
         self.rate = timeline.rate or timeline.length / timeline.time(timeline.length)
-        self.tick = _tick(timeline, suffix)
+        self.tick = _time_base(timeline, suffix)
 
         codec, given = CODECS[self.codec], dict(request.encoder_options or {})
         self.format = codec.packing.get(pixels.name, pixels.name)
-        self.muxer_options = {name: given.pop(name) for name in _FOR_THE_MUXER if name in given}
+        self.muxer_options = {name: given.pop(name) for name in _MUXER_OPTIONS if name in given}
         given.pop("pix_fmt", None)
         if request.quality is not None and codec.quality is None:
             raise Refusal(f"{self.codec} has no --quality: choose another --codec")
@@ -51,9 +50,9 @@ class Encoding:
             self._options |= {"level": "4", "strict": "experimental"}
         if self.codec == "exr" and "f32" in fmt.format:
             self._options["format"] = "float"
-        light = Hdr10.of(video.side_data).options(codec.encoder)
-        self.embeds_hdr10 = bool(light)
-        for name, value in [*light.items(), *given.items()]:
+        hdr_options = Hdr10.of(video.side_data).options(codec.encoder)
+        self.embeds_hdr10 = bool(hdr_options)
+        for name, value in [*hdr_options.items(), *given.items()]:
             joined = name.endswith("-params") and name in self._options
             self._options[name] = f"{self._options[name]}:{value}" if joined else value
         fmt = self.conversion.fmt
@@ -64,18 +63,18 @@ class Encoding:
             "color_range": fmt.range,
         }
 
-    def open_stream(self, out: OutputContainer, marked: bool = False) -> Any:
-        """A `marked` one tells its container how the picture is to be shown."""
+    def open_stream(self, out: OutputContainer, with_side_data: bool = False) -> Any:
+        """`with_side_data` adds what the final container needs: side data, rotation, codec tag."""
         codec, fmt = CODECS[self.codec], self.conversion.fmt
         os.environ.setdefault("SVT_LOG", "1")  # Or it prints its settings for every segment.
         rate = self.rate.limit_denominator(100_000)
         stream: Any = out.add_stream(codec.encoder, rate)
         context = stream.codec_context
-        if marked:
-            put_marks(stream, self._side_data, fmt.width, fmt.height)
+        if with_side_data:
+            set_side_data(stream, self._side_data, fmt.width, fmt.height)
             stream.set_display_matrix(self.conversion.display_matrix)
             if self.codec.startswith("hevc") and self.suffix != ".mkv":
-                context.codec_tag = "hvc1"  # QuickTime opens no other.
+                context.codec_tag = "hvc1"  # QuickTime does not play hev1.
         context.width, context.height, context.pix_fmt = fmt.width, fmt.height, self.format
         context.time_base = stream.time_base = self.tick
         context.framerate, context.thread_type = rate, "AUTO"
@@ -91,12 +90,12 @@ class Encoding:
         context.options = dict(self._options)
         # As root, SVT-AV1 gives real-time priority to the thread that opens it. Later threads would
         # inherit that, and torch's, which spin while they wait, would lock up the whole machine.
-        with ThreadPoolExecutor(1) as aside:
-            aside.submit(context.open).result()
+        with ThreadPoolExecutor(1) as executor:
+            executor.submit(context.open).result()
         return stream
 
     def frame(self, frame: vs.VideoFrame, time: Fraction) -> av.VideoFrame:
-        """`frame` is from a converted clip."""
+        """`frame` must come from the clip that `Conversion.clip` returns."""
         return self.stamped(self.conversion.frame(frame), time)
 
     def stamped(self, frame: av.VideoFrame, time: Fraction) -> av.VideoFrame:
@@ -109,26 +108,25 @@ class Encoding:
 
 
 def last_packets(stream: Any, frames: int) -> list[Any]:
-    """What an encoder still holds, after it was given `frames` in all."""
+    """Flush an encoder that has been given `frames` frames in all."""
     packets = stream.encode(None)
-    if frames < 3:  # x265 then leaves decoding times unset. So few frames are never reordered.
+    if frames < 3:  # x265 then leaves dts unset. So few frames are never reordered.
         for packet in packets:
             packet.dts = packet.pts
     return packets
 
 
-def _tick(timeline: Timeline, suffix: str) -> Fraction:
-    """A usual time base that holds a constant rate exactly, and a start offset nearly."""
+def _time_base(timeline: Timeline, suffix: str) -> Fraction:
+    """A conventional time base that is exact for a constant rate, and fine enough for an offset."""
     if timeline.rate:
         shortest, count = 1 / timeline.rate, timeline.rate.numerator
         usual = 60_000 % count == 0 and count < 10_000
-        tick = Fraction(
-            1, 60_000 if usual else count * 1000 if count < 1000 else count * ceil(10_000 / count)
-        )
+        multiple = 1000 if count < 1000 else ceil(10_000 / count)
+        tick = Fraction(1, 60_000 if usual else count * multiple)
     else:
-        paced = timeline.source if isinstance(timeline, Repaired) else timeline
-        assert paced.factor is not None
-        shortest = min(map(paced.span, range(paced.source_count))) / paced.factor
+        base = timeline.source if isinstance(timeline, Repaired) else timeline
+        assert base.factor is not None
+        shortest = min(map(base.span, range(base.source_count))) / base.factor
         tick = Fraction(1, 90_000 * ceil(1 / (90_000 * shortest)))
     if suffix in (".mkv", ".webm") and shortest < Fraction(1, 1000):
         raise Refusal(f"a {suffix} file cannot hold more than 1000 frames a second: use .mp4")

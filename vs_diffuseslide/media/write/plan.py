@@ -1,4 +1,4 @@
-"""Everything that an output is to hold, settled before a frame is rendered."""
+"""The output's tracks, tags and chapters, all decided before any frame is rendered."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -15,26 +15,16 @@ from ..outcomes import TrackOutcome
 from ..read.probe import Probe, Track
 from ..read.video import Video
 from ..subtitles import captions_of
-from .codecs import MASTERING, TrackOptions, keeps_pixel_shape
+from .codecs import MASTERING, TrackOptions, keeps_sar
 from .encoding import Encoding
 from .routes import MUXERS, Route, Router
 
-_OF_THE_OLD_FILE = (
-    "major_brand",
-    "minor_version",
-    "compatible_brands",
-    "encoder",
-    "timecode",
-    "vendor_id",
-)
-_OF_THE_OLD_ENCODING = (
-    "duration",
-    "bps",
-    "number_of_",
-    "_statistics_",
-    "alpha_mode",
-    "variant_bitrate",
-)
+_STALE_FILE_TAGS = (
+    "major_brand", "minor_version", "compatible_brands", "encoder", "timecode", "vendor_id",
+)  # fmt: skip
+_STALE_STREAM_TAGS = (
+    "duration", "bps", "number_of_", "_statistics_", "alpha_mode", "variant_bitrate",
+)  # fmt: skip
 _SIDE_DATA = {
     "display_matrix": "rotation", "displaymatrix": "rotation", "spherical": "projection",
     "stereo_3d": "stereo layout", "stereo3d": "stereo layout", "frame_cropping": "cropping",
@@ -53,143 +43,138 @@ def side_data_names(side_data: Mapping[str, bytes]) -> list[str]:
     return list(dict.fromkeys(filter(None, names)))
 
 
-def _labels(tags: Mapping[str, str], stale: tuple[str, ...] = ()) -> dict[str, str]:
-    return {k: v for k, v in tags.items() if not k.lower().startswith(_OF_THE_OLD_FILE + stale)}
+def _kept_tags(tags: Mapping[str, str], stale: tuple[str, ...] = ()) -> dict[str, str]:
+    return {k: v for k, v in tags.items() if not k.lower().startswith(_STALE_FILE_TAGS + stale)}
 
 
 class Plan:
-    """Tags and side data get their fates from a trial on the real muxer: see `trial`."""
+    """The outcomes of tags and side data are added later, by `preflight.try_plan`."""
 
     def __init__(
-        self, video: Video, encoding: Encoding, frames: range, asked: TrackOptions
+        self, video: Video, encoding: Encoding, frames: range, options: TrackOptions
     ) -> None:
-        """`frames` are the timeline's that the output is to hold."""
-        self.video, self.encoding, self.frames, self.asked = video, encoding, frames, asked
+        """`frames` is the range of timeline frames to write."""
+        self.video, self.encoding, self.frames, self.options = video, encoding, frames, options
         self.routes: list[Route] = []
         self.tags: dict[str, str] = {}
-        self.picture_tags: dict[str, str] = {}
+        self.video_tags: dict[str, str] = {}
         self.chapters: list[Any] = []
-        self.keyed = False
+        self.quicktime_keys = False
         """Whether an MP4's tags are written as QuickTime keys, which may have any name."""
-        self.fates = list(self._picture())
-        found = video.probe
-        others = [track for track in found.tracks if track is not found.video] if found else []
-        for index in set(asked.drop_track) - {track.index for track in others}:
+        self.fates = list(self._video_outcomes())
+        probe = video.probe
+        others = [track for track in probe.tracks if track is not probe.video] if probe else []
+        for index in set(options.drop_track) - {track.index for track in others}:
             raise Refusal(
                 f"--drop-track {index} names none of its other tracks, {[t.index for t in others]}"
             )
-        places = {
-            track.index: track.sound.placed(found.times.splices, float(video.start))
+        timings = {
+            track.index: track.audio.placement(probe.times.splices, float(video.start))
             for track in others
-            if found and track.sound and track.sound.forms
-            if not asked.no_sound and track.index not in asked.drop_track
+            if probe and track.audio and track.audio.formats
+            if not options.no_sound and track.index not in options.drop_track
         }
-        self.clock = _clock(video, encoding.timeline, frames, [x.start for x in places.values()])
-        if found and encoding.suffix in MUXERS:
+        self.clock = _clock(video, encoding.timeline, frames, [x.start for x in timings.values()])
+        if probe and encoding.suffix in MUXERS:
             pcm = encoding.codec in MASTERING and encoding.suffix == ".mov"
-            router = Router(found, encoding.suffix, asked, self.clock, pcm)
-            routes = [
-                router.route(x, places.get(x.index)) for x in others if not _implied(x, found)
-            ]
-            routes += self._captions(found, router)
-            self.fates += [route.fate for route in routes]
-            self.routes = [route for route in routes if route.way]
-            self._label(found)
-        elif found:
-            self.fates += [
-                TrackOutcome(str(x), "left out", "only the picture is written") for x in others
-            ]
+            router = Router(probe, encoding.suffix, options, self.clock, pcm)
+            routed = [track for track in others if not _is_regenerated(track, probe)]
+            routes = [router.route(track, timings.get(track.index)) for track in routed]
+            routes += self._captions(probe, router)
+            self.fates += [route.outcome for route in routes]
+            self.routes = [route for route in routes if route.method]
+            self._plan_metadata(probe)
+        elif probe:
+            why = "only the picture is written"
+            self.fates += [TrackOutcome(str(x), "left out", why) for x in others]
             lost = {
-                "list of tags": _labels(found.tags),
-                "chapter list": found.chapters,
-                "caption data": found.frames.captions,
+                "list of tags": _kept_tags(probe.tags),
+                "chapter list": probe.chapters,
+                "caption data": probe.frames.captions,
             }
             self.fates += [TrackOutcome(name, "left out") for name, some in lost.items() if some]
 
     @property
     def notices(self) -> list[str]:
-        changed = (str(fate) for fate in self.fates if fate.outcome != "kept")
+        changed = (str(x) for x in self.fates if x.outcome != "kept")
         return [*self.video.notices, *changed]
 
     def tags_of(self, route: Route) -> dict[str, str]:
-        """Less the figures that encoding again, or cutting, makes false."""
-        return _labels(route.track.tags, _OF_THE_OLD_ENCODING)
+        """The track's tags, minus statistics that re-encoding or trimming would invalidate."""
+        return _kept_tags(route.track.tags, _STALE_STREAM_TAGS)
 
-    def _picture(self) -> Iterator[TrackOutcome]:
+    def _video_outcomes(self) -> Iterator[TrackOutcome]:
         encoding = self.encoding
         if changes := list(encoding.conversion.changes()):
-            yield TrackOutcome(
-                "picture", "converted", f"{', and '.join(changes)}, for {encoding.codec}"
-            )
+            detail = f"{', and '.join(changes)}, for {encoding.codec}"
+            yield TrackOutcome("picture", "converted", detail)
         else:
             yield TrackOutcome("picture format", "kept")
-        fmt, found = self.video.fmt, self.video.probe
+        fmt, probe = self.video.fmt, self.video.probe
         # A decoder gives every GIF, and anything else with a palette, an alpha plane.
-        implied = fmt.format == "pal8" or (found and found.video.codec in ("gif", "webp_anim"))
+        implied = fmt.format == "pal8" or (probe and probe.video.codec in ("gif", "webp_anim"))
         if fmt.pixels.alpha and not (self.video.pixels.alpha or implied):
             yield TrackOutcome("alpha channel", "left out", "it is opaque throughout")
-        if encoding.conversion.fmt.sample_aspect_ratio not in (0, 1) and not keeps_pixel_shape(
-            encoding.suffix, encoding.codec
-        ):
-            yield TrackOutcome(
-                "pixel shape", "left out", f"{encoding.codec} keeps it only in .mp4 or .mov"
-            )
+        anamorphic = encoding.conversion.fmt.sample_aspect_ratio not in (0, 1)
+        if anamorphic and not keeps_sar(encoding.suffix, encoding.codec):
+            detail = f"{encoding.codec} keeps it only in .mp4 or .mov"
+            yield TrackOutcome("pixel shape", "left out", detail)
 
-    def _captions(self, found: Probe, router: Router) -> list[Route]:
-        if not found.frames.captions:
+    def _captions(self, probe: Probe, router: Router) -> list[Route]:
+        if not probe.frames.captions:
             return []
-        log = captions_of(found.frames.captions, found.times.starts, found.times.start)
+        index = captions_of(probe.frames.captions, probe.times.starts, probe.times.start)
         track = Track(
             index=-1,
             kind="subtitle",
             codec="eia_608",
             tags={},
             disposition=Disposition.captions,
-            cues=log,
+            cues=index,
         )
-        route = router.text(track, log)
-        detail = route.fate.detail + ". Only the first CEA-608 channel is read"
-        return [replace(route, fate=TrackOutcome("caption data", route.fate.outcome, detail))]
+        route = router.text(track, index)
+        detail = route.outcome.detail + ". Only the first CEA-608 channel is read"
+        outcome = replace(route.outcome, subject="caption data", detail=detail)
+        return [replace(route, outcome=outcome)]
 
-    def _label(self, found: Probe) -> None:
-        self.tags = _labels(found.tags)
-        self.picture_tags = _labels(found.video.tags, (*_OF_THE_OLD_ENCODING, "stereo_mode"))
+    def _plan_metadata(self, probe: Probe) -> None:
+        self.tags = _kept_tags(probe.tags)
+        self.video_tags = _kept_tags(probe.video.tags, (*_STALE_STREAM_TAGS, "stereo_mode"))
         forwards = self.clock.ramp.forwards
-        if found.chapters and not forwards:
+        if probe.chapters and not forwards:
             self.fates.append(TrackOutcome("chapter list", "left out", "it cannot go backwards"))
-        for chapter in found.chapters if forwards else ():
+        for chapter in probe.chapters if forwards else ():
             tick = exact(chapter["time_base"])
-            if span := self.clock.span(
-                chapter["start"] * tick, max(chapter["start"], chapter["end"]) * tick
-            ):
+            first, last = chapter["start"], max(chapter["start"], chapter["end"])
+            if span := self.clock.span(first * tick, last * tick):
                 start, end = (round(time / tick) for time in span)
                 self.chapters.append({**chapter, "start": start, "end": end})
-        if reel := found.tag("reel_name"):
-            self.picture_tags["reel_name"] = reel
-        if label := found.timecode:
+        if reel := probe.tag("reel_name"):
+            self.video_tags["reel_name"] = reel
+        if label := probe.timecode:
             if self.encoding.rate > timecode.FASTEST:
-                self.fates.append(
-                    TrackOutcome("timecode", "left out", "it cannot count so many frames")
-                )
+                why = "it cannot count so many frames"
+                self.fates.append(TrackOutcome("timecode", "left out", why))
                 return
             old = self.video.coded_rate
             later = self.clock.ramp.source_time(self.encoding.timeline.time(self.frames.start))
-            self.picture_tags["timecode"] = timecode.moved(label, old, self.encoding.rate, later)
+            self.video_tags["timecode"] = timecode.moved(label, old, self.encoding.rate, later)
 
 
-def _clock(video: Video, timeline: Timeline, frames: range, sounds: list[float]) -> Clock:
-    """Sound that begins before the picture is kept, unless only a later part is wanted."""
+def _clock(video: Video, timeline: Timeline, frames: range, audio_starts: list[float]) -> Clock:
+    """Audio that starts before the video is kept, unless the start is trimmed."""
     ramp = timeline.ramp if isinstance(timeline, Retimed) else Ramp.parse(1)
-    origin, winds = timeline.time(frames.start), ramp.winds
-    lead = Fraction(round(min(sounds, default=video.start) * 720_000), 720_000) - video.start
-    if not frames.start and not winds and lead < -0.001:
+    origin = timeline.time(frames.start)
+    lead = Fraction(round(min(audio_starts, default=video.start) * 720_000), 720_000) - video.start
+    if not frames.start and not ramp.winds and lead < -0.001:
         origin = lead
-    length = timeline.time(frames.stop) - origin if winds or frames.stop < timeline.length else None
+    bounded = ramp.winds or frames.stop < timeline.length
+    length = timeline.time(frames.stop) - origin if bounded else None
     frame = video.timestamps[-1] - video.timestamps[-2] if video.timestamps else Fraction(0)
     return Clock(video.start, ramp, origin, length, frame)
 
 
-def _implied(track: Track, found: Probe) -> bool:
+def _is_regenerated(track: Track, probe: Probe) -> bool:
     """Chapters and timecode also appear as data tracks, and the muxer writes those anew."""
-    chapters = bool(found.chapters) and track.codec == "bin_data" and not track.packets
+    chapters = bool(probe.chapters) and track.codec == "bin_data" and not track.packets
     return track.kind == "data" and (chapters or ("timecode" in track.tags and track.packets <= 1))

@@ -1,4 +1,4 @@
-"""Checking a finished file against its plan, before it takes its name."""
+"""Checks a finished file against its plan, before it is renamed into place."""
 
 from collections import Counter
 from pathlib import Path
@@ -17,47 +17,47 @@ _PADDING = 0.1
 
 
 def verify(path: Path, plan: Plan) -> None:
-    with open_input(path) as made:
-        sounds = {stream.index: AudioIndex() for stream in made.streams.audio}
+    with open_input(path) as file:
+        indexes = {stream.index: AudioIndex() for stream in file.streams.audio}
         counts, first = Counter[str](), float("inf")
-        for packet in (x for x in made.demux() if x.size):
+        for packet in (x for x in file.demux() if x.size):
             if packet.stream_index == 0:
                 counts["frames"] += not packet.is_discard
                 first = min(first, float((packet.pts or 0) * exact(packet.time_base)))
-            elif packet.stream_index in sounds:
-                sounds[packet.stream_index].add(packet)
-        counts.update(x.type for x in made.streams if not x.disposition & Disposition.attached_pic)
+            elif packet.stream_index in indexes:
+                indexes[packet.stream_index].add(packet)
+        counts.update(x.type for x in file.streams if not x.disposition & Disposition.attached_pic)
     if counts["frames"] != len(plan.frames):
-        raise _wrong(f"it has {counts['frames']} frames, and not {len(plan.frames)}")
-    routes = [route for route in plan.routes if route.place]
-    if len(routes) != len(sounds):
-        raise _wrong(f"it has {len(sounds)} sound tracks, and not {len(routes)}")
+        raise _mismatch(f"it has {counts['frames']} frames, and not {len(plan.frames)}")
+    routes = [route for route in plan.routes if route.timing]
+    if len(routes) != len(indexes):
+        raise _mismatch(f"it has {len(indexes)} sound tracks, and not {len(routes)}")
     if counts["subtitle"] < sum(route.track.cues is not None for route in plan.routes):
-        raise _wrong("a subtitle track is missing")
+        raise _mismatch("a subtitle track is missing")
     # A muxer may shift all its tracks together.
     shift = first - float(plan.encoding.timeline.time(plan.frames.start) - plan.clock.origin)
-    for route, log in zip(routes, sounds.values(), strict=True):
-        _check_sound(route, log, plan, shift)
+    for route, index in zip(routes, indexes.values(), strict=True):
+        _check_audio(route, index, plan, shift)
 
 
-def _check_sound(route: Route, log: AudioIndex, plan: Plan, shift: float) -> None:
-    assert route.place is not None
-    span = plan.clock.heard(route.place.start, route.place.end)
+def _check_audio(route: Route, index: AudioIndex, plan: Plan, shift: float) -> None:
+    assert route.timing is not None
+    span = plan.clock.audio_span(route.timing.start, route.timing.end)
     assert span is not None
-    if not log.forms:
-        raise _wrong(f"its {route.track} does not decode")
-    found, (start, end) = log.placed([], 0), (float(time) + shift for time in span)
+    if not index.formats:
+        raise _mismatch(f"its {route.track} does not decode")
+    found, (start, end) = index.placement([], 0), (float(time) + shift for time in span)
     slack = _PADDING + 2 * float(found.lengths.max())
     # Resampling may leave a few milliseconds, which slow motion then stretches.
-    stretched = route.place.flaw and not plan.clock.ramp.winds
-    short = slack / min(1.0, float(min(plan.clock.ramp.speeds))) if stretched else slack
+    stretched = route.timing.defect and not plan.clock.ramp.winds
+    end_slack = slack / min(1.0, float(min(plan.clock.ramp.speeds))) if stretched else slack
     played = found.start + float(found.lengths.sum())
-    if not (start - slack <= found.start <= start + _ROUNDING and abs(played - end) <= short):
-        raise _wrong(
+    if not (start - slack <= found.start <= start + _ROUNDING and abs(played - end) <= end_slack):
+        raise _mismatch(
             f"its {route.track} plays from {found.start:.3f} to {played:.3f} s, "
             f"and not from {start:.3f} to {end:.3f}"
         )
 
 
-def _wrong(how: str) -> Refusal:
+def _mismatch(how: str) -> Refusal:
     return Refusal(f"the finished file is not as planned, so it was not kept: {how}")

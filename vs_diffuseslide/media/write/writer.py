@@ -1,4 +1,4 @@
-"""An output file that has the source's tracks and tags as planned, and a new picture."""
+"""Muxes the new video with the source's other tracks and tags, as planned."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -19,27 +19,27 @@ from .tracks import OtherTracks
 
 class Writer:
     def __init__(
-        self, out: OutputContainer, source: InputContainer | None, plan: Plan, most: int | None
+        self, out: OutputContainer, source: InputContainer | None, plan: Plan, limit: int | None
     ) -> None:
         self._out, self._plan = out, plan
-        self.stream = open_encoder(out, plan, marked=True)
-        self.stream.metadata.update(plan.picture_tags)
+        self.stream = open_encoder(out, plan, with_side_data=True)
+        self.stream.metadata.update(plan.video_tags)
         if plan.video.probe:
             self.stream.disposition = plan.video.probe.video.disposition
-        self._others = OtherTracks(source, out, plan, most) if source else None
+        self._others = OtherTracks(source, out, plan, limit) if source else None
         out.metadata.update(plan.tags)
         out.set_chapters(plan.chapters)
         out.start_encoding()
 
-    def write(self, packet: Any, frame: int, place: int, delay: int) -> None:
-        """Add the packet that shows `frame`. It is stored where frame `place` is due, and frames
-        are stored at most `delay` late."""
+    def write(self, packet: Any, frame: int, position: int, delay: int) -> None:
+        """Mux the packet for `frame`. `position` is its frame number in decode order, and `delay`
+        is the reorder delay in frames."""
         tick, start, first = self._plan.encoding.tick, self._time(frame), self._plan.frames.start
-        # The MP4 muxer misplaces the picture unless its first packets are decoded equally early.
-        early = max(self._time(first + delay) - self._time(place), Fraction(0))
-        decoded = self._time(max(place - delay, first)) - early
+        # The MP4 muxer shifts the video unless the first packets' dts all lead by the same time.
+        early = max(self._time(first + delay) - self._time(position), Fraction(0))
+        dts_time = self._time(max(position - delay, first)) - early
         packet.stream, packet.time_base = self.stream, tick
-        packet.pts, packet.dts = round(start / tick), round(decoded / tick)
+        packet.pts, packet.dts = round(start / tick), round(dts_time / tick)
         packet.duration = round(self._time(frame + 1) / tick) - packet.pts
         if self._others:
             self._others.copy_until(start)
@@ -55,11 +55,11 @@ class Writer:
         return encoding.timeline.time(frame) - origin
 
 
-def open_encoder(out: OutputContainer, plan: Plan, marked: bool = False) -> Any:
-    """The picture's stream, or a refusal that gives FFmpeg's reason."""
+def open_encoder(out: OutputContainer, plan: Plan, with_side_data: bool = False) -> Any:
+    """Add and open the video stream, or raise a Refusal that gives FFmpeg's reason."""
     with ffmpeg_log() as logs:
         try:
-            return plan.encoding.open_stream(out, marked)
+            return plan.encoding.open_stream(out, with_side_data)
         except av.FFmpegError as error:
             codec, fmt = plan.encoding.codec, plan.encoding.conversion.fmt
             needs = f", which needs {CODECS[codec].hardware}," * bool(CODECS[codec].hardware)
@@ -70,22 +70,18 @@ def open_encoder(out: OutputContainer, plan: Plan, marked: bool = False) -> Any:
 
 
 @contextmanager
-def open_writer(path: Path, plan: Plan, most: int | None = None) -> Iterator[Writer]:
-    """`most` limits the packets that are read from the source, for a trial."""
+def open_writer(path: Path, plan: Plan, limit: int | None = None) -> Iterator[Writer]:
+    """`limit` is the most packets to read from the source, for the preflight."""
     muxer, options = MUXERS[plan.encoding.suffix], dict(plan.encoding.muxer_options)
     if muxer in ("mp4", "mov"):
         flags = ["faststart"] * (muxer == "mp4" and "movflags" not in options)
-        flags += ["use_metadata_tags"] * plan.keyed + [options.get("movflags", "")]
+        flags += ["use_metadata_tags"] * plan.quicktime_keys + [options.get("movflags", "")]
         options["movflags"] = "".join(x if x[0] in "+-" else f"+{x}" for x in flags if x) or "0"
         # Edit lists count in the movie's timescale, and projection boxes are not in the standard.
-        options |= {
-            "movie_timescale": "48000",
-            "strict": "unofficial" if muxer == "mp4" else "normal",
-        }
-    found = plan.video.probe
+        options["movie_timescale"] = "48000"
+        options["strict"] = "unofficial" if muxer == "mp4" else "normal"
+    probe = plan.video.probe
     with ExitStack() as files:
-        source = files.enter_context(open_input(found.signature.path)) if found else None
-        out = files.enter_context(
-            av.open(f"file:{path.resolve()}", "w", muxer, container_options=options)
-        )
-        yield Writer(out, source, plan, most)
+        source = files.enter_context(open_input(probe.signature.path)) if probe else None
+        with av.open(f"file:{path.resolve()}", "w", muxer, container_options=options) as out:
+            yield Writer(out, source, plan, limit)
