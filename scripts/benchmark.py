@@ -59,7 +59,7 @@ def quality(clips: Clips, methods: dict[str, Method], factors: list[int]) -> Res
                 for trial, scores in judged(judge, protocol, clip, method):
                     each[label][trial.frame] = scores
                     if name == "standard":
-                        told: Any = trial.made.props["DiffuseSlideConfidence"]
+                        told: Any = trial.prediction.props["DiffuseSlideConfidence"]
                         trusted[k].append((told, scores["psnr"]))
         row(name, *(shown(m, results.overall(Case(f"{k}x", name))[m]) for m, k in columns))
     cases = [Case(f"{k}x", name) for k in factors for name in methods if name in (RIFE, "standard")]

@@ -17,15 +17,15 @@ from vs_diffuseslide.training.losses.perceptual import Perceptual
 from vs_diffuseslide.training.recipe import RECIPES
 from vs_diffuseslide.training.run import Run
 from vs_diffuseslide.training.tasks.motion import MotionTask
-from vs_diffuseslide.training.tasks.restorer import Made, RestorerTask
+from vs_diffuseslide.training.tasks.restorer import Prediction, RestorerTask
 
 _EXAMPLES = replace(RECIPES["denoiser"], batch=8, hd=4, perceptual=0, steps=1000)
 
 
-def made_from(folder: Path, count: int, device: torch.device) -> list[Made]:
+def made_from(folder: Path, count: int, device: torch.device) -> list[Prediction]:
     """Batches at the three scales at which the network works: 1, 1.35 and, with HD footage, 2."""
     clips, hd_clips = (read_all(folder, 2, hd) for hd in (False, True))
-    made: list[Made] = []
+    made: list[Prediction] = []
     for seed, (shrink, size) in enumerate(((1, (160, 224)), (1.35, (216, 304)))):
         recipe = replace(_EXAMPLES, shrink=shrink, size=size, seed=seed)
         task = Run(load_weights().to(device), clips, recipe, hd_clips=hd_clips).task

@@ -76,7 +76,7 @@ def test_a_method_sees_only_the_kept_frames(protocol, given, scored):
         return vs.core.std.Interleave([kept] * k)
 
     trials = list(protocol.trials(clip, method))
-    assert seen == given and [(t.frame, t.true.props["n"]) for t in trials] == [
+    assert seen == given and [(t.frame, t.target.props["n"]) for t in trials] == [
         (n, n) for n in scored
     ]
 

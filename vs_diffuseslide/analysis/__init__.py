@@ -1,5 +1,5 @@
-"""Cuts, duplicates, letterbox bars, overlays, still regions and damage.
+"""Detecting cuts, duplicates, letterbox bars, overlays, still regions and damaged frames.
 
-Each is a function from batches of pairs to scores or masks, on the pairs' own device. Masks are
-8-bit, of 0 and 1. Only the tests for effects that look like a cut read values back to the host.
+Most functions map a batch of pairs to scores or uint8 masks of 0 and 1, on the same device. Those
+that return Python values wait for the device. Intensities run from 0 to 1.
 """

@@ -1,4 +1,4 @@
-"""Blank frames, and how far a new frame can be relied on."""
+"""Blank frames, and confidence scores for an interpolated frame."""
 
 import math
 
@@ -10,22 +10,22 @@ from ..ops.filters import blur, halve, ramp, resize, size_of
 from ..ops.pairs import paired, sides
 from ..ops.warp import inside, resize_flow, splat, warp
 
-_HALF_CONFIDENCE = 0.05
-"""The disagreement, as a share of the full range, that halves confidence."""
-_HALF_LOST = 0.18
-"""The contrast of one small lost thing that brings confidence down to a half."""
+_HALF_CONFIDENCE = 0.05  # Intensity: the RMS error between warped frames that halves confidence.
+_HALF_LOST = 0.18  # Intensity: the contrast of one small lost object that halves confidence.
+_BLANK, _NOT_BLANK = 0.01, 0.02  # Intensity from a frame's darkest pixel to its brightest.
+_SAMPLED = 0.25  # The total blend weight from which a source pixel counts as fully used.
 
 
 def is_blank(lumas: Tensor) -> Tensor:
-    """(N, 1, 1, 1): 1 if both frames of a pair are plain, and so have nothing to follow."""
+    """(N, 1, 1, 1): 1 if both frames of a pair are flat, and so have no motion to estimate."""
     spread = lumas.amax((2, 3), True) - lumas.amin((2, 3), True)
-    return ramp(torch.maximum(*sides(spread)), 0.02, 0.01)
+    return ramp(torch.maximum(*sides(spread)), _NOT_BLANK, _BLANK)
 
 
 def agreement(aligned: Tensor, mask: Tensor, area: Tensor | float = 1.0) -> Tensor:
-    """(N, 1, 1, 1): from 1 down to 0, the more two warped lumas disagree where both are used.
+    """(N, 1, 1, 1) confidence from the RMS error between the warped lumas, where both are blended.
 
-    `area` is the share of the frame that holds any picture.
+    `area` is the fraction of the frame inside any letterbox bars.
     """
     share = resize(mask, size_of(aligned))
     errors = 4 * share * (1 - share) * torch.sub(*sides(aligned)).square()
@@ -33,17 +33,17 @@ def agreement(aligned: Tensor, mask: Tensor, area: Tensor | float = 1.0) -> Tens
 
 
 def nothing_lost(aligned: Tensor, flows: Tensor, mask: Tensor) -> Tensor:
-    """(N, 1, 1, 1): from 1 down to 0, the bolder a small thing that the new frame leaves out.
+    """(N, 1, 1, 1) confidence, which falls with the contrast of a small object that was dropped.
 
-    It shows as a spot where the warped lumas disagree, in a source frame that is not read there.
-    A thing that was followed leaves the same spot behind, but is read from its new place.
+    Such an object is a spot where the warped lumas differ, at source pixels that no flow samples.
+    A tracked object leaves the same spot, but is sampled for its new position.
     """
     disagreement = torch.sub(*sides(aligned)).abs()
     spots = F.max_pool2d(blur(disagreement), 2) - 3 * blur(halve(disagreement), 4)
-    # By halving, as a smoother filter would mix a small thing's flow with its background's.
+    # Average pooling: a wider filter would mix a small object's flow with its background's.
     flows = halve(resize_flow(flows, size_of(aligned))) / 2
     share = halve(resize(mask, size_of(aligned)))
     read = warp(splat(paired(1 - share, share), flows), flows)
-    unread = torch.maximum(*sides(ramp(read, 0.25, 0))) * torch.minimum(*sides(inside(flows)))
+    unread = torch.maximum(*sides(ramp(read, _SAMPLED, 0))) * torch.minimum(*sides(inside(flows)))
     boldest = (spots.clamp_min(0) * unread).amax((2, 3), True)
     return ((boldest / _HALF_LOST).square() * math.log(0.5)).exp()

@@ -7,10 +7,9 @@ from torch.nn import functional as F
 
 from ..ops.canvas import Picture
 
-_NOISE = 0.035
-"""The largest change that may be no more than coding noise."""
-_STEP = 0.012
-"""The least change that counts as a move, and not as a slow fade reaching its next level."""
+_NOISE = 0.035  # Intensity, summed over Y, U and V: the largest change that may be coding noise.
+_STEP = 0.012  # Likewise: the least change that is motion, and not one step of a slow fade.
+REPEAT_RATIO = 4  # A repeat changes this many times less than the frames around it.
 
 
 def change(first: Picture, second: Picture) -> Tensor:
@@ -22,4 +21,4 @@ def change(first: Picture, second: Picture) -> Tensor:
 def is_repeat(own: float, around: Sequence[float]) -> bool:
     """A repeat changes far less than the frames around it do."""
     largest = max(around, default=0)
-    return largest > _STEP and own < min(_NOISE, largest / 4)
+    return largest > _STEP and own < min(_NOISE, largest / REPEAT_RATIO)

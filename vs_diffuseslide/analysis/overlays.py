@@ -12,25 +12,23 @@ from ..ops.filters import CROSS, blur, dilate, shifted, size_of
 from ..ops.pairs import paired, sides, swapped, twice
 from ..ops.warp import inside, length, resize_flow, warp
 
-_STEADY = 2.5 / 255
-"""The coding noise that a fixed pixel may have. Levels are shares of the full range."""
-_EDGE = 0.12
-"""The least step in level that counts, between neighbours or along the flow."""
-_AT_REST = 0.7
-"""If this share of the frame is steady, the camera is at rest, and being steady says nothing."""
-_STANDING, _MOST_STANDING = 0.75, 0.3
-"""A flow shorter than this many points is none. A picture that moves has under this share of it."""
-_FEWEST, _REACH, _MARGIN = 2, 5, 3
-"""An overlay needs so many edges each way within this reach of points, and takes in this margin."""
+_STEADY = 2.5 / 255  # Intensity: the coding noise that a static pixel may have.
+_EDGE = 0.12  # Intensity: the least step that counts, between neighbours or along the flow.
+_AT_REST = 0.7  # The static fraction of a frame from which the camera is taken to be at rest.
+_STANDING = 0.75  # Grid points: a shorter flow counts as zero.
+_MOST_STANDING = 0.3  # A moving picture has zero flow in less than this fraction of its area.
+_FEWEST, _REACH = 2, 5  # An overlay has this many edges on each axis, within this many grid points.
+_MARGIN = 3  # Grid points by which the static pixels that flow does not explain are dilated.
+_INSIDE = 0.99  # The value of `inside`, from 0 to 1, above which a flow ends in the frame.
 
 
 def find_overlays(lumas: Sequence[Tensor], exist: Tensor, lit: Tensor, flows: Tensor) -> Tensor:
     """The (2N, 1, H, W) masks of the middle two of six consecutive frames, of which some `exist`.
 
-    An overlay has upright and level edges that stay put for three frames, though the flow says that
-    they should move. What the flow explains is left to the network: a subject that the camera
-    tracks, a rail along its length, or a ticker. The three frames may lie to one side, so a
-    subtitle is found as it comes or goes. Only edges where the frame is `lit` count.
+    An overlay has vertical and horizontal edges that are static for three frames, though the flow
+    says they should move. What the flow explains is left to the network: a tracked subject, a rail
+    along its length, or a ticker. Any three consecutive frames will do, so a subtitle is found as
+    it appears or disappears. Only edges inside the `lit` mask count.
     """
     size = size_of(lumas[0])
     step = 2 + min(size) // 900
@@ -63,7 +61,7 @@ def find_overlays(lumas: Sequence[Tensor], exist: Tensor, lit: Tensor, flows: Te
 def _lasting_and_passing(edges: list[Tensor]) -> tuple[Tensor, Tensor]:
     """Points with an edge in all three frames, and points with one that comes or goes.
 
-    `edges` are the steps to four neighbours. Each result has two channels: across and down.
+    `edges` are each frame's differences to four neighbours. Each result has channels for x and y.
     """
     least, most = reduce(torch.minimum, edges), reduce(torch.maximum, edges)
     weakest, strongest = least.maximum(-most), most.maximum(-least)
@@ -72,22 +70,22 @@ def _lasting_and_passing(edges: list[Tensor]) -> tuple[Tensor, Tensor]:
 
 
 def _unexplained(points: Tensor, flows: Tensor, lit: Tensor) -> Tensor:
-    """The points of a pair's frames that the other frame does not show where their flows end.
+    """(2N, 1, H, W): the grid points that do not match the other frame, warped by their flow.
 
-    So are points that stand still, as the network is not exact. None is if much of the frame stands
-    still: its background would pass for an overlay wherever a subject's flow spills onto it.
+    Points with zero flow count too, as the network is inexact. None counts if much of the frame is
+    static: its background would pass for an overlay wherever a subject's flow spills onto it.
     """
     flows = resize_flow(flows, size_of(points))
     # Points are sparse, so a match may lie anywhere between neighbours.
     around = shifted(warp(swapped(points), flows), CROSS)
     darkest, brightest = reduce(torch.minimum, around), reduce(torch.maximum, around)
-    absent = ((darkest - points).maximum(points - brightest) > _EDGE) & (inside(flows) > 0.99)
+    absent = ((darkest - points).maximum(points - brightest) > _EDGE) & (inside(flows) > _INSIDE)
     standing = length(flows) < _STANDING
     stands, area = (x.float().mean((2, 3), True) for x in (standing & lit, lit))
     return (absent | standing) & (stands < _MOST_STANDING * area)
 
 
 def _for_each_frame(runs: Sequence[Tensor]) -> Tensor:
-    """From the four runs of three frames, to whether each of the middle two is in any."""
+    """From masks for the four windows of three frames, their union for each middle frame."""
     both = runs[1] | runs[2]
     return paired(runs[0] | both, both | runs[3])

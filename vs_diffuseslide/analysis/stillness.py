@@ -10,34 +10,34 @@ from ..ops.filters import blur, dilate, enlarge, halve, size_of
 from ..ops.layout import Planes
 from ..ops.pairs import sides
 
+_NEW_CONTENT = 0.03  # Intensity: the two warps' summed difference from the first frame.
+_DISAGREEMENT = 8  # The multiple of the warps' difference from each other that is deducted from it.
+_SOLID = 0.9  # The fraction of a 2x2 block that a mask must cover.
+_NEAR_SOLID = 0.15  # The fraction of a 3x3 neighbourhood of blocks that must be crossed.
+
 
 def same_regions(pairs: Planes) -> Tensor:
     """(N, 1, H, W). Pixels also match by chance, so only those in a matching patch of 5x5 count."""
-    height, width = size_of(pairs[0])
+    size = size_of(pairs[0])
     by_size: dict[tuple[int, int], list[Tensor]] = {}
     for plane in pairs:
         by_size.setdefault(size_of(plane), []).append(torch.ne(*sides(plane)).byte())
-    masks = []
-    for (rows, columns), each in by_size.items():
-        mask = reduce(torch.maximum, each)
-        masks.append(
-            mask
-            if (rows, columns) == (height, width)
-            else F.interpolate(mask.float(), (height, width)).byte()
-        )
+    masks = [reduce(torch.maximum, each) for each in by_size.values()]
+    masks = [x if size_of(x) == size else F.interpolate(x.float(), size).byte() for x in masks]
     return dilate(1 - dilate(reduce(torch.maximum, masks), 2), 2)
 
 
 def crossings(lumas: Tensor, aligned: Tensor, read_changed: Tensor, same: Tensor) -> Tensor:
-    """Where something passes between a pair's frames without being there in either.
+    """(N, 1, H, W): where an object passes between a pair's frames without being there in either.
 
-    It leaves one place and arrives at another, or at least both warps show the same new thing.
-    The lumas have half the size of the mask, and of `read_changed` and `same`.
+    Both flows sample changed pixels there, or at least both warps show the same new content.
+    `lumas` and `aligned` have half the size of the result, `read_changed` and `same`.
     """
     first, second = sides(aligned)
-    agreed = (first + second - 2 * sides(lumas)[0]).abs() - (first - second).abs() * 8 > 0.03
+    novelty = (first + second - 2 * sides(lumas)[0]).abs()
+    agreed = novelty - (first - second).abs() * _DISAGREEMENT > _NEW_CONTENT
     crossing = torch.logical_and(*sides(read_changed))
-    # The flow is a little unsure of an object's outline, so a few pixels round solid parts count.
+    # Flow is inexact at an object's outline, so solid regions are widened by a few pixels.
     # A picture that moves beside a still region does not cross it.
-    solid = (((halve(crossing.float()) > 0.9) | agreed) & (halve(same.float()) > 0.9)).float()
-    return crossing | (enlarge(blur(solid)) > 0.15)
+    solid = ((halve(crossing.float()) > _SOLID) | agreed) & (halve(same.float()) > _SOLID)
+    return crossing | (enlarge(blur(solid.float())) > _NEAR_SOLID)

@@ -42,24 +42,20 @@ def check_checkpoint(clip: vs.VideoNode, options: Options) -> Iterator[Finding]:
     still = fit_picture(clip.resize.Bicubic(format=vs.RGB24, matrix_in=1), options).get_frame(0)
     picture = Image.fromarray(np.dstack([np.asarray(still[plane]) for plane in range(3)]))
     worker = Worker(options)
-    own, stock = (
-        own_latents(picture, options, worker),
-        stock_latents(picture, options, worker.device),
-    )
+    own = own_latents(picture, options, worker)
+    stock = stock_latents(picture, options, worker.device)
     error = float((own - stock).square().mean().sqrt() / stock.std())
     # Rounding in half precision grows over the steps. Wrong conditioning gives 0.1 and more.
     most = 1e-3 if worker.device.type == "cpu" else 0.05
     yield Finding(f"latents differ from diffusers' by {error:.1e} (limit {most:g})", error <= most)
 
-    true = clip[: (min(_FRAMES, clip.num_frames) - 1) // 2 * 2 + 1]
+    target = clip[: (min(_FRAMES, clip.num_frames) - 1) // 2 * 2 + 1]
     draft = Options(device=options.device, draft=options.plan.draft, settings=Settings(steps=0))
+    inputs, withheld = Inputs(target[::2]), range(1, target.num_frames, 2)
+    timeline = Timeline.plan(inputs.clip.num_frames, None, factor=2)
     for name, tried in (("the draft", draft), (f"{options.model}, {options.preset}", options)):
-        keys = true[::2]
-        timeline = Timeline.plan(keys.num_frames, None, factor=2)
-        inputs = Inputs(keys)
-        made = build(inputs, Renderer(timeline, replace(tried, cuts="off"), inputs.size))
-        withheld = range(1, true.num_frames, 2)
-        score = fmean(psnr(made.get_frame(n), true.get_frame(n)) for n in withheld)
+        prediction = build(inputs, Renderer(timeline, replace(tried, cuts="off"), inputs.size))
+        score = fmean(psnr(prediction.get_frame(n), target.get_frame(n)) for n in withheld)
         yield Finding(f"{name}: {score:.2f} dB on {len(withheld)} withheld frames")
 
 

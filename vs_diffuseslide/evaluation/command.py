@@ -35,7 +35,7 @@ def evaluate(
     renders: Sequence[Path] = (),
     playback: bool = False,
 ) -> None:
-    """`renders` are other tools', of the same clip's kept frames."""
+    """`renders` are other tools' interpolations of the same kept frames, to score as well."""
     if report:
         with needing("train"):
             import matplotlib  # noqa: F401 (now, and not after all the scoring)
@@ -93,24 +93,21 @@ def _rendered(path: Path) -> Method:
     render = open_source(path)
 
     def method(clip: vs.VideoNode, k: int) -> vs.VideoNode:
-        if (render.width, render.height) != (clip.width, clip.height) or len(render) <= (
-            len(clip) - 1
-        ) * k:
+        needed = (len(clip) - 1) * k + 1
+        if (render.width, render.height) != (clip.width, clip.height) or len(render) < needed:
             raise Refusal(
-                f"{path} must be {clip.width}x{clip.height}, "
-                f"with {(len(clip) - 1) * k + 1} frames or more"
+                f"{path} must be {clip.width}x{clip.height}, with {needed} frames or more"
             )
-        made = render
-        if made.format.id != clip.format.id:
+        prediction = render
+        if render.format.id != clip.format.id:
             matrix, full = (clip.get_frame(0).props.get(name, 0) for name in ("_Matrix", "_Range"))
-            made = made.resize.Bicubic(
+            prediction = render.resize.Bicubic(
                 format=clip.format.id, matrix_in=1, matrix=1 if matrix == 2 else matrix, range=full
             )
-        if psnr(made.get_frame(k), clip.get_frame(1)) < psnr(
-            made.get_frame(k - 1), clip.get_frame(1)
-        ):
+        aligned, early = (psnr(prediction.get_frame(n), clip.get_frame(1)) for n in (k, k - 1))
+        if aligned < early:
             raise Refusal(f"{path} is not a {k}x render of one frame in {k}, from --first")
-        return made
+        return prediction
 
     return method
 

@@ -62,8 +62,8 @@ def _plot(results: Results, clip: str) -> str:
 def _wipe(exhibit: Exhibit) -> str:
     trial = exhibit.trial
     return (
-        f'<figure><div class="wipe"><img alt="True" src="{_inline(trial.true)}">'
-        f'<img alt="Made" class="made" src="{_inline(trial.made)}"></div>'
+        f'<figure><div class="wipe"><img alt="True" src="{_inline(trial.target)}">'
+        f'<img alt="Made" class="made" src="{_inline(trial.prediction)}"></div>'
         '<input type="range" value="50" aria-label="Share that shows the made frame">'
         f"<figcaption>{escape(exhibit.clip)}, frame {trial.frame}: {exhibit.psnr:.2f} dB"
         "</figcaption></figure>"
@@ -90,10 +90,8 @@ def _playback(played: Played) -> str:
 
 
 def _loop(found: Playback) -> str:
-    pictures, out = list(map(_picture, found.stretch.frames())), BytesIO()
-    pictures[0].save(
-        out, "WEBP", save_all=True, append_images=pictures[1:], duration=42, quality=90
-    )
+    (first, *rest), out = map(_picture, found.stretch.frames()), BytesIO()
+    first.save(out, "WEBP", save_all=True, append_images=rest, duration=42, quality=90)
     return f"data:image/webp;base64,{b64encode(out.getvalue()).decode()}"
 
 

@@ -1,4 +1,4 @@
-"""How like the true frame a made one is."""
+"""Full-reference metrics between a predicted frame and its target."""
 
 from collections.abc import Callable, Sequence
 from math import log10
@@ -15,7 +15,7 @@ from ..training.losses.perceptual import Perceptual
 
 type Scores = dict[str, float]
 type Crop = Callable[[Tensor], Tensor]
-"""The part of a picture that the slow metrics see."""
+"""Selects the part of a picture that the slow metrics, LPIPS and HaarPSI, are computed on."""
 
 METRICS = {
     "psnr": "PSNR",
@@ -33,9 +33,8 @@ def luma(frame: vs.VideoFrame) -> Tensor:
     planes = [torch.from_numpy(np.array(frame[p], np.float32)) for p in range(form.num_planes)]
     if form.color_family == vs.RGB:
         planes = [0.2126 * planes[0] + 0.7152 * planes[1] + 0.0722 * planes[2]]
-    return planes[0][None, None] / (
-        1 if form.sample_type == vs.FLOAT else 2**form.bits_per_sample - 1
-    )
+    peak = 1 if form.sample_type == vs.FLOAT else 2**form.bits_per_sample - 1
+    return planes[0][None, None] / peak
 
 
 def rgb(frame: vs.VideoFrame) -> Tensor:
@@ -47,9 +46,9 @@ def rgb(frame: vs.VideoFrame) -> Tensor:
     return torch.from_numpy(np.stack([np.asarray(planes[p]) for p in range(3)]))
 
 
-def psnr(made: vs.VideoFrame, true: vs.VideoFrame) -> float:
-    """Of luma. Identical frames score 100."""
-    return -10 * log10(max(float((luma(made) - luma(true)).square().mean()), 1e-10))
+def psnr(prediction: vs.VideoFrame, target: vs.VideoFrame) -> float:
+    """Luma PSNR in dB. Identical frames score 100."""
+    return -10 * log10(max(float((luma(prediction) - luma(target)).square().mean()), 1e-10))
 
 
 def central(picture: Tensor) -> Tensor:
@@ -73,14 +72,14 @@ class Judge:
         self._piq, self._perceptual = piq, Perceptual()
 
     @torch.inference_mode()
-    def score(self, made: vs.VideoFrame, true: vs.VideoFrame, crop: Crop | None) -> Scores:
+    def score(self, prediction: vs.VideoFrame, target: vs.VideoFrame, crop: Crop | None) -> Scores:
         """Scores of luma and, given a `crop`, its LPIPS and HaarPSI."""
-        lumas = [luma(frame).clamp(0, 1) for frame in (made, true)]
+        lumas = [luma(frame).clamp(0, 1) for frame in (prediction, target)]
         scores = {"psnr": self._piq.psnr(*lumas), "ssim": self._piq.ssim(*lumas, downsample=False)}
         patches = F.avg_pool2d(torch.sub(*lumas).square(), _PATCH).flatten()
         scores["worst"] = -10 * (patches.topk(-(-len(patches) // 100)).values.mean() + 1e-8).log10()
         if crop:
-            a, b = (crop(rgb(frame))[None] / 255 for frame in (made, true))
+            a, b = (crop(rgb(frame))[None] / 255 for frame in (prediction, target))
             scores["lpips"] = self._perceptual(a * 2 - 1, b * 2 - 1)[1]
             scores["haarpsi"] = self._piq.haarpsi(a, b)
         return {name: float(score) for name, score in scores.items()}

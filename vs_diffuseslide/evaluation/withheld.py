@@ -22,8 +22,8 @@ _EXACT = 79.99
 @dataclass(frozen=True)
 class Trial:
     frame: int
-    made: vs.VideoFrame
-    true: vs.VideoFrame
+    prediction: vs.VideoFrame
+    target: vs.VideoFrame
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Protocol:
     centre: bool = False
     """As in the MiVID paper: each pair of kept frames stands alone, and only its centre counts."""
     large: bool = False
-    """For HD frames: the slow metrics see every second withheld one, where they change most."""
+    """For HD: LPIPS and HaarPSI use every second withheld frame, cropped where it changes most."""
 
     @property
     def name(self) -> str:
@@ -41,37 +41,37 @@ class Protocol:
 
     def trials(self, clip: vs.VideoNode, method: Method) -> Iterator[Trial]:
         k, first = self.factor, self.frames.start
-        keys = range(first, min(self.frames.stop, clip.num_frames), k)
-        if len(keys) < 2:
+        kept = range(first, min(self.frames.stop, clip.num_frames), k)
+        if len(kept) < 2:
             raise Refusal(f"it has {clip.num_frames} frames, and the test needs {first + k + 1}")
         if min(clip.width, clip.height) < _LEAST_SIDE:
             raise Refusal(f"the test needs frames of at least {_LEAST_SIDE}x{_LEAST_SIDE}")
         if self.centre:
-            for key in keys[:-1]:
-                made = method(clip[key] + clip[key + k], 2)
-                yield Trial(key + k // 2, made.get_frame(1), clip.get_frame(key + k // 2))
+            for n in kept[:-1]:
+                prediction = method(clip[n] + clip[n + k], 2)
+                yield Trial(n + k // 2, prediction.get_frame(1), clip.get_frame(n + k // 2))
             return
-        made = method(clip[first : keys[-1] + 1 : k], k)
-        for n in (n for n in range(first, keys[-1]) if n not in keys):
-            yield Trial(n, made.get_frame(n - first), clip.get_frame(n))
+        prediction = method(clip[first : kept[-1] + 1 : k], k)
+        for n in (n for n in range(first, kept[-1]) if n not in kept):
+            yield Trial(n, prediction.get_frame(n - first), clip.get_frame(n))
 
 
 def judged(
     judge: Judge, protocol: Protocol, clip: vs.VideoNode, method: Method
 ) -> Iterator[tuple[Trial, Scores]]:
-    """The slow metrics are taken on every centre frame, or on every fourth withheld one.
+    """LPIPS and HaarPSI are computed on every centre frame, or on every fourth withheld one.
 
-    At an odd factor those would all lie at the same place in their gaps, so it is a few more.
+    The stride is raised until it is coprime with factor - 1, so that it visits every t.
     """
     trials: Iterable[Trial] = protocol.trials(clip, method)
     crop: Crop = central
     if protocol.large:
         trials = list(trials)
-        crop = busiest([trial.true for trial in trials])
+        crop = busiest([trial.target for trial in trials])
     stride = next(n for n in count(2 if protocol.large else 4) if gcd(n, protocol.factor - 1) == 1)
     for index, trial in enumerate(trials):
         closely = protocol.centre or index % stride == 0
-        yield trial, judge.score(trial.made, trial.true, crop if closely else None)
+        yield trial, judge.score(trial.prediction, trial.target, crop if closely else None)
 
 
 def mean(scores: Iterable[Scores]) -> Scores:

@@ -14,13 +14,13 @@ from ..ops.synthesis import Synthesis
 
 
 class Flow(NamedTuple):
-    """Where each cell of a frame goes in another frame."""
+    """Optical flow from one frame to another, on a grid coarser than the picture."""
 
     vectors: Tensor
     confidence: Tensor
     """The logit that a vector is right."""
     hidden: Tensor
-    """The model's own."""
+    """Model-specific recurrent state."""
 
 
 class Neighbours(NamedTuple):
@@ -28,9 +28,9 @@ class Neighbours(NamedTuple):
 
     features: Any
     flow: Flow
-    """To that frame."""
+    """From the pair's frame to that neighbour."""
     gap: Tensor
-    """How long it is to that frame, in units of the pair's own length. 0 if there is none."""
+    """The time to that neighbour, in units of the pair's own interval. 0 if there is none."""
 
 
 class Noisy(NamedTuple):
@@ -47,13 +47,13 @@ class MotionModel(Protocol):
 
     @property
     def chance_matches(self) -> float:
-        """The most of their detail that its flows follow between unrelated pictures."""
+        """The largest fraction of detail that its flow tracks between unrelated pictures."""
 
     def sigmas(self, steps: int) -> list[float]:
         """The noise levels for so many steps of the sampler, down to 0."""
 
     def use(self, precision: torch.dtype) -> None:
-        """Have its layers compute in this type."""
+        """Set the dtype that its layers compute in."""
 
     def encode(self, pictures: Picture) -> Any:
         """Once for each source frame."""

@@ -1,9 +1,9 @@
-"""The stage at the frame's own size, which keeps grain and texture as strong as the source's.
+"""The full-resolution stage that keeps grain and texture as strong as the source's.
 
-Blending two frames averages their grain away, and reading between pixels softens them, both most at
-t = 0.5. Four learned filters read the blend's fine detail and the difference between the two warped
-frames. A small network chooses how much of each to add, cell by cell. It adds nothing of its own,
-so flat stays flat, and it serves any motion model.
+Blending two frames averages their grain away, and sub-pixel sampling softens them, both most at
+t = 0.5. Four learned 3x3 filters read the blend's high-pass and the warped frames' difference, and
+a small network predicts their gains for each 8x8 cell. It synthesises nothing, so flat areas stay
+flat, and it works with any motion model.
 """
 
 from functools import lru_cache
@@ -29,11 +29,10 @@ _FLOOR = (0.15 / 255) ** 2
 _MOST = 4.0
 """The largest gain."""
 _LACK = 0.1, 0.35
-"""The logarithms of the loss in energy at which it begins to act, and acts in full."""
+"""The log ratios of source to blend detail energy at which restoration starts, and is full."""
 _GHOST, _UNSEEN = (2.5, 1.25), 2 / 255
-"""The coarse difference at which it stops acting, and below which it acts in full.
-
-It is counted in units of the source's fine detail, plus a level too faint to see."""
+"""The low-frequency warping errors at which restoration is off, and is full. Their unit is the
+source's RMS detail plus `_UNSEEN`, a level too faint to see."""
 
 
 def detail_of(luma: Tensor) -> Tensor:
@@ -60,7 +59,7 @@ class Restorer(nn.Module):
         self.name = "untrained"
 
     def extra_repr(self) -> str:
-        """A runtime's cache tells weights apart by this."""
+        """Puts the weights' checksum in the repr, which keys a runtime's cache."""
         return self.name
 
     def forward(
@@ -80,11 +79,11 @@ class Restorer(nn.Module):
         flows = resize_flow(synthesis.flows, cells)
         phases = scaled(flows, size[1] / cells[1], size[0] / cells[0]).mul(2 * torch.pi).cos()
         cues = own / 3 + 3, *[(x - own) * 0.7 for x in others], 8 * mask * (1 - mask) - 1, still * 2
-        # Nothing that it reads tells the first frame from the second, so t and 1 - t are alike.
+        # The inputs are symmetric in the two frames, so t and 1 - t are treated alike.
         first, second = sides(phases)
         x = self.read(*cues, first.lerp(second, mask), (first + second) / 2)
         gains = _MOST * (self.head(self.body(x))[:, :_FILTERS] / _MOST).tanh()
-        # Source frames, plain cross-fades and what has lost nothing are left as they are.
+        # Leave source frames, plain cross-fades and cells that lost no detail unchanged.
         lack = ramp(blur(others[-1] - own), *_LACK)
         needed = lack * (still < 0.999) * (16 * t * (1 - t)).clamp_max(1)
         gains = gains * (needed * _agreement(difference, wanted))
@@ -92,14 +91,14 @@ class Restorer(nn.Module):
 
 
 def _agreement(difference: Tensor, detail: Tensor) -> Tensor:
-    """For each cell: 1 where the warped frames differ only finely, and 0 in a ghost."""
+    """For each cell: 1 where the warped frames differ only in fine detail, and 0 in ghosting."""
     coarse = _cell_means(difference)
     coarse = coarse - coarse.mean((2, 3), True)  # A fade is no disagreement.
     return ramp(blur(coarse.abs()) / (blur(detail).sqrt() + _UNSEEN), *_GHOST)
 
 
 def _first_filters() -> Tensor:
-    """The detail itself, its curvature across and down, and the slope of the difference."""
+    """Initial filters: the detail, its second derivatives in x and y, the difference's gradient."""
     filters, curve = torch.zeros(_FILTERS, 2, 3, 3), torch.tensor([-0.25, 0.5, -0.25])
     filters[0, 0, 1, 1], filters[1, 0, 1], filters[2, 0, :, 1] = 1, curve, curve
     filters[3, 1] = torch.tensor([[0, -1, 0], [-1, 0, 1], [0, 1, 0]]) / 4

@@ -1,4 +1,4 @@
-"""Blending colour by its alpha, so that what is transparent does not show in what is not.
+"""Alpha-weighted blending, so that the colour of transparent pixels does not bleed into others.
 
 Integer samples are taken as straight, as in PNG and ProRes. Floating-point ones are taken as
 premultiplied, as in OpenEXR, and blend rightly as they are.
@@ -10,11 +10,11 @@ from .filters import blur, ramp, size_of, subsample
 from .layout import Layout, Planes
 
 _FAINT = 0.02
-"""Below this alpha, a colour goes over to the plain blend's."""
+"""Below this alpha, a colour fades to the unweighted blend."""
 
 
 def weighted(planes: Planes, layout: Layout) -> Planes:
-    """What must be blended beside straight planes: each colour times alpha, and chroma's alpha."""
+    """Extra planes to blend for straight alpha: premultiplied colours, and subsampled alpha."""
     if len(planes) == layout.colours or layout.bits is None:
         return []
     alphas = {size_of(x): subsample(planes[-1], size_of(x)) for x in planes}
@@ -22,7 +22,7 @@ def weighted(planes: Planes, layout: Layout) -> Planes:
 
 
 def unweighted(planes: Planes, products: Planes) -> Planes:
-    """The straight planes, from the blends of the planes themselves and of their `weighted`."""
+    """Unpremultiply. `planes` are the plain blends, and `products` the blends of `weighted`."""
     if not products:
         return planes
     *colours, opacity = planes
@@ -36,5 +36,5 @@ def unweighted(planes: Planes, products: Planes) -> Planes:
 
 
 def evenness(opacity: Tensor) -> Tensor:
-    """1 where alpha is level, and 0 within a few pixels of an edge in it."""
+    """1 where alpha is flat, and 0 within a few pixels of an edge in it."""
     return ramp(blur((opacity - blur(opacity, 2)).abs(), 2), 0.01, 0)

@@ -15,11 +15,10 @@ from .filters import Size, fit, halve, resize, squash
 from .layout import Layout, Planes
 
 _LEAST = 20_000
-"""A frame with fewer pixels is doubled, since whole objects in it would fit in one cell."""
+"""A frame with fewer pixels is upscaled 2x, or whole objects would fit in one flow cell."""
 _BELOW_BLACK, _HIDDEN_CONTRAST = 0.4, 0.25
-"""Where transparent black lies, and the contrast left to colours that are transparent.
-
-Those still move, since some files have a whole picture under an alpha that is empty."""
+"""The luma offset and the contrast of transparent pixels. They keep some contrast, so that flow
+still tracks them: some files have a whole picture under an empty alpha."""
 
 
 class Picture(NamedTuple):
@@ -52,7 +51,7 @@ class Canvas:
     size: Size
 
     def picture(self, planes: Planes) -> Picture:
-        """What is transparent is darker than black, so that any shape has an outline to follow."""
+        """Transparency maps to below black, so that any matte has an outline for flow to track."""
         luma, chroma = self._opaque(planes[: self.layout.colours])
         if len(planes) == self.layout.colours:
             return Picture(luma, chroma)

@@ -19,7 +19,7 @@ def size_of(x: Tensor) -> Size:
 
 
 def fit(size: Size, pixels: int, multiple: int) -> Size:
-    """The size of about the same shape with about so many pixels, and round sides."""
+    """A size of about this aspect ratio and pixel count, with sides that are multiples."""
     scale = (pixels / size[0] / size[1]) ** 0.5
     height, width = (max(2, round(n * scale / multiple)) * multiple for n in size)
     return height, width
@@ -64,14 +64,14 @@ def shifted(x: Tensor, offsets: Sequence[tuple[int, int]]) -> list[Tensor]:
 
 
 def high_pass(plane: Tensor) -> Tensor:
-    """Less its 3x3 mean."""
+    """The plane minus its 3x3 mean."""
     left, right = shifted(plane, CROSS[1:3])
     up, down = shifted(rows := left + plane + right, CROSS[3:])
     return plane - (up + rows + down) / 9
 
 
 def dilate(mask: Tensor, radius: int) -> Tensor:
-    """Of an 8-bit mask of 0 and 1, by a square."""
+    """Dilate a uint8 mask of 0 and 1 with a square."""
     reach = range(-radius, radius + 1)
     tall = reduce(torch.maximum, shifted(mask, [(0, n) for n in reach]))
     return reduce(torch.maximum, shifted(tall, [(n, 0) for n in reach]))
@@ -82,5 +82,5 @@ def ramp(x: Tensor, zero: float, one: float) -> Tensor:
 
 
 def squash(x: Tensor, gain: float = 1.0) -> Tensor:
-    """A signed logarithm, so that a network reads values of any size."""
+    """A signed logarithm, which compresses a network's unbounded inputs."""
     return x.sign() * (x.abs() * gain).log1p()

@@ -22,7 +22,7 @@ _MATRICES = {1: _BT709, 5: _BT601, 6: _BT601, 9: _BT2020, 10: _BT2020}
 
 
 def luma_weights(family: str, matrix: int, width: int, height: int) -> tuple[float, float]:
-    """Of a matrix, by its number in ITU-T H.273. An unknown one is guessed as players do."""
+    """Kr and Kb for an ITU-T H.273 matrix code. An unknown one is guessed, as players do."""
     standard_definition = family == "yuv" and width <= 1024 and height <= 576
     return _MATRICES.get(matrix, _BT601 if standard_definition else _BT709)
 
@@ -33,12 +33,12 @@ class Layout:
     bits: int | None
     """The depth of integer samples, or None for floating point."""
     luma_weights: tuple[float, float] = _BT709
-    """Of red and blue."""
+    """Kr and Kb."""
     limited: bool = False
     packed: bool = False
     """Whether all channels are in one (height, width, channels) array, and not one each."""
     alpha: "Layout | None" = None
-    """That of the last plane, if it is alpha, which may have another depth."""
+    """The layout of the last plane if it is alpha, which may have another depth."""
 
     @property
     def colours(self) -> int:
@@ -59,7 +59,7 @@ class Layout:
         return 0.0 if self.bits is None else 2 ** (self.bits - 1) / self.peak
 
     def to_planes(self, samples: Sequence[Tensor]) -> Planes:
-        """From batches. Samples of 16 bits are viewed as signed, which every runtime has."""
+        """Scale batches of samples to 0..1. 16-bit ones come as int16, which every runtime has."""
         planes = samples[0].unbind(3) if self.packed else samples
         return [own._to_unit(x[:, None]) for own, x in zip(self._each, planes, strict=False)]
 
@@ -74,7 +74,7 @@ class Layout:
         return kr * planes[0] + (1 - kr - kb) * planes[1] + kb * planes[2]
 
     def luma(self, samples: Tensor) -> Tensor:
-        """The brightest plane, from the one array of samples that holds it."""
+        """The plane closest to luma, from 0 to 1, given the array of samples that holds it."""
         return self._to_unit((samples[..., self.brightest] if self.packed else samples)[:, None])
 
     @property
@@ -84,7 +84,7 @@ class Layout:
     def _to_unit(self, samples: Tensor) -> Tensor:
         x = samples.float()
         if self.bits is None:
-            # An overflowed highlight is taken as the brightest that its plane has.
+            # Infinite and huge values are clamped to the range of the rest of their plane.
             sane = torch.where(x.abs() < _LARGEST, x, 0)
             darkest, brightest = sane.amin((2, 3), True), sane.amax((2, 3), True)
             return torch.where(x.isnan(), 0, x).maximum(darkest).minimum(brightest)
@@ -123,7 +123,7 @@ class Layout:
         return 16 * step, 235 * step, 224 * step
 
     def combine(self, yuv: Tensor) -> Tensor:
-        """Luma and centred chroma as RGB."""
+        """Luma and zero-centred chroma to RGB. `separate` is the inverse."""
         kr, kb = self.luma_weights
         y, u, v = yuv.unbind(1)
         r, b = y + (2 - 2 * kr) * v, y + (2 - 2 * kb) * u

@@ -29,7 +29,7 @@ def swapped(x: Tensor) -> Tensor:
 
 
 def leaves(tree: object) -> list[Any]:
-    """What nested tuples and lists hold, apart from None."""
+    """The leaves of nested tuples and lists, apart from None."""
     found = []
     for part in tree if isinstance(tree, (tuple, list)) else (tree,):
         if isinstance(part, (tuple, list)):

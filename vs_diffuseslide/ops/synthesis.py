@@ -1,4 +1,4 @@
-"""The fields that say how to make a new frame, and applying them to planes of any size."""
+"""Synthesis fields (flows, blend mask and residual), and applying them to planes of any size."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -20,12 +20,12 @@ class Synthesis(NamedTuple):
     flows: Tensor
     """(2N, 2, H, W): from the new frame to each of its source frames."""
     mask: Tensor
-    """The second warped frame's share."""
+    """The blend weight of the second warped frame."""
     still: Tensor
-    """The share of the plain cross-fade."""
+    """The blend weight of the unwarped cross-fade."""
     residual: Picture | None = None
     keep: Tensor | None = None
-    """The noisy frame's share, in a step of the sampler."""
+    """The blend weight of the noisy frame, in a sampler step."""
 
 
 def compose(
@@ -39,13 +39,13 @@ def compose(
 ) -> Planes:
     """Warp both frames, blend them, mix in the cross-fade, and add the residual.
 
-    Pixels that are `faded` get the cross-fade alone. Nothing is read beyond the `insets`.
-    `restore` is given the blend's luma and the warped frames' difference, and says what to add.
+    `faded` pixels get the cross-fade alone. Sampling is clamped to the area inside the `insets`.
+    `restore` maps the blend's luma and the warped frames' difference to a luma correction.
     """
     count, weighted = len(pairs), alpha.weighted(pairs, layout)
     blends, moved, stills = _blended(synthesis, [*pairs, *weighted], t, faded, insets)
     frame = alpha.unweighted(blends[:count], blends[count:])
-    # The networks do not know colour from alpha, so they change nothing along a matte's edge.
+    # The networks cannot tell colour from alpha, so their corrections are masked at matte edges.
     even = alpha.evenness(frame[-1]) if count > layout.colours else None
 
     def add(changes: Planes) -> Planes:
@@ -67,8 +67,8 @@ def compose(
 def _blended(
     synthesis: Synthesis, pairs: Planes, t: Tensor, faded: Tensor | None, insets: Tensor | None
 ) -> tuple[Planes, Planes, Planes]:
-    """For each plane: its blend, both its frames once warped, and the cross-fade's share."""
-    made: dict[int, tuple[Tensor, Tensor, Tensor]] = {}
+    """For each plane: its blend, its two warped frames, and the cross-fade's weight."""
+    results: dict[int, tuple[Tensor, Tensor, Tensor]] = {}
     for size in dict.fromkeys(map(size_of, pairs)):
         grid = sampling_grid(synthesis.flows, size, None if insets is None else twice(insets))
         mask, still = resize(synthesis.mask, size), resize(synthesis.still, size)
@@ -79,8 +79,8 @@ def _blended(
         warped = sample(torch.cat(list(alike.values()), 1), grid, mode).split(1, 1)
         for (n, plane), aligned in zip(alike.items(), warped, strict=True):
             blend = torch.lerp(*sides(aligned), mask).lerp(torch.lerp(*sides(plane), t), still)
-            made[n] = blend, aligned, still
-    blends, moved, stills = zip(*(made[n] for n in range(len(pairs))), strict=True)
+            results[n] = blend, aligned, still
+    blends, moved, stills = zip(*(results[n] for n in range(len(pairs))), strict=True)
     return list(blends), list(moved), list(stills)
 
 

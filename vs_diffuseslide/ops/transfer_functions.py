@@ -1,4 +1,4 @@
-"""Between a frame's samples and linear light, in which a camera's shutter sums."""
+"""Converting samples to and from linear light, in which motion blur is accumulated."""
 
 from dataclasses import dataclass
 
@@ -20,22 +20,19 @@ class Light:
     layout: Layout
     transfer: int
     sizes: tuple[Size, ...]
-    """Of the planes."""
+    """The height and width of each plane."""
 
     def linear(self, samples: list[Tensor]) -> list[Tensor]:
-        """RGB as one tensor, and then any alpha."""
+        """Linear RGB as one (N, 3, H, W) tensor, followed by any alpha plane."""
         planes, count = self.layout.to_planes(samples), self.layout.colours
         # Chroma is repeated here and averaged on the way back, so what is still stays exact.
         size = size_of(planes[0])
-        full = [
-            x if size_of(x) == size else F.interpolate(x, size, mode="nearest")
-            for x in planes[:count]
-        ]
+        full = [x if size_of(x) == size else F.interpolate(x, size) for x in planes[:count]]
         coded = self.layout.to_rgb(torch.cat(full, 1))
         return [coded.sign() * self._decoded(coded.abs()), *planes[count:]]
 
     def samples(self, sums: list[Tensor], count: Tensor) -> list[Tensor]:
-        """Of the mean of `count` frames."""
+        """The samples of the mean frame, given linear-light sums over `count` frames."""
         light, *alpha = (x / count for x in sums)
         colours = self.layout.from_rgb(light.sign() * self._coded(light.abs())).split(1, 1)
         planes = [subsample(x, size) for x, size in zip(colours, self.sizes, strict=False)]
@@ -53,7 +50,6 @@ class Light:
         if self.transfer == _PQ:
             return ((_C1 + _C2 * x**_M1) / (1 + _C3 * x**_M1)) ** _M2
         if self.transfer == _HLG:
-            return torch.where(
-                x <= 1 / 12, (3 * x).sqrt(), _A * (12 * x - _B).clamp_min(1e-6).log() + _C
-            )
+            logarithmic = _A * (12 * x - _B).clamp_min(1e-6).log() + _C
+            return torch.where(x <= 1 / 12, (3 * x).sqrt(), logarithmic)
         return x if self.transfer == _LINEAR else x ** (1 / 2.2)

@@ -28,9 +28,9 @@ def resize_flow(flow: Tensor, size: Size) -> Tensor:
 
 
 def sampling_grid(flow: Tensor, size: Size | None = None, insets: Tensor | None = None) -> Tensor:
-    """Where a flow sends each pixel of a picture of any size: (N, H, W, 2), from -1 to 1.
+    """A flow as a `grid_sample` grid for a picture of any size: (N, H, W, 2), from -1 to 1.
 
-    None is sent beyond `insets`: (N, 4) shares of the picture, at its left, right, top and bottom.
+    It is clamped inside `insets`: (N, 4) fractions of the picture, left, right, top and bottom.
     """
     (rows, columns), (height, width) = size_of(flow), size or size_of(flow)
     # x and y are interleaved between the two passes of resizing, while there are still few rows.
@@ -40,12 +40,10 @@ def sampling_grid(flow: Tensor, size: Size | None = None, insets: Tensor | None 
     is_y = axis(2, flow).repeat(width)
     places = moves + torch.stack([xs, xs * 0], 1).flatten() + ys[:, None] * is_y
     if insets is not None:
-        left, right, top, bottom = (
-            1 - (2 * (share * n - 1e-3).ceil() + 1) / n
-            for share, n in zip(
-                insets[..., None, None].split(1, 1), (width, width, height, height), strict=True
-            )
+        margins = zip(
+            insets[..., None, None].split(1, 1), (width, width, height, height), strict=True
         )
+        left, right, top, bottom = (1 - (2 * (x * n - 1e-3).ceil() + 1) / n for x, n in margins)
         places = places.maximum(-left.lerp(top, is_y)).minimum(right.lerp(bottom, is_y))
     return places.view(-1, height, width, 2)
 
@@ -61,7 +59,7 @@ def _sample_bicubic(x: Tensor, positions: Tensor) -> Tensor:
     return F.grid_sample(x, positions, "bicubic", "border", align_corners=False).contiguous()
 
 
-# As an operator of its own it keeps torch's kernel, which is faster than what the compiler writes.
+# A custom operator keeps torch's kernel, which is faster than the one torch.compile generates.
 torch.library.define("vs_diffuseslide::bicubic", "(Tensor x, Tensor positions) -> Tensor")
 torch.library.impl("vs_diffuseslide::bicubic", "default", _sample_bicubic)
 torch.library.register_fake(
@@ -71,14 +69,14 @@ torch.library.register_fake(
 
 
 def warp(x: Tensor, flow: Tensor) -> Tensor:
-    """Read `x` where a flow points. The flow may have another size."""
+    """Backward-warp `x` by a flow, which may have another size."""
     return sample(x, sampling_grid(flow, size_of(x)))
 
 
 def smear(x: Tensor, flow: Tensor, where: Tensor, passes: int) -> Tensor:
-    """The mean along a line as long as the flow and centred on each pixel, from 2 ** passes points.
+    """Directional blur: the mean of 2 ** passes samples along the flow, centred on each pixel.
 
-    Only pixels `where` it is true are changed, or read.
+    Only pixels in the `where` mask are read or changed.
     """
     weight = where.float().expand_as(x[:, :1])
     sums = torch.cat([x * weight, weight], 1)
@@ -96,7 +94,7 @@ def inside(flow: Tensor) -> Tensor:
 
 
 def length(vectors: Tensor, dim: int = 1) -> Tensor:
-    """Smooth at zero. The dimension is kept."""
+    """The norm of 2-vectors along `dim`, which is kept. It is differentiable at zero."""
     x, y = vectors.split(1, dim)
     return (x * x + y * y + 1e-6).sqrt()
 
@@ -109,7 +107,7 @@ def bilinear_taps(x: Tensor, y: Tensor, size: Size) -> list[tuple[Tensor, Tensor
         ends = (before.clamp(0, count - 1), before), ((before + 1).clamp(0, count - 1), before + 1)
         return [(safe, (1 - (place - own).abs()) * (safe == own)) for safe, own in ends]
 
-    # Converted first, so that even a position that is not a number gives an index in the picture.
+    # Clamped after the cast, so that even a NaN position gives a valid index.
     return [
         ((row * size[1] + column).long().clamp(0, size[0] * size[1] - 1), tall * wide)
         for row, tall in along(y, size[0])
@@ -130,6 +128,6 @@ def splat(values: Tensor, flow: Tensor) -> Tensor:
 
     if values.is_cpu or landed.requires_grad:
         return summed(landed)
-    # A GPU adds in any order. Terms on a fixed grid add exactly, so the order cannot matter.
+    # GPU atomics add in any order. Fixed-point terms add exactly, so the sum is deterministic.
     coarse = (landed * 2**4).round() / 2**4
     return summed(coarse) + summed(((landed - coarse) * 2**20).round() / 2**20)

@@ -20,7 +20,7 @@ def cache_folder() -> Path:
 
 @cache
 def _code() -> str:
-    """Any change to the package makes new entries."""
+    """A hash of the package's source, so that any change to it invalidates the cache."""
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     return sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
@@ -42,7 +42,7 @@ def read_cached(entry: Path) -> bytes:
 
 
 def write_cached(entry: Path, contents: bytes) -> None:
-    """Those that have gone unused for longest make room."""
+    """Write an entry, and evict the least recently used."""
     with suppress(OSError):
         entry.parent.mkdir(parents=True, exist_ok=True)
         partial = entry.with_name(f"{secrets.token_hex(8)}.blob")

@@ -102,7 +102,7 @@ class Captured(Eager):
 
 
 def _staged(plane: Samples) -> Tensor:
-    """From pinned memory, CUDA copies without making the host wait."""
+    """A pinned copy of a host plane, from which CUDA uploads asynchronously."""
     if torch.is_tensor(plane):
         return plane.detach() if plane.is_cuda else plane.detach().pin_memory()
     kind = torch.from_numpy(np.empty(0, plane.dtype)).dtype

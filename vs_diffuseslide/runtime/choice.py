@@ -15,7 +15,7 @@ _SHARE_OF_THE_CARD = 0.6
 _BYTES_PER_PIXEL = 400
 """For each pair in a batch, in the hungriest format: floating-point RGB with alpha."""
 _BYTES_PER_SQUARED_WORKING_PIXEL = 0.003
-"""The correlation volume compares every place in one picture with every place in the other."""
+"""For the all-pairs correlation volume, which grows with the square of the working area."""
 
 
 def fastest_runtime(device: torch.device) -> type[Eager]:
@@ -25,9 +25,9 @@ def fastest_runtime(device: torch.device) -> type[Eager]:
 
 
 def batch_for(memory: int, frame: Size, working: Size) -> int:
-    """The pairs that a card with so many bytes in all can take at once.
+    """The batch size, in pairs, for a GPU with `memory` bytes in total.
 
-    The batch changes a frame's last bit, so it never depends on how much happens to be free.
+    The batch size affects rounding, so it never depends on how much memory happens to be free.
     """
     volume = prod(working) ** 2 * _BYTES_PER_SQUARED_WORKING_PIXEL
     each = prod(frame) * _BYTES_PER_PIXEL + volume

@@ -17,7 +17,7 @@ log = logging.getLogger("vs_diffuseslide")
 
 
 class Compiler:
-    """Its kernels are kept in our cache, as torch keeps its own in a temporary folder."""
+    """Keeps compiled kernels in the package's cache, as torch's own is a temporary folder."""
 
     def __init__(self, asked: bool, *key: object) -> None:
         """`key` is all that the kernels depend on, apart from the stage and its shapes."""
@@ -56,9 +56,9 @@ class Compiler:
 
 
 def _compiled(stage: Stage, inputs: list[Any]) -> Stage:
-    # Timing rival kernels would let chance decide the order of sums, and so the last bit.
+    # Autotuning by timing would make the order of sums, and so rounding, vary between runs.
     compiled = torch.compile(stage, fullgraph=True, dynamic=False, options={"deterministic": True})
-    # Its advice on speed is for programmers.
+    # torch's performance warnings are of no use to users.
     with torch._dynamo.config.patch(recompile_limit=256), warnings.catch_warnings(action="ignore"):
         compiled(*inputs)
     return compiled

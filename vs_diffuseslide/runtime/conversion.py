@@ -33,21 +33,21 @@ _SMOOTH_MODES = {
 
 
 def converted(stage: Stage, examples: list[Any]) -> tuple[ov.Model, Any]:
-    """The model, and the stage's results with each tensor as its number among inputs and outputs.
+    """The model, and the stage's nested results with each tensor as an index into inputs + outputs.
 
-    An argument that the stage passes on is no output, as OpenVINO would give both one buffer.
+    An input that the stage returns unchanged is not an output: OpenVINO would alias their buffers.
     """
     results = None
 
     class Flat(nn.Module):
         def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
             nonlocal results
-            made = stage(*refilled(examples, iter(tensors)))
+            values = stage(*refilled(examples, iter(tensors)))
             # NumPy has no bfloat16.
-            made = mapped(lambda x: x.float() if x.dtype == torch.bfloat16 else x, made)
+            values = mapped(lambda x: x.float() if x.dtype == torch.bfloat16 else x, values)
             given, outputs = {id(x): n for n, x in enumerate(tensors)}, count(len(tensors))
-            results = mapped(lambda x: given[id(x)] if id(x) in given else next(outputs), made)
-            return tuple(x for x in leaves(made) if id(x) not in given)
+            results = mapped(lambda x: given[id(x)] if id(x) in given else next(outputs), values)
+            return tuple(x for x in leaves(values) if id(x) not in given)
 
     # Copies, or two arguments that are one tensor would be taken for one argument.
     inputs = tuple(x.clone(memory_format=torch.contiguous_format) for x in leaves(examples))
@@ -85,7 +85,7 @@ class _WithoutIdleCasts(TorchFunctionMode):
 
 
 def _is_by_rows(gather: ov.Node) -> bool:
-    """Then a plain Gather does the same, and OpenVINO has a faster kernel for that."""
+    """Whether it gathers within rows of a matrix, which OpenVINO's plain Gather does faster."""
     data, indices = (gather.input(n).get_shape() for n in (0, 1))
     return len(data) == 2 and data[0] == indices[0] and gather.get_attributes()["axis"] == 1
 
@@ -106,14 +106,13 @@ def _resize_by_gathers(resize: ov.Node) -> ov.Node:
 
 @lru_cache(64)
 def _taps(before: int, after: int, mode: str, antialias: bool) -> list[tuple[Any, Any]]:
-    """The index and weight of each tap along one axis, read off what torch does to combs."""
+    """Each tap's indices and weights along one axis, measured by resizing impulse trains."""
     period = min(before, 4 * -(-before // after) + 2)
     places = torch.arange(before, dtype=torch.float64)
     combs = (places % period == torch.arange(period)[:, None]).double()
     both = torch.stack([combs, combs * places])[:, :, None]
-    weights, moments = F.interpolate(both, (1, after), mode=mode, antialias=antialias)[
-        :, :, 0
-    ].numpy()
+    resized = F.interpolate(both, (1, after), mode=mode, antialias=antialias)
+    weights, moments = resized[:, :, 0].numpy()
     used = abs(weights) > 1e-9
     indices = np.rint(moments / np.where(used, weights, 1)).astype(np.int32)
     order = np.argsort(~used, 0, kind="stable")[: used.sum(0).max()]

@@ -38,7 +38,7 @@ def choose_device(name: str | None) -> torch.device:
 
 
 def _numbered(device: torch.device) -> torch.device:
-    """Without a number it would mean each thread's own current device."""
+    """Add the index. Without one, each thread would use its own current device."""
     index = torch.accelerator.current_device_index() if device.index is None else device.index
     return torch.device(device.type, index)
 
@@ -67,16 +67,14 @@ def _unsupported(device: torch.device) -> str:
 
 
 def precision_on(device: torch.device, float32: bool = False) -> torch.dtype:
-    """What a network's layers compute in under torch."""
+    """The dtype that a network's layers compute in under torch."""
     unsafe = device.type == "cuda" and _NO_HALF_PRECISION.search(torch.cuda.get_device_name(device))
     return torch.float32 if float32 or unsafe or device.type == "cpu" else torch.float16
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """Only CUDA's own allocator raises a type that says so."""
+    """Only CUDA's allocator raises a specific exception, so others are told by their message."""
     if isinstance(error, torch.OutOfMemoryError | MemoryError):
         return True
-    said = str(error)
-    return isinstance(error, RuntimeError) and (
-        "out of memory" in said or "DefaultCPUAllocator" in said
-    )
+    signs = "out of memory", "DefaultCPUAllocator"
+    return isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)

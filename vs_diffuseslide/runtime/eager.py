@@ -21,12 +21,12 @@ from .devices import is_out_of_memory, precision_on
 log = logging.getLogger("vs_diffuseslide")
 
 type Stage = Callable[..., Any]
-"""It is hashable, and equal to any other that computes the same."""
+"""A stage must be hashable, and equal to any other that computes the same function."""
 type Item = Sequence[Sequence[Any]]
 """One frame's or one pair's arguments. Each is a list of nested tuples to be joined along N, whose
 leaves are tensors, or numbers that stand for (1, 1, 1, 1) tensors."""
 type StageCall = tuple[Stage, int, Item]
-"""The number fixes the item's place in its batch, so that rounding never depends on the others."""
+"""The int fixes the item's slot in its batch, so that rounding never depends on other items."""
 type LeafParts = Sequence[Any]
 """The pieces of one batched leaf."""
 type Program = Callable[[list[LeafParts]], Any]
@@ -59,9 +59,9 @@ def signed(samples: Tensor) -> Tensor:
 
 
 def _as_tensor(samples: Samples) -> Tensor:
-    return (
-        samples.detach() if torch.is_tensor(samples) else from_dlpack(np.ascontiguousarray(samples))
-    )
+    if torch.is_tensor(samples):
+        return samples.detach()
+    return from_dlpack(np.ascontiguousarray(samples))
 
 
 @dataclass(frozen=True)
@@ -70,17 +70,17 @@ class Tuning:
     """How many frames or pairs a stage takes at once, and so the pairs in a chunk."""
     float32: bool = False
     compile: bool | None = None
-    """These two are as in `Settings`."""
+    """`float32` and `compile` are as in `Settings`."""
 
 
 class Eager:
     title = "plain torch"
-    """How a job's first line names it."""
+    """The runtime's name in messages."""
 
     def __init__(
         self, device: torch.device, tuning: Tuning | None = None, weights: str = ""
     ) -> None:
-        """`weights` is their checksum, which keys the stages that a runtime keeps on disk."""
+        """`weights` is the weights' checksum, part of the key of stages cached on disk."""
         tuning = tuning or Tuning()
         self.device, self.batch, self._weights = device, tuning.batch, weights
         self.precision = precision_on(device, tuning.float32)
@@ -91,7 +91,7 @@ class Eager:
 
     @property
     def overlaps(self) -> bool:
-        """Whether it should be given the next batch while the host takes this one's frames."""
+        """Whether to queue the next batch while the host reads this one's frames."""
         return self.batch > 1 or self.device.type == "cuda"
 
     def run[Key](self, jobs: Mapping[Key, StageCall]) -> dict[Key, Any]:
@@ -100,13 +100,13 @@ class Eager:
             stage = jobs[waiting[0]][0]
             slots = {jobs[k][1] % self.batch: k for k in reversed(waiting) if jobs[k][0] == stage}
             items = [jobs[slots.get(slot, waiting[0])][2] for slot in range(self.batch)]
-            made = self._call(stage, items)
+            outputs = self._call(stage, items)
             if self.batch == 1:
-                results[slots[0]] = made
+                results[slots[0]] = outputs
                 continue
-            pieces = [x.chunk(self.batch) for x in leaves(made)]
+            pieces = [x.chunk(self.batch) for x in leaves(outputs)]
             for slot, key in slots.items():
-                results[key] = refilled(made, (each[slot] for each in pieces))
+                results[key] = refilled(outputs, (each[slot] for each in pieces))
         return results
 
     def one(self, stage: Stage, *arguments: Sequence[Any]) -> Any:
@@ -134,11 +134,8 @@ class Eager:
             raise error
         if not self._fell_back:
             self._fell_back = True
-            log.warning(
-                "vs-diffuseslide: %s failed, so plain torch runs, more slowly: %s",
-                self.title,
-                cause_of(error),
-            )
+            message = "vs-diffuseslide: %s failed, so plain torch runs, more slowly: %s"
+            log.warning(message, self.title, cause_of(error))
         return Eager.prepare(self, stage, examples)
 
     @contextmanager
@@ -148,7 +145,7 @@ class Eager:
             yield
 
     def keep(self, samples: Tensor) -> Tensor:
-        """A copy, from which an upload is as quick as can be."""
+        """A contiguous copy, in pinned memory if it will be uploaded to CUDA."""
         pinned = self.device.type == "cuda" and samples.is_cpu
         copy = torch.empty(
             samples.shape, dtype=samples.dtype, device=samples.device, pin_memory=pinned
@@ -156,11 +153,11 @@ class Eager:
         return copy.copy_(samples)
 
     def stage(self, planes: Sequence[Samples]) -> Sequence[Samples]:
-        """The host's share of an upload. Any thread may do it."""
+        """The host's part of an upload: on CUDA, pinning. Any thread may call it."""
         return planes
 
     def upload(self, planes: Sequence[Samples]) -> list[Tensor]:
-        """Each as a batch of one. On a CPU it may share their memory, and no stage writes to it."""
+        """Each plane as a batch of one. On a CPU it may be a view, so no stage writes to it."""
         return [signed(_as_tensor(x)).to(self.device)[None] for x in planes]
 
     def download(self, scores: list[Tensor], planes: list[Tensor], to_host: bool) -> Download:

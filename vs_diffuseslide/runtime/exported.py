@@ -1,4 +1,4 @@
-"""On a CPU, each stage is exported once and run by OpenVINO, which fuses what torch runs singly."""
+"""On a CPU, each stage is exported once and run by OpenVINO, which fuses its operators."""
 
 import json
 import logging
@@ -17,7 +17,7 @@ from .eager import Eager, LeafParts, Program, Stage, Tuning, joined
 
 @cache
 def openvino() -> Any:
-    """The package, or None. Its model converter sends telemetry when imported, so it never is."""
+    """The module, or None. Its model converter is blocked, as importing it sends telemetry."""
     converter = "openvino.tools.ovc"
     modules: dict[str, Any] = sys.modules
     modules.setdefault(converter, None)
@@ -49,14 +49,11 @@ class Exported(Eager):
         except (RuntimeError, ov.frontend.OpConversionFailure) as error:
             return self._fall_back(error, stage, examples)
         request = compiled.create_infer_request()
-        kinds = [
-            (list(x.shape), getattr(torch, x.element_type.to_dtype().name))
-            for x in compiled.outputs
-        ]
+        kinds = [(list(x.shape), x.element_type.to_dtype().name) for x in compiled.outputs]
 
         def program(given: list[LeafParts]) -> Any:
             inputs = [joined(parts, device).contiguous() for parts in given]
-            outputs = [torch.empty(shape, dtype=dtype) for shape, dtype in kinds]
+            outputs = [torch.empty(shape, dtype=getattr(torch, dtype)) for shape, dtype in kinds]
             for n, x in enumerate(inputs):
                 request.set_input_tensor(n, ov.Tensor(x.numpy(), shared_memory=True))
             for n, x in enumerate(outputs):
@@ -70,7 +67,7 @@ class Exported(Eager):
         """The compiled model, and the nesting of its results as `converted` gives it."""
         core = self._core
         settings = {
-            # Layers say their own precision, and nothing else may be lowered.
+            # Each layer sets its own precision, and OpenVINO must not lower the rest.
             "INFERENCE_PRECISION_HINT": "f32",
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),
             "ENABLE_CPU_PINNING": False,

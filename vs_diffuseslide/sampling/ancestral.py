@@ -10,7 +10,7 @@ from torch import Tensor
 LEVELS = 1000
 
 type PredictNoise = Callable[[Tensor, float], Tensor]
-"""From a segment, and the share of its masked frames' variance that is signal, to their noise."""
+"""Maps a noisy segment and its alpha-bar to the noise in its masked frames."""
 
 
 @cache

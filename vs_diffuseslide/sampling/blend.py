@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 def blend(first: Tensor, second: Tensor, t: float, spherical: bool = False) -> Tensor:
-    """Equation 1 or, as in the authors' code, the arc between two whole frames."""
+    """Equation 1's linear blend or, as in the authors' code, a slerp of two whole latents."""
     if spherical:
         cosine = torch.cosine_similarity(first.flatten(), second.flatten(), dim=0)
         # The arc is undefined between frames that are the same, or opposite.

@@ -1,4 +1,4 @@
-"""Noise that depends only on what it is for, and so not on the order of work or the device."""
+"""Noise seeded by a key, so that it depends on neither the order of work nor the device."""
 
 from collections.abc import Sequence
 from hashlib import blake2b

@@ -8,7 +8,7 @@ from math import sqrt
 
 @dataclass(frozen=True)
 class Sweep:
-    """Add noise of deviation `noise`, which makes `sigma`, then denoise every window to `after`."""
+    """Add noise of deviation `noise` to reach `sigma`, then denoise every window to `after`."""
 
     noise: float
     sigma: float

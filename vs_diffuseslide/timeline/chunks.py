@@ -8,12 +8,12 @@ from ..memo import Memo
 from .mapping import Timeline
 
 MAX_FACTOR = 8
-_FRAMES, _LEAST_KEYS = 120, 16
-"""A chunk has about this many sampled frames, and holds a whole generated clip at any factor."""
+_FRAMES, _LEAST_PAIRS = 120, 16
+"""About how many frames a chunk samples, and its fewest pairs: enough for a generated clip."""
 
 
 def sampling_factor(timeline: Timeline) -> int:
-    """The factor whose frames include all those asked for or, failing that, one as fine as they."""
+    """An integer factor whose frames include all output frames or, failing that, are as dense."""
     ratio = timeline.factor
     if ratio is not None and ratio.numerator <= MAX_FACTOR:
         return ratio.numerator
@@ -25,16 +25,16 @@ class ChunkGrid:
     """Anchored at source frame 0, so that no frame depends on where rendering began."""
 
     size: int
-    """Pairs of source frames whose frames a chunk provides."""
+    """The number of source pairs whose output frames a chunk provides."""
     halo: int
-    """Pairs either side that are sampled with it and thrown away, so that chunks agree.
+    """Extra pairs sampled on either side and discarded, so that adjacent chunks agree.
 
     It is two windows. With one, an analytic denoiser's error is 5% higher at the borders.
     """
 
     @staticmethod
     def plan(factor: int, window: int) -> "ChunkGrid":
-        return ChunkGrid(max(_FRAMES // factor, _LEAST_KEYS), ceil(2 * window / factor))
+        return ChunkGrid(max(_FRAMES // factor, _LEAST_PAIRS), ceil(2 * window / factor))
 
     def index(self, index: int) -> int:
         return index // self.size
@@ -46,7 +46,7 @@ class ChunkGrid:
 
 
 class Batches:
-    """Runs of output frames that lie in one chunk, each with enough new ones to fill a batch."""
+    """Groups output frames into runs within one chunk, each with a batch of interpolated frames."""
 
     def __init__(self, timeline: Timeline, size: int) -> None:
         self._timeline, self._size = timeline, size

@@ -26,7 +26,7 @@ _ENTRY = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10}))?")
 
 class FrameSet:
     def __init__(self, name: str, frames: Frames, length: int) -> None:
-        """`name` is the argument's, and `length` the clip's."""
+        """`name` is the argument's name, for messages, and `length` the clip's frame count."""
         if isinstance(frames, str) or not isinstance(frames, Iterable):
             raise Refusal(f"{name} must be a list such as [120, (300, 303)], not {frames!r}")
         self._starts: list[int] = []

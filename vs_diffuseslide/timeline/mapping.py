@@ -16,7 +16,7 @@ _MAX_INT = 2**31 - 1
 
 
 class Moment(NamedTuple):
-    """A share `t` of the way from a source frame to the next. Moments sort in time order."""
+    """A fraction `t` of the way from a source frame to the next. Moments sort in time order."""
 
     source_index: int
     t: Fraction
@@ -75,7 +75,7 @@ class Timeline:
 
     @property
     def untimed(self) -> bool:
-        """Whether only the frames themselves can say how long they last."""
+        """Whether there is no rate or timestamps, so durations must come from frame properties."""
         return self.factor is not None and not (self.rate or self.starts)
 
     def frame(self, index: int) -> int | None:
@@ -91,11 +91,8 @@ class Timeline:
         index, t = self.position(n)
         if index < 0:
             return Moment(0, Fraction(0))
-        return (
-            Moment(index, t)
-            if index < self.source_count - 1
-            else Moment(self.source_count - 1, Fraction(0))
-        )
+        last = self.source_count - 1
+        return Moment(index, t) if index < last else Moment(last, Fraction(0))
 
     def pace(self) -> Fraction:
         """The most source frames that pass from one output frame to the next."""
@@ -125,22 +122,20 @@ class Timeline:
             return n / self.rate
         assert self.starts is not None
         index, t = self.position(n)
-        return (
-            self.starts[index] + t * self.span(index)
-            if index < self.source_count
-            else self.starts[-1]
-        )
+        if index >= self.source_count:
+            return self.starts[-1]
+        return self.starts[index] + t * self.span(index)
 
     def span(self, index: int) -> Fraction:
         """How long a source frame lasts, in a unit that all of them share."""
         return Fraction(1) if self.starts is None else self.starts[index + 1] - self.starts[index]
 
     def shortest_span(self) -> Fraction:
-        """In seconds, if frames are unevenly spaced. Not the last, which files often misstate."""
+        """In seconds, or 0 if evenly spaced. It omits the last, which files often misstate."""
         return min((b - a for a, b in pairwise((self.starts or [])[:-1])), default=Fraction(0))
 
     def outputs_during(self, index: int, count: int = 1) -> range:
-        """The output frames that show a source frame, or several in a row, and what follows."""
+        """The output frames that lie in the intervals of `count` source frames from `index`."""
         return range(self._first_output(index), self._first_output(index + count))
 
     def outputs_around(self, n: int, count: int = 1) -> range:
@@ -180,7 +175,6 @@ def _starts(
     if len(times) == source_count:
         if source_count == 1 and not rate:
             raise Refusal("a single frame with no rate needs a timestamp for its end too")
-        times.append(
-            times[0] + 1 / rate if source_count == 1 and rate else 2 * times[-1] - times[-2]
-        )
+        end = times[0] + 1 / rate if source_count == 1 and rate else 2 * times[-1] - times[-2]
+        times.append(end)
     return [time - times[0] for time in times]

@@ -14,7 +14,7 @@ from .rates import Rational, parse_rational, plain
 from .timecode import parse_time
 
 type Speed = Rational | Sequence[tuple[Rational, Rational] | tuple[Rational, Rational, Rational]]
-"""One speed, or (source time, speed) points. One of speed 0 may add how long it stays frozen."""
+"""One speed, or (source time, speed) points. A point of speed 0 may add a freeze duration."""
 type _Point = tuple[Fraction, Fraction]
 
 
@@ -33,7 +33,7 @@ class Ramp:
         last: Fraction | None = None,
         seconds: Callable[[Rational], Fraction] = parse_time,
     ) -> "Ramp":
-        """It starts at 0 or, if it starts backwards, at `last`, the source's last frame."""
+        """The ramp starts at time 0 or, if backwards, at `last`, the last source frame's time."""
         speed = plain(speed)
         listed: Sequence[Any] = speed if isinstance(speed, list | tuple) else [(0, speed)]
         if not listed or not all(isinstance(p, list | tuple) and len(p) in (2, 3) for p in listed):
@@ -69,19 +69,18 @@ class Ramp:
 
     @cached_property
     def turns(self) -> list[Fraction]:
-        """Output times between which it goes only one way. Those inside an ease are approximate."""
+        """The output times of reversals and stops. A reversal inside an ease is approximate."""
         turns = []
         for (start, u), (end, v) in pairwise(zip(self.outputs, self.speeds, strict=True)):
             if u * v < 0:  # The inverse of the ease.
-                turns.append(
-                    start + (end - start) * Fraction(0.5 - sin(asin(1 - 2 * u / (u - v)) / 3))
-                )
+                share = Fraction(0.5 - sin(asin(1 - 2 * u / (u - v)) / 3))
+                turns.append(start + (end - start) * share)
             elif not v:
                 turns.append(end)
         return turns
 
     def source_time(self, output: Fraction) -> Fraction:
-        """What comes before the picture, such as early sound, keeps its pace."""
+        """Times before the first frame, such as early audio, run at normal speed."""
         i = bisect_right(self.outputs, output) - 1
         if i < 0:
             return self.sources[0] + output
@@ -96,20 +95,18 @@ class Ramp:
     def ticks_until(self, source: Fraction, rate: Fraction) -> int:
         """How many ticks at this rate pass before a `forwards` ramp reaches a source time.
 
-        If it comes to rest first, it is those until then.
+        If the ramp stops for good before then, count the ticks until it stops.
         """
-        beyond = (
-            max(source - self.sources[-1], Fraction(0)) / self.speeds[-1] if self.speeds[-1] else 0
-        )
-        low, high = (
-            -int(abs(source - self.sources[0]) * rate) - 1,
-            ceil((self.outputs[-1] + beyond) * rate),
-        )
+        speed = self.speeds[-1]
+        beyond = max(source - self.sources[-1], Fraction(0)) / speed if speed else 0
+        low = -int(abs(source - self.sources[0]) * rate) - 1
+        high = ceil((self.outputs[-1] + beyond) * rate)
         while high - low > 1:
             middle = (low + high) // 2
-            low, high = (
-                (middle, high) if self.source_time(middle / rate) < source else (low, middle)
-            )
+            if self.source_time(middle / rate) < source:
+                low = middle
+            else:
+                high = middle
         return high
 
     def length(self, last: Fraction, end: Fraction, rate: Fraction) -> int:
@@ -118,16 +115,15 @@ class Ramp:
             return self.ticks_until(end, rate)
         if max(self.sources) > end:
             raise Refusal(f"speed: a point lies beyond the source's end, at {float(end):.3f} s")
-        # Going backwards, it is the first frame that is held for its own length.
+        # A ramp that ends backwards holds the first frame for one frame's duration.
         source, speed = self.sources[-1], self.speeds[-1]
-        rest = (
-            (end - source) / speed if speed > 0 else (last - end - source) / speed if speed else 0
-        )
+        remaining = end - source if speed > 0 else last - end - source
+        rest = remaining / speed if speed else 0
         return max(ceil((self.outputs[-1] + rest) * rate), 1)
 
 
 def _length(first: _Point, second: _Point) -> Fraction:
-    """Of the ease between two points. At one time, a stop or a turn is sudden."""
+    """The output duration of the ease between two points: 0 for a stop or reversal in place."""
     (a, u), (b, v) = first, second
     if a == b and u * v <= 0 and u != v:
         return Fraction(0)

@@ -26,7 +26,7 @@ def frames_of(label: str, rate: Fraction) -> int | None:
 
 
 def is_timecode(value: object) -> bool:
-    """With a dot, it would be h:mm:ss and a fraction."""
+    """Whether it is hh:mm:ss:ff or hh:mm:ss;ff. A dot would mean a fraction of a second."""
     return isinstance(value, str) and "." not in value and bool(_LABEL.fullmatch(value))
 
 
@@ -36,19 +36,14 @@ def parse_time(value: Rational, rate: Fraction | None = None, start: str | None 
     Timecode needs the source's `rate`, and counts from `start`, that of its first frame.
     """
     if isinstance(value, str) and is_timecode(value):
-        if not rate or int(value.replace(";", ":").rpartition(":")[2]) >= round(rate):
-            why = (
-                f"has too many frames for {float(rate):.5g} fps"
-                if rate
-                else "needs a constant rate"
-            )
-            raise Refusal(f"the timecode {value} {why}")
-        # The source says whether labels are dropped, however they are typed.
-        label = (
-            f"{value[:-3]}{start[-3]}{value[-2:]}"
-            if start and value[-3] in ":;" and start[-3] in ":;"
-            else value
-        )
+        if not rate:
+            raise Refusal(f"the timecode {value} needs a constant rate")
+        if int(value.replace(";", ":").rpartition(":")[2]) >= round(rate):
+            raise Refusal(f"the timecode {value} has too many frames for {float(rate):.5g} fps")
+        # The source's timecode decides drop-frame or not, whichever separator was typed.
+        label = value
+        if start and value[-3] in ":;" and start[-3] in ":;":
+            label = f"{value[:-3]}{start[-3]}{value[-2:]}"
         frames = (frames_of(label, rate) or 0) - (frames_of(start or "", rate) or 0)
         if frames < 0:
             raise Refusal(f"the timecode {value} is before the source's first frame, {start}")

@@ -16,7 +16,7 @@ from .rates import Rational, parse_fps
 
 @dataclass(frozen=True)
 class Streamed(Timeline):
-    """A source whose length is known only once it ends. Until then it is as long as can be."""
+    """A source whose length is known only once it ends. Until then it has 2**40 frames."""
 
     @classmethod
     def of(cls, factor: Rational) -> Self:
@@ -25,7 +25,7 @@ class Streamed(Timeline):
         return cls(2**40, ceil(2**40 * ratio), Fraction(1), ratio)
 
     def end(self, source_count: int) -> None:
-        """No frame that has been rendered may have reached as far as this."""
+        """Set the true length. No frame rendered so far may have read up to the end."""
         assert self.factor is not None
         object.__setattr__(self, "source_count", source_count)
         object.__setattr__(self, "length", ceil(source_count * self.factor))
@@ -43,9 +43,8 @@ class Looped(Timeline):
             return cls(plain.source_count, plain.length, plain.rate, factor, plain.starts)
         assert plain.starts is not None
         stretch = plain.time(plain.length) / plain.starts[-1]
-        return cls(
-            plain.source_count, plain.length, plain.rate, None, [t * stretch for t in plain.starts]
-        )
+        starts = [t * stretch for t in plain.starts]
+        return cls(plain.source_count, plain.length, plain.rate, None, starts)
 
     def moment(self, n: int) -> Moment:
         return self.position(n)
@@ -64,22 +63,19 @@ class Retimed(Timeline):
 
     @classmethod
     def of(cls, source: Timeline, ramp: Ramp, fps: Rational | None) -> Self:
-        """`source` is at factor 1. If its rate varies, the output takes the usual one."""
+        """`source` is at factor 1. If its rate varies, the output defaults to the median rate."""
         if source.rate is None and source.starts is None:
             raise Refusal("the source needs a frame rate or timestamps")
         usual = source.rate or 1 / median_low(map(source.span, range(source.source_count)))
         rate = usual if fps is None else parse_fps(fps)
-        length = ramp.length(
-            source.time(source.source_count - 1), source.time(source.source_count), rate
-        )
+        count = source.source_count
+        length = ramp.length(source.time(count - 1), source.time(count), rate)
         check_limits("the speed", Fraction(1), length, rate)
         for speed in filter(None, ramp.speeds):
             check_limits(f"speed {float(speed):g}", rate / usual / abs(speed), length, rate)
         steady = source.rate and len(set(ramp.speeds)) == 1 and ramp.speeds[0] > 0
         factor = rate / usual / ramp.speeds[0] if steady else None
-        return cls(
-            source.source_count, length, rate, factor, source.starts, ramp=ramp, source_rate=usual
-        )
+        return cls(count, length, rate, factor, source.starts, ramp=ramp, source_rate=usual)
 
     def pace(self) -> Fraction:
         assert self.rate is not None
@@ -90,11 +86,8 @@ class Retimed(Timeline):
         if self.ramp.forwards:
             return super().outputs_around(n, count)
         assert self.rate is not None
-        turns = [
-            0,
-            *(min(ceil(time * self.rate), self.length) for time in self.ramp.turns),
-            self.length,
-        ]
+        inner = (min(ceil(time * self.rate), self.length) for time in self.ramp.turns)
+        turns = [0, *inner, self.length]
         leg = range(*turns[bisect_right(turns, n) - 1 :][:2])
         way = 1 if self.moment(leg[0]) <= self.moment(leg[-1]) else -1
 
@@ -130,7 +123,7 @@ class Repaired(Timeline):
         return self._frame(index) if 0 <= index < self.source_count else None
 
     def position(self, n: int | Fraction) -> Moment:
-        index = self._key(n := int(n))
+        index = self._source_index(n := int(n))
         if not 0 <= index < self.source_count - 1:
             return Moment(max(index, 0), Fraction(0))
         return Moment(index, (self._clock(n) - self._start(index)) / self.span(index))
@@ -144,12 +137,12 @@ class Repaired(Timeline):
     def span(self, index: int) -> Fraction:
         return self._start(index + 1) - self._start(index)
 
-    def _key(self, n: int) -> int:
-        """The last good frame up to frame `n`."""
+    def _source_index(self, n: int) -> int:
+        """The source index of the last good frame at or before frame `n`."""
         return n - self.damaged.below(n + 1)
 
     def _frame(self, index: int) -> int:
-        return bisect_left(range(self.length), index, key=self._key)
+        return bisect_left(range(self.length), index, key=self._source_index)
 
     def _start(self, index: int) -> Fraction:
         return self._clock(self._frame(index))

@@ -1,1 +1,1 @@
-"""Training the networks. Only `files` needs VapourSynth: the rest takes frames as arrays."""
+"""Training the networks on frames as tensors, without VapourSynth. `jobs.learning` reads files."""

@@ -15,9 +15,9 @@ from .validation import Sample, mean_psnr, rebuild
 
 _HELD_EVERY, _MOST_CHECKS, _LEAST_CHECKS = 6, 8, 2
 _KEPT = 0.5
-"""The share of the change that is kept. It was learnt on twice the motion that it will meet."""
+"""The fraction of the weight update that is kept, as it was learnt on twice the real motion."""
 _LEAST_GAIN = 0.05
-"""In dB. On so few frames, less is chance."""
+"""In dB. On so few frames, a smaller gain is noise."""
 _SOFTER = 1.03
 """The most that LPIPS may rise, because blur raises PSNR too."""
 
@@ -60,7 +60,7 @@ def adapt(
     deadline: float,
     report: Callable[[float], object],
 ) -> Adapted:
-    """`deadline` is on the monotonic clock. `report` is told the share that is done."""
+    """`deadline` is on the monotonic clock. `report` is called with the progress, from 0 to 1."""
     held, device = held_out(clips), next(network.parameters()).device
     perceptual, began = Perceptual().to(device) if recipe.perceptual else None, time.monotonic()
 

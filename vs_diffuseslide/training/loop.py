@@ -22,14 +22,14 @@ _CRITIC_RATE = 3e-4
 class Task(Protocol):
     @property
     def network(self) -> nn.Module:
-        """The part that learns."""
+        """The submodule that is trained."""
 
     @property
     def critic(self) -> nn.Module | None:
-        """It learns beside the network, from a loss that reaches only its own weights."""
+        """A discriminator trained beside the network, by a loss that reaches only its weights."""
 
     def draw(self, rng: Random, step: int) -> Any:
-        """What the host chooses for a batch, as small tensors whose shapes never change."""
+        """A batch's random choices, made on the host, as small tensors of fixed shapes."""
 
     def losses(self, draw: Any) -> dict[str, Tensor]:
         """The batch's named losses, which are summed. It reads nothing back to the host."""
@@ -53,7 +53,7 @@ class Trainer:
         self._run: Callable[[Any], Result] = self._capture if capture else self._differentiate
         self.steps = 0
         self.averaged = {name: x.detach().clone() for name, x in task.network.named_parameters()}
-        """A running average of the network's weights: the ones worth keeping."""
+        """An exponential moving average of the network's weights. These are the ones saved."""
         parameters: list[Tensor] = list(task.network.parameters())
         self._parameters = parameters
         self._critic: list[Tensor] = list(task.critic.parameters()) if task.critic else []
@@ -135,7 +135,7 @@ class Trainer:
                 optimiser.step()
 
     def state(self) -> dict[str, Tensor]:
-        """All that a run needs to go on exactly as it would have."""
+        """Everything needed to resume the run exactly."""
         state = {"steps": torch.tensor(self.steps), **self._weights()}
         for number, optimiser in enumerate(self._optimisers):
             for index, values in optimiser.state_dict()["state"].items():
@@ -161,7 +161,7 @@ class Trainer:
 
 
 def _set_gradients(parameters: list[Tensor], gradient: Tensor) -> None:
-    """Clipped to a length of 1. One that is not finite is dropped."""
+    """Clip the gradient to a norm of 1, or zero it if it is not finite, and assign it."""
     size = gradient.norm()
     clipped = torch.where(size.isfinite(), gradient / size.clamp_min(1), 0)
     parts = clipped.split([p.numel() for p in parameters])

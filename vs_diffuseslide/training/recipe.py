@@ -19,11 +19,11 @@ class Recipe:
     size: tuple[int, int] = (216, 384)
     """The height and width of an example."""
     shrink: float = 1.35
-    """How many times smaller the picture is that the network works on, as it is in use."""
+    """The factor by which examples are downscaled for the network, as frames are at inference."""
     perceptual: float = 1
     """Scales the losses that need VGG16."""
     critic: float = 0
-    """The weight of a critic's verdict, as a share of LPIPS's."""
+    """The weight of the adversarial loss, relative to LPIPS."""
     hd: int = 0
     """How many more examples a batch has, from HD footage at its own scale."""
     masking: str = "hybrid"
@@ -44,7 +44,7 @@ class Recipe:
             raise Refusal("--critic reads VGG16's features, so it needs --perceptual above 0")
 
     def rate_at(self, step: int, progress: float) -> float:
-        """Cosine annealing, as published. Otherwise the rate rises, holds for half, and falls."""
+        """Cosine annealing for the paper's model. Otherwise warm-up, hold, and linear decay."""
         if self.config == "paper":
             return self.rate * (1 + cos(pi * progress)) / 2
         return self.rate * min((step + 1) / 30, 1, 2.02 - 2 * progress)
@@ -57,4 +57,4 @@ RECIPES = {
     "paper": Recipe(config="paper", steps=20_000, rate=1e-4, batch=8, size=(64, 64), seed=42),
 }
 ADAPTING = Recipe(config="denoiser", steps=450, rate=4e-4, batch=4, perceptual=0.15)
-"""Its steps are the most for each clip. A few dozen frames have no more to teach."""
+"""`steps` is the limit for each clip: a few dozen frames have no more to teach."""

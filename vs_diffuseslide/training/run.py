@@ -34,9 +34,9 @@ log = logging.getLogger("vs_diffuseslide")
 
 CHECKPOINT = Format("checkpoint", 3)
 _BEFORE_FORMAT_3 = {"shrink": 1.35, "critic": 0, "hd": 0}
-"""What every run had, until checkpoints recorded these."""
+"""The values that all runs used before checkpoints recorded them."""
 _HD_SHARE = 0.4
-"""Of the memory for footage."""
+"""The fraction of the footage memory that HD clips get."""
 
 
 class Run:
@@ -52,13 +52,13 @@ class Run:
     ) -> None:
         """`network` is the one to start from, on the device to train on.
 
-        With `times`, each clip's frame numbers, it is fitted to that footage alone, as it is.
+        With `times`, each clip's frame numbers, it adapts to that footage alone, unaugmented.
         `hd_clips` are at their own scale, for a recipe that has HD examples.
-        With an `anchor`, it learns graphics alone, and stays like that network on footage.
+        With an `anchor`, it learns synthetic graphics, and is distilled from that one on footage.
         """
         self.recipe, self._start, device = recipe, network, next(network.parameters()).device
         self.losses: list[dict[str, float]] = []
-        """The means of each hundredth of the run, with the step that ends it."""
+        """The mean losses over each hundredth of the run, with the step that ends it."""
         self.scores: list[dict[str, float]] = []
         """Whatever the caller measures along the way. They are kept in the checkpoint."""
         self._recent: dict[str, list[float]] = defaultdict(list)
@@ -111,7 +111,7 @@ class Run:
         return sum(losses.values())
 
     def result(self) -> Weights:
-        """The network as it would be kept now."""
+        """A copy of the network with the averaged weights."""
         result, config = deepcopy(self._start), self.recipe.config
         part = result.get_submodule("" if config in ("whole", "paper") else config)
         part.load_state_dict(self._trainer.averaged)
@@ -143,10 +143,8 @@ class Run:
 
     @property
     def _identity(self) -> dict[str, object]:
-        return asdict(self.recipe) | {
-            "size": list(self.recipe.size),
-            "network": name_of(self._start),
-        }
+        size, network = list(self.recipe.size), name_of(self._start)
+        return asdict(self.recipe) | {"size": size, "network": network}
 
 
 def untrained(recipe: Recipe) -> Weights:

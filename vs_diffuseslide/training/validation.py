@@ -21,14 +21,14 @@ from .losses.pixels import squared
 
 @dataclass(frozen=True)
 class Sample:
-    """A withheld frame, as clips of one frame."""
+    """A withheld frame and its prediction, each as a clip of one frame."""
 
     prediction: Clip
     target: Clip
 
     @property
     def psnr(self) -> float:
-        """Of luma."""
+        """Luma PSNR in dB."""
         error = to_planes(self.prediction)[0] - to_planes(self.target)[0]
         return float(-10 * squared(error).clamp_min(1e-10).log10())
 
@@ -42,7 +42,7 @@ def mean_psnr(samples: Iterable[Sample]) -> float:
 
 
 def middle_of(clip: Clip) -> Clip:
-    """An odd number of frames."""
+    """The clip's central frames: an odd number, at most `SEGMENT`."""
     count = min(SEGMENT, len(clip) - 1 | 1)
     return clip[(len(clip) - count) // 2 :][:count].clone()
 
@@ -50,11 +50,10 @@ def middle_of(clip: Clip) -> Clip:
 def rebuild(
     network: Weights, clip: Clip, withheld: Iterable[int] | None = None
 ) -> Iterator[Sample]:
-    """Some or all of a clip's odd frames, from its even ones."""
+    """Interpolate some or all of a clip's odd frames from its even ones."""
     device = str(next(network.parameters()).device)
-    options = Options(
-        preset="fast" if isinstance(network, Published) else "standard", cuts="off", device=device
-    )
+    preset = "fast" if isinstance(network, Published) else "standard"
+    options = Options(preset=preset, cuts="off", device=device)
     chunk = Chunk({n: Source(list(frame), STORED) for n, frame in enumerate(clip[::2])})
     timeline = Timeline.plan(len(chunk.sources), None, factor=2)
     model = Model(options, quiet=True, given=network)

@@ -26,7 +26,7 @@ class Placement:
     device: torch.device
     dtype: torch.dtype = torch.float32
     offload: bool = False
-    """Whether networks wait in main memory while they are not in use."""
+    """Whether idle networks are offloaded to main memory."""
     decode_chunk: int = 7
     """Frames that the VAE can decode at once."""
 
@@ -38,8 +38,8 @@ class Placement:
             free = total = torch.mps.recommended_max_memory()
         else:
             free, total = torch.accelerator.get_memory_info(device)
-        # Decoding seven frames takes 8.5 GB beside the weights. The chunk changes the picture,
-        # so it goes by the card and not by what happens to be free.
+        # Decoding seven frames takes 8.5 GB beside the weights. The chunk size affects the output,
+        # so it depends on the total memory and not on what happens to be free.
         gigabyte = 1e9 * dtype.itemsize / 2  # These figures are for half precision.
         offload = free < (entry.gigabytes + 10) * gigabyte
         return Placement(device, dtype, offload, 7 if total > 15 * gigabyte else 2)
@@ -47,7 +47,7 @@ class Placement:
 
 @dataclass(frozen=True)
 class Condition:
-    """The picture that a window starts from, and how to follow it."""
+    """A window's conditioning: its first frame's CLIP embedding and latent, and the guidance."""
 
     embedding: Tensor
     latent: Tensor
@@ -59,7 +59,7 @@ class Condition:
 class Backbone(ABC):
     entry: Entry
     frames: int
-    """How many it generates, and so the length of a window."""
+    """The number of frames that the model generates, and so the length of a window."""
     sigmas: list[float]
     """The whole schedule, from pure noise down to 0."""
 
@@ -88,7 +88,7 @@ class Backbone(ABC):
         return Condition(embedding, latent, guidance, motion_bucket)
 
     def denoise(self, x: Tensor, sigma: float, condition: Condition) -> Tensor:
-        """The two passes of guidance run in turn, which halves the memory that they need."""
+        """Classifier-free guidance runs its two passes in turn, which halves their memory."""
         self.bring("unet")
         norm = (sigma**2 + 1) ** 0.5
         scaled = (x / norm).to(self.placement.dtype)
@@ -99,7 +99,7 @@ class Backbone(ABC):
         return x / norm**2 - sigma / norm * v
 
     def bring(self, wanted: Literal["unet", "coders"]) -> None:
-        """Have these networks on the device. With offloading, the others leave it first."""
+        """Move these networks to the device. With offloading, the others leave it first."""
         if self._present == wanted:
             return
         stages = {"unet": [self.unet], "coders": [self.vae, self.image_encoder]}

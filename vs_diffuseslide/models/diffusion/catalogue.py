@@ -9,7 +9,7 @@ class Entry:
     hub_id: str
     licence: str
     gigabytes: float
-    """Of its weights in half precision."""
+    """The size of its weights in half precision."""
     pipeline: str
     """The class that its model_index.json names."""
     networks: tuple[str, ...]
@@ -19,9 +19,9 @@ class Entry:
     steps: int
     """The paper's N: Euler steps from pure noise."""
     guidance: float
-    """In generating keyframes."""
+    """The guidance scale for generating keyframes."""
     fps: int
-    """The rate that it is told its frames have."""
+    """The frame rate that it is conditioned on."""
 
 
 BACKBONES = {

@@ -53,7 +53,7 @@ class Checkpoint:
     @contextmanager
     def _reading(self, part: str) -> Iterator[None]:
         try:
-            # Building a network draws random numbers, which belong to the caller.
+            # Building a network draws random numbers. Leave the caller's generator as it was.
             with torch.random.fork_rng(devices=[]):
                 yield
         except (OSError, ValueError, SafetensorError) as error:

@@ -70,7 +70,7 @@ class I2vgen(Backbone):
         return drawn * self.vae.config.scaling_factor
 
     def _velocity(self, x: Tensor, sigma: float, condition: Condition, conditional: bool) -> Tensor:
-        # After the picture, each frame is told only how far through the window it is.
+        # The first frame gets the image latent, and the others their position in the window.
         positions = torch.linspace(0, 1, len(x), device=x.device).to(x.dtype).view(-1, 1, 1, 1)
         latents = torch.cat([condition.latent, positions.expand_as(x)[1:]])
         v = self.unet(

@@ -25,12 +25,7 @@ class Svd(Backbone):
     entry = BACKBONES["svd"]
 
     def __init__(
-        self,
-        unet: Any,
-        vae: Any,
-        image_encoder: Any,
-        scheduler: Any,
-        placement: Placement,
+        self, unet: Any, vae: Any, image_encoder: Any, scheduler: Any, placement: Placement
     ) -> None:
         super().__init__(unet, vae, image_encoder, placement)
         self.frames = unet.config.num_frames
@@ -56,7 +51,7 @@ class Svd(Backbone):
         return self.vae.decode(latents, num_frames=len(latents)).sample
 
     def _for_clip(self, picture: Tensor, side: int) -> Tensor:
-        """Blurred and squashed, with no crop."""
+        """Gaussian antialiasing, then a resize to a square with no crop."""
         for _ in "xy":
             deviation = max((picture.shape[3] / side - 1) / 2, 0.001)
             radius = int(max(4 * deviation, 3)) // 2

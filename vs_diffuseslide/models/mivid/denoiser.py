@@ -1,10 +1,10 @@
-"""The stage that runs once for each new frame: where to read its source frames, and how to blend.
+"""The stage that runs once for each new frame, and predicts its flows, blend mask and residual.
 
 A U-Net with temporal attention chooses the motion at 1/8 size, and two smaller stages refine it at
 1/4 and 1/2. It is a denoiser at any noise level, and at infinite noise it needs no noisy frame.
 
-Between them passes a motion field of five channels: the flow from the first source frame to the
-second, the cell's offset from that straight line, and the logit of the blend mask.
+The stages pass on a motion field, (N, 5, H, W): the flow from the first source frame to the second,
+each cell's offset from that linear path, and the logit of the blend mask.
 """
 
 from typing import NamedTuple
@@ -23,7 +23,7 @@ from .layers import Conv, Head, Level, Residual, convex_upsample, deviation, rms
 from .paths import Paths
 
 SIGMA_DATA = 0.05
-"""The usual error of a frame that is made from its source frames alone."""
+"""The typical error of a frame predicted from its source frames alone."""
 
 
 class PairInputs(NamedTuple):
@@ -39,12 +39,12 @@ class PairInputs(NamedTuple):
 
 
 class Intermediates(NamedTuple):
-    """What training supervises on the way."""
+    """The intermediate outputs that training supervises."""
 
     fields: tuple[Tensor, Tensor, Tensor]
     """The motion field at 1/8, 1/4 and 1/2 size."""
     lumas: tuple[Tensor, Tensor]
-    """What the last two of those make of the source frames, at half and at full size."""
+    """The blended lumas that the 1/4 and 1/2 fields give, at half and at full size."""
 
 
 def flows_of(field: Tensor, t: Tensor) -> Tensor:
@@ -78,7 +78,7 @@ def _similarity(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _misalignment(mean: Tensor, difference: Tensor) -> Tensor:
-    """A Lucas-Kanade step at each pixel, (N, 2, H/2, W/2): how the warped frames lie apart."""
+    """One Lucas-Kanade step, (N, 2, H/2, W/2): the flow left between the warped frames."""
     _, left, right, up, down = shifted(mean, CROSS)
     x, y = (right - left) / 2, (down - up) / 2
     step = difference / (x * x + y * y + difference * difference / 4 + 1e-4)
@@ -86,13 +86,13 @@ def _misalignment(mean: Tensor, difference: Tensor) -> Tensor:
 
 
 def _gain(half_lumas: Tensor) -> Tensor:
-    """What normalises a pair's contrast."""
+    """(N, 1, 1, 1): the gain that normalises a pair's contrast."""
     first, second = sides(deviation(half_lumas))
     return 1 / (2 * (first + second) + 0.1)
 
 
 def _innovation(noisy: Noisy | None, estimate: Tensor, cell: int) -> Tensor:
-    """What the noisy frame says of an estimate's error, as a Wiener filter would weigh it."""
+    """The noisy frame minus the estimate, at 1/`cell` size, scaled as by a Wiener filter."""
     if noisy is None:
         return torch.zeros_like(estimate)
     error = F.avg_pool2d(noisy.luma, cell) - estimate.detach()
@@ -100,7 +100,7 @@ def _innovation(noisy: Noisy | None, estimate: Tensor, cell: int) -> Tensor:
 
 
 class TemporalAttention(nn.Module):
-    """At each place, the masked frame attends to the four visible ones round it, aligned."""
+    """At each position, the new frame attends to the warped features of four source frames."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -206,7 +206,7 @@ class Refiner(nn.Module):
     def forward(
         self, given: PairInputs, t: Tensor, noisy: Noisy | None, field: Tensor, hidden: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The field and the hidden state at 1/2 size, and the luma that the given field makes."""
+        """The field and hidden state at 1/2 size, and the luma blended with the input field."""
         half = given.pictures.at_half()
         gain, flows = _gain(half[:, :1]), flows_of(field, t)
         first, second = sides(warp(half, flows))
@@ -248,7 +248,7 @@ class Detailer(nn.Module):
     def forward(
         self, given: PairInputs, t: Tensor, noisy: Noisy | None, field: Tensor, hidden: Tensor
     ) -> tuple[Synthesis, Tensor]:
-        """Also the luma that the given field makes."""
+        """The synthesis fields, and the luma blended with the input field."""
         lumas = given.pictures.luma
         gain, flows = _gain(halve(lumas)), flows_of(field, t)
         first, second = sides(warp(lumas, flows))
@@ -273,7 +273,7 @@ class Detailer(nn.Module):
         change, full_size, chroma, keep = out.split([5, 16, 2, 1], 1)
         field = _updated(field, change, t)
         logit, still, paint, sharpen = F.pixel_shuffle(full_size, 2).split(1, 1)
-        # The residual is in proportion to what the source frames hold, so flat stays flat.
+        # The residual scales with local detail and warping error, so flat areas stay flat.
         activity = blur(halve(detail.abs() + difference.abs() / 2))
         distance = (4 * t * (1 - t)).sqrt()
         return Synthesis(

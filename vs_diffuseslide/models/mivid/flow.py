@@ -1,7 +1,7 @@
 """Optical flow at 1/8 size: global matching, then a few rounds of recurrent refinement.
 
-A pyramid loses whatever moves further than its own width. Here every cell is correlated with the
-whole of the other frame.
+A coarse-to-fine pyramid loses objects that move further than their own width. Here every cell (8x8
+pixels) is correlated with the whole of the other frame.
 """
 
 import torch
@@ -18,7 +18,7 @@ from .layers import Conv, Head, Level, Residual, rms_norm
 _SHARPNESS = 20.0
 """Turns the cosine between two descriptors into a logit."""
 _DISTANCE_PENALTY = 0.0016
-"""In logits for each squared cell: a match 200 pixels away loses 1."""
+"""In logits per squared cell of distance: a match 200 pixels away loses 1."""
 _NEIGHBOURS = (
     *CROSS,
     *((3 * x, 3 * y) for x, y in SQUARE if x or y),
@@ -28,7 +28,7 @@ _CANDIDATES = len(_NEIGHBOURS) + 3
 
 
 def match_logits(volume: Tensor, cells: Tensor, scale: float = 1) -> Tensor:
-    """Cosines as (N, H, W, keys) logits, less a penalty, so that the nearer of two equals wins."""
+    """Cosines as (N, H, W, keys) logits, less a distance penalty that favours near matches."""
     (height, width), (rows, columns) = size_of(cells), (n // 2 for n in size_of(cells))
     xs, ys = grid(cells.new_empty(rows, columns)).view(2, -1) * 2 + 0.5
     across, down = (
@@ -40,7 +40,7 @@ def match_logits(volume: Tensor, cells: Tensor, scale: float = 1) -> Tensor:
 
 
 def _look_up(volume: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    """The cosine that each cell has with the other frame at (N, candidates, H, W) positions."""
+    """Sample the correlation volume bilinearly at (N, candidates, H, W) positions."""
     (height, width), keys = size_of(x), int(volume.shape[2])
     starts = torch.arange(height * width, device=x.device).view(height, width) * keys
     taps = bilinear_taps((x - 0.5) / 2, (y - 0.5) / 2, (height // 2, width // 2))
@@ -52,7 +52,7 @@ def _look_up(volume: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
 
 class Round(nn.Module):
-    """Each cell picks among its neighbours' flows, its best match, the scene's flow and none."""
+    """A refinement: each cell weighs its neighbours' flows, its match, the local mean and zero."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -89,9 +89,9 @@ class Round(nn.Module):
         cues = here - moved, scores * 3 - 1.5, distances, correlation * 3 - 1.5, *motion
         hidden = rms_norm(self.body(self.read(state.hidden, *cues)))
         logits, step, new_confidence, reliance = self.head(hidden).split([_CANDIDATES, 2, 1, 1], 1)
-        surer = torch.cat(shifted(confidence, _NEIGHBOURS), 1) - confidence
+        confidence_gain = torch.cat(shifted(confidence, _NEIGHBOURS), 1) - confidence
         prior = scores[:, :_CANDIDATES] * _SHARPNESS * reliance.sigmoid()
-        odds = (logits * 2 + prior + F.pad(surer, (0, 0, 0, 0, 0, 3))).softmax(1)
+        odds = (logits * 2 + prior + F.pad(confidence_gain, (0, 0, 0, 0, 0, 3))).softmax(1)
         chosen = torch.cat([(odds * x).sum(1, True) for x in (u, v)], 1)
         return Flow(chosen + step * 0.25, new_confidence, hidden)
 
@@ -127,15 +127,12 @@ class FlowNet(nn.Module):
     def forward(
         self, features: Features, rounds: int, others: Features | None = None
     ) -> tuple[list[Flow], Tensor]:
-        """Each frame's flow to its counterpart at every round, and the volume.
+        """Each frame's flow to its counterpart after every round, and the correlation volume.
 
         The counterpart is in `others`, or else it is the other frame of the same pair.
         """
-        keys, eighth = (
-            (others.keys, others.eighth)
-            if others
-            else map(swapped, (features.keys, features.eighth))
-        )
+        keys = others.keys if others else swapped(features.keys)
+        eighth = others.eighth if others else swapped(features.eighth)
         first, volume = self.matcher(features, keys)
         flows = [first]
         for _ in range(rounds):

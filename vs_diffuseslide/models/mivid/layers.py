@@ -9,10 +9,10 @@ from ...ops.warp import axis
 
 
 class Conv(nn.Conv2d):
-    """Its inputs are joined, and padded with zeros to its width, which suits tensor cores."""
+    """Concatenates its inputs, and zero-pads the channels to a count that suits tensor cores."""
 
     precision = torch.float32
-    """What it computes in. Coordinates and pictures stay float32, outside the layers."""
+    """The compute dtype. Coordinates and pictures stay float32, outside the layers."""
 
     def __init__(
         self,
@@ -28,7 +28,7 @@ class Conv(nn.Conv2d):
         super().__init__(inputs, outputs, kernel, stride, padding, dilation)
 
     def reset_parameters(self) -> None:
-        if not self.weight.is_meta:  # There it would import torch's compiler: seconds, and 200 MB.
+        if not self.weight.is_meta:  # On meta, this imports torch's compiler: seconds, and 200 MB.
             nn.init.normal_(self.weight, std=self._gain / self.weight[0].numel() ** 0.5)
             nn.init.zeros_(self.get_parameter("bias"))
 
@@ -78,11 +78,11 @@ class Level(nn.Module):
 
 
 def use_precision(network: nn.Module, precision: torch.dtype) -> None:
-    """Have its layers compute in this type."""
+    """Set the compute dtype of every `Conv`."""
     for layer in network.modules():
         if isinstance(layer, Conv):
             layer.precision = precision
-            if not layer.training:  # Training keeps its own in float32.
+            if not layer.training:  # In training, the master weights stay float32.
                 layer.to(precision)
                 # OpenVINO's frontend reads freed memory if bfloat16 weights are channels-last.
                 if precision != torch.bfloat16:
@@ -90,7 +90,7 @@ def use_precision(network: nn.Module, precision: torch.dtype) -> None:
 
 
 def rms_norm(x: Tensor) -> Tensor:
-    """Over channels."""
+    """RMS normalisation over channels, computed in float32."""
     exact = x.float()
     return (exact * ((exact * exact).mean(1, keepdim=True) + 1e-4).rsqrt()).to(x.dtype)
 
@@ -101,7 +101,7 @@ def deviation(x: Tensor) -> Tensor:
 
 
 def convex_upsample(field: Tensor, logits: Tensor) -> Tensor:
-    """Twice the size, each new cell a learned mix of the nine old ones round it, as in RAFT.
+    """RAFT's convex upsampling by 2: each new cell is a learned mix of the 3x3 old ones around it.
 
     Where the (N, 36, H, W) logits are 0, it is nearly bilinear.
     """

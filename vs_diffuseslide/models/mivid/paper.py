@@ -1,4 +1,4 @@
-"""MiVID as published: a 3D U-Net with temporal attention that predicts noise, and knows no motion.
+"""MiVID as published: a noise-predicting 3D U-Net with temporal attention, and no optical flow.
 
 Segments are (batch, 3, frames, height, width) RGB from -1 to 1, with sides a multiple of `CELL`.
 """
@@ -38,7 +38,7 @@ class _Block(nn.Module):
 
 
 class _Attention(nn.Module):
-    """Equation 3: at each place, every frame attends to every other."""
+    """Equation 3: temporal self-attention at each spatial position."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -58,8 +58,8 @@ class Published(nn.Module):
     def __init__(self, widths: Sequence[int] = (16, 32, 64, 96), cues: bool = False) -> None:
         """`widths` are the channels at a half, a quarter, an eighth and a sixteenth of the size.
 
-        With `cues`, it also reads how the visible frames differ, and their fine detail, amplified.
-        Otherwise those are so small a part of its input that it takes very long to find them.
+        With `cues`, it also gets the visible frames' difference and high-pass detail, amplified.
+        Otherwise those are so faint in its input that it takes very long to learn them.
         """
         super().__init__()
         self.widths = list(widths)
@@ -77,10 +77,10 @@ class Published(nn.Module):
             nn.init.zeros_(parameter)
 
     def forward(self, noisy: Tensor, masked: Tensor, signal: Tensor) -> Tensor:
-        """The noise in the frames that (batch, 1, frames, 1, 1) `masked` marks.
+        """Predict the noise in the frames that `masked`, (batch, 1, frames, 1, 1), marks.
 
-        Equation 7 multiplies any error in it by up to 157. So the part that follows from the
-        visible frames' cross-fade is computed outright, and the layers predict the rest.
+        Equation 7 amplifies any error in it up to 157 times. So the part that follows from the
+        visible frames' cross-fade is computed in closed form, and the layers predict the rest.
         """
         signal = signal.view(-1, 1, 1, 1, 1)
         sigma, fade = (1 / signal - 1).sqrt(), cross_fade(noisy, masked)
@@ -115,7 +115,7 @@ def _cues(frames: Tensor, masked: Tensor) -> Tensor:
 
 
 def _nearest(frames: Tensor, masked: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The visible frames either side of each, and its share of the way. Both ends are visible."""
+    """Each frame's nearest visible frames, and its t between them. The ends must be visible."""
     count, hidden = frames.shape[2], masked.flatten(1)
     index = torch.arange(count, device=frames.device)
     before = index.where(~hidden, 0).cummax(1).values

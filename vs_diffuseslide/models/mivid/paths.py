@@ -1,4 +1,4 @@
-"""Quadratic motion paths through four source frames, and the depth order of what follows them."""
+"""Quadratic motion through four source frames, with splat weights that order it in depth."""
 
 from typing import NamedTuple
 
@@ -13,14 +13,14 @@ from .layers import Conv, Head, Level, Residual
 
 
 class Paths(NamedTuple):
-    """At 1/8 size. At a share s of the way, a cell has moved s flow + s (s - 1) acceleration."""
+    """At 1/8 size. By time s in 0..1, a cell has moved s * flow + s * (s - 1) * acceleration."""
 
     flow: Tensor
     acceleration: Tensor
     splat_weight: Tensor
-    """Where two cells arrive at one place, the heavier is in front."""
+    """As in softmax splatting: where two cells land together, the heavier is in front."""
     cues: Tensor
-    """What each cell carries along its path."""
+    """(2N, 9, H, W) features and confidence, which are splatted with the flow."""
 
 
 class PathNet(nn.Module):
@@ -37,7 +37,7 @@ class PathNet(nn.Module):
         both_confidence = confidence * outer_confidence
         acceleration = (flow + outward.vectors / gap.clamp_min(0.01)) / (1 + gap) * present
 
-        # The same, as the other frame has it where each cell lands.
+        # The other frame's estimates, backward-warped to this one.
         own = torch.cat([acceleration, both_confidence, confidence, flow], 1)
         theirs, their_confidences, back = warp(swapped(own), flow).split(2, 1)
         weight = both_confidence.square()

@@ -19,7 +19,7 @@ type MotionNetwork = Network | NetworkV1
 type Weights = MotionNetwork | Published
 
 NETWORKS: dict[str, type[Weights]] = {"mivid-2": Network, "bundled": NetworkV1, "paper": Published}
-"""By the names that files know them by."""
+"""By the name stored in a weights file."""
 
 
 def name_of(network: Weights) -> str:

@@ -17,10 +17,10 @@ LARGEST = (432, 768)
 HD_TILE = (576, 1024)
 """HD footage is also kept at its own scale, cropped to this size."""
 HD_LINES, HD_PIXELS = 720, 2048 * 1088
-"""The least that counts as HD on a frame's shorter side, and what larger frames are shrunk to."""
+"""The shorter side from which footage is HD, and the area that larger frames are shrunk to."""
 STORED = Layout("yuv", 8, limited=True)
 PLANES = Layout("yuv", None)
-"""As `to_planes` gives them, and as scenes are made."""
+"""The layout of `to_planes`' results and of synthetic scenes."""
 
 
 def to_rgb(planes: Planes) -> Tensor:
@@ -43,7 +43,7 @@ def centre(x: Tensor, size: Size) -> Tensor:
 
 
 def on_its_side(clip: Clip) -> Clip:
-    """Wider than it is tall."""
+    """Transpose a portrait clip to landscape."""
     return clip.mT if clip.shape[2] > clip.shape[3] else clip
 
 

@@ -1,4 +1,4 @@
-"""What a camera and an edit do to a scene: grades, fades, flashes, highlights, grain and bars."""
+"""Photometric augmentation: colour grades, fades, flashes, highlights, grain and black bars."""
 
 import math
 
@@ -30,10 +30,8 @@ def grade(frames: Tensor, times: Tensor, draws: Tensor) -> Tensor:
     y = y * (1 - graded * (draw() ** 2 * 0.7 - 0.15)) + graded * (draw() - 0.7).clamp_min(0) * 0.6
     hue = graded * (draw() - 0.5) * 2 * math.pi * sometimes(0.5)
     saturation = (1 + graded * (draw() - 0.5) * 1.4) * sometimes(0.95)
-    u, v = (
-        (u * hue.cos() - v * hue.sin()) * saturation,
-        (u * hue.sin() + v * hue.cos()) * saturation,
-    )
+    cos, sin = hue.cos(), hue.sin()
+    u, v = (u * cos - v * sin) * saturation, (u * sin + v * cos) * saturation
     levels = 3 + draw() * 5  # A cartoon's flat colours.
     steps = ((y * levels).floor() + (((y * levels).frac() - 0.5) * 8 + 0.5).clamp(0, 1)) / levels
     y = y.lerp(steps, sometimes(0.06))
@@ -45,29 +43,23 @@ def grade(frames: Tensor, times: Tensor, draws: Tensor) -> Tensor:
     y = y + sometimes(0.03) * (y - 0.7).clamp_min(0).square() * 10  # Highlights beyond white.
 
     (height, width), which, thickness, both = size_of(y), draw(), draw(), sometimes(0.6)
-    rows, columns = (
-        (thickness * 15).floor() * 2 * (which < 0.08),
-        (thickness * 20).floor() * 2 * (which > 0.96),
-    )
+    rows = (thickness * 15).floor() * 2 * (which < 0.08)
+    columns = (thickness * 20).floor() * 2 * (which > 0.96)
     row, column = axis(height, y)[:, None], axis(width, y)
-    bar = (
-        (row < rows)
-        | (row >= height - rows * both)
-        | (column < columns)
-        | (column >= width - columns * both)
-    )
-    return torch.stack(
-        [y.masked_fill(bar, _BLACK), *((x * light).masked_fill(bar, 0) for x in (u, v))], 2
-    )
+    letterbox = (row < rows) | (row >= height - rows * both)
+    pillarbox = (column < columns) | (column >= width - columns * both)
+    bar = letterbox | pillarbox
+    u, v = ((x * light).masked_fill(bar, 0) for x in (u, v))
+    return torch.stack([y.masked_fill(bar, _BLACK), u, v], 2)
 
 
 def grain_like(x: Tensor, coarseness: Tensor) -> Tensor:
-    """Of about unit strength. At a `coarseness` of 0 it is white, and at 1 three pixels wide."""
+    """Noise of about unit variance: white at a `coarseness` of 0, and three pixels wide at 1."""
     grain = torch.randn_like(x)
     return grain.lerp(blur(grain) * 3, coarseness)
 
 
 def to_420(frames: Tensor) -> Planes:
-    """(N, 3, H, W) as planes with 8 bits' precision."""
+    """(N, 3, H, W) to 4:2:0 planes, quantised to 8 bits."""
     luma, chroma = frames[:, :1], halve(frames[:, 1:]).clamp(-0.5, 0.5)
     return [(x * 255).round() / 255 for x in (luma, *chroma.split(1, 1))]

@@ -24,10 +24,8 @@ def backgrounds(count: int) -> Tensor:
     for n in range(count):
         rng = Random(f"background {n}")
         ink = np.asarray(kinds[n % len(kinds)](rng), np.float32)[None] / 255
-        light, dark = (
-            rng.choice([235, 235, rng.uniform(150, 235)]),
-            rng.choice([16, rng.uniform(16, 90)]),
-        )
+        light = rng.choice([235, 235, rng.uniform(150, 235)])
+        dark = rng.choice([16, rng.uniform(16, 90)])
         colours = [[y, *(rng.gauss(128, rng.choice([0, 12])) for _ in "uv")] for y in (light, dark)]
         paper, pen = np.array(rng.sample(colours, 2))[..., None, None]
         drawn.append((paper + (pen - paper) * ink).round().astype(np.uint8))
@@ -41,15 +39,10 @@ def _words(rng: Random, count: int) -> list[str]:
 def _page(rng: Random) -> Image.Image:
     """Prose, code or credits. With few words to choose from, its lines are much alike."""
     image, pitch = Image.new("L", LARGEST[::-1]), round(9 * 6 ** rng.random())
-    font, words = (
-        _font(max(6, min(pitch * rng.uniform(0.45, 0.85), 30)) // 1),
-        _words(rng, rng.choice([12, 30, 300])),
-    )
-    centred, ragged, bold = (
-        rng.random() < 0.2,
-        rng.choice([0.1, 0.1, 0.8]),
-        pitch > 24 and rng.random() < 0.2,
-    )
+    font = _font(max(6, min(pitch * rng.uniform(0.45, 0.85), 30)) // 1)
+    words = _words(rng, rng.choice([12, 30, 300]))
+    centred, ragged = rng.random() < 0.2, rng.choice([0.1, 0.1, 0.8])
+    bold = pitch > 24 and rng.random() < 0.2
     margin, pen = rng.choice([0, 0, 60, 200]), ImageDraw.Draw(image)
     for top in range(0, LARGEST[0], pitch):
         most = (LARGEST[1] - margin) * 2.8 / pitch / 5
@@ -95,7 +88,7 @@ def _grid(rng: Random) -> Image.Image:
 
 
 def _fence(rng: Random) -> Image.Image:
-    """Bars across ground so smooth that it says little of how far they have moved."""
+    """Periodic bars over a smooth background, which gives few cues to resolve their motion."""
     y, x = np.mgrid[: LARGEST[0], : LARGEST[1]].astype(np.float32)
     cells = np.random.default_rng(rng.getrandbits(32)).standard_normal((3, 5), np.float32)
     bends = np.asarray(Image.fromarray(cells).resize(LARGEST[::-1], Image.Resampling.BICUBIC))
@@ -137,7 +130,6 @@ def _overlay(rng: Random, size: Size) -> Image.Image:
                 pen.rectangle((x, y, x + 5 * reach, y + reach), fill, ink, line)
             case _:
                 text, border = " ".join(_words(rng, rng.randint(1, 4))), rng.choice([0, 0, 2, 4])
-                pen.text(
-                    (x, y), text, ink, _font(reach + 14), stroke_width=border, stroke_fill=(16, 255)
-                )
+                font = _font(reach + 14)
+                pen.text((x, y), text, ink, font, stroke_width=border, stroke_fill=(16, 255))
     return image.reduce(2)

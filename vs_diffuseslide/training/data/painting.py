@@ -1,6 +1,6 @@
 """Drawing layered scenes, and their exact flow.
 
-A layer is a texture under an invertible map: a shift, a turn, a scaling and two wavy shears. Its
+A layer is a texture under an invertible map: translation, rotation, scale and two sine shears. Its
 pose is (x, y, angle, x scale, y scale, two wave heights, wave number, two phases). Frames are
 (examples, times, 3, H, W), with luma from 0 to 1 and chroma around 0.
 """
@@ -24,10 +24,11 @@ class Appearance(NamedTuple):
     """How one layer of each example is coloured."""
 
     centre: Tensor
-    """Of its texture, and the texture pixels to one unit of the layer."""
+    """The layer's centre in its texture, in pixels."""
     reach: Tensor
+    """Texture pixels per unit of the layer's coordinates."""
     colour: Tensor
-    """What the texture is mixed with, by `contrast`."""
+    """A flat colour, mixed with the texture, whose weight is `contrast`."""
     contrast: Tensor
     outline: Tensor
     edge: Tensor
@@ -52,20 +53,19 @@ def to_frame(pose: Tensor, u: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _centres(frame: Size, cells: Size, like: Tensor) -> tuple[Tensor, Tensor]:
-    y, x = (
-        (axis(n, like) + 0.5) * (whole / n) - 0.5 for whole, n in zip(frame, cells, strict=True)
-    )
+    x = (axis(cells[1], like) + 0.5) * (frame[1] / cells[1]) - 0.5
+    y = (axis(cells[0], like) + 0.5) * (frame[0] / cells[0]) - 0.5
     return x, y[:, None]
 
 
 def _read(source: Tensor, x: Tensor, y: Tensor, mode: str = "bilinear") -> Tensor:
-    """Each example's one plane at (examples, times, H, W) places from -1 to 1."""
+    """Sample each example's single plane at (examples, times, H, W) positions from -1 to 1."""
     places = torch.stack([x, y], -1).flatten(1, 2)
     return F.grid_sample(source.float(), places, mode, "border", align_corners=False).view_as(x)
 
 
 def _texture(frames: Tensor, x: Tensor, y: Tensor, mode: str = "bilinear") -> Planes:
-    """Mirrored without end. A compiler shares the arithmetic between planes that are kept apart."""
+    """Sample with mirrored tiling. Separate planes let torch.compile share the index arithmetic."""
     sides = size_of(frames)[::-1]
     x, y = (1 - (((2 * w + 1) / n) % 4 - 2).abs() for w, n in zip((x, y), sides, strict=True))
     luma, u, v = (_read(plane, x, y, mode) for plane in frames.split(1, 1))
@@ -79,24 +79,22 @@ def _distance(shape: Tensor, u: Tensor, v: Tensor) -> Tensor:
 def paint_background(
     textures: Tensor, pose: Tensor, centre: Tensor, fence: Tensor, size: Size
 ) -> Tensor:
-    """Here each of the times has a texture of its own, so that it may be real footage.
+    """Each time step has its own texture, so the background can be real footage.
 
-    A fence across it is (period, bar's share of that, top, bottom, bar's luma, gap's luma, gap's
-    opacity, slant). It repeats, so only what lies round it can tell how far it has moved.
+    `fence` is (period, duty cycle, top, bottom, bar luma, gap luma, gap opacity, slant). It is
+    periodic, so only its surroundings show how far it has moved.
     """
     u, v = to_layer(pose, *_centres(size, size, pose))
     x, y = (centre[:, n, None, None, None] + w * BACKGROUND_UNIT for n, w in enumerate((u, v)))
     flat = _texture(textures, x.flatten(0, 1)[:, None], y.flatten(0, 1)[:, None], "bicubic")
     frames = torch.stack([plane.view_as(u) for plane in flat], 2)
-    period, share, top, bottom, bar, gap, opacity, slant = fence[
-        ..., None, None, None, None
-    ].unbind(1)
+    fence = fence[..., None, None, None, None]
+    period, share, top, bottom, bar, gap, opacity, slant = fence.unbind(1)
     x, y = ((w * BACKGROUND_UNIT)[:, :, None] for w in (u, v))
     pixel = pose[:, :, 3, None, None, None].abs() / BACKGROUND_UNIT
     band = ((y - top).minimum(bottom - y) * pixel + 0.5).clamp(0, 1)
-    bars = ((share / 2 - ((x + slant * y) / period % 1 - 0.5).abs()) * period * pixel + 0.5).clamp(
-        0, 1
-    )
+    from_centre = ((x + slant * y) / period % 1 - 0.5).abs()
+    bars = ((share / 2 - from_centre) * period * pixel + 0.5).clamp(0, 1)
     is_luma = (axis(3, pose) == 0).view(3, 1, 1)
     return frames.lerp(gap * is_luma, band * opacity).lerp(bar * is_luma, band * bars)
 
@@ -131,13 +129,12 @@ def move_layer(
     u, v = to_layer(source, x, y)
     x1, y1 = to_frame(target, u, v)
     own = torch.stack([(x1 - x) * (width / frame[1]), (y1 - y) * (height / frame[0])], 2)
-    return torch.where(
-        _distance(shape, u, v)[:, :, None] > -margin.view(-1, 1, 1, 1, 1), own, flows
-    )
+    covered = _distance(shape, u, v)[:, :, None] > -margin.view(-1, 1, 1, 1, 1)
+    return torch.where(covered, own, flows)
 
 
 def paint_overlay(frames: Tensor, overlay: Tensor, opacity: Tensor, tint: Tensor) -> Tensor:
-    """An 8-bit luma and alpha that stay put. Each of an example's times has its own `opacity`."""
+    """Composite a static overlay of 8-bit luma and alpha. `opacity` is (examples, times)."""
     luma, alpha = (overlay[:, None] / 255).split(1, 2)
     chroma = tint[:, None, :, None, None].expand(-1, -1, -1, *size_of(frames))
     return frames.lerp(torch.cat([luma, chroma], 2), alpha * opacity[..., None, None, None])

@@ -15,17 +15,17 @@ from ...ops.filters import Size, size_of
 from .clips import LARGEST, LONGEST, Clip, centre, on_its_side
 
 _GAPS = {2: 0.42, 3: 0.16, 4: 0.26, 6: 0.11, 8: 0.05}
-"""How many frames apart a window's source frames are, and how often."""
+"""The distance in frames between a window's source frames, and its probability."""
 _STEPS_EACH = 8
 """If the footage does not all fit, one clip is replaced in this many steps."""
 
 
 class Window(NamedTuple):
     frames: Sequence[int]
-    """In the pool: the two source frames, their outer neighbours, and the target."""
+    """Pool indices of the two source frames, their outer neighbours, and the target."""
     t: float
     gaps: tuple[float, float]
-    """To each neighbour, in units of the pair's own length. 0 if there is none."""
+    """The time to each neighbour, in units of the pair's own interval. 0 if there is none."""
     size: Size
 
 
@@ -37,12 +37,12 @@ class Held:
     size: Size
     times: Sequence[int]
     changes: list[float]
-    """From each frame to the next."""
+    """The mean absolute difference from each frame to the next."""
     runs: list[int]
-    """Frames have the same number if they run on from one another, with no repeat or jump."""
+    """A segment number for each frame. A repeat or a jump starts a new segment."""
     pairs: list[tuple[int, int]]
     weights: list[float]
-    """Of the pairs, summed as they go. Busy ones teach more."""
+    """The pairs' cumulative sampling weights, which favour motion."""
 
     def window(self, before: int, first: int, target: int, second: int, after: int) -> Window:
         """Neighbours may lie outside the clip."""
@@ -109,17 +109,16 @@ class Pool:
     def _load(self, number: int, slot: int) -> Held:
         clip = centre(on_its_side(self._clips[number]), self._tile)
         count, size = len(clip), size_of(clip)
-        # A small clip is mirrored outwards.
+        device = self.frames.device
+        # A small clip is padded by reflection.
         rows, columns = (
-            torch.from_numpy(np.pad(np.arange(n), (0, whole - n), "symmetric")).to(
-                self.frames.device
-            )
+            torch.from_numpy(np.pad(np.arange(n), (0, whole - n), "symmetric")).to(device)
             for n, whole in zip(size, self._tile, strict=True)
         )
-        own = clip.to(self.frames.device)
+        own = clip.to(device)
         self.frames[slot * LONGEST :][:count] = own.index_select(2, rows).index_select(3, columns)
         times = self._times[number] if self._times else range(count)
-        # Adapting is for the clip's own motion, and the shortest gap is already twice that.
+        # Adaptation targets the clip's own motion, and the shortest gap already doubles that.
         gaps, small = {2: 1.0} if self._times else _GAPS, F.avg_pool2d(own[:, :1].float(), 8).cpu()
         return _surveyed(slot * LONGEST, size, times, small, gaps)
 
@@ -140,6 +139,5 @@ def _surveyed(
             whole = runs[first] == runs[second] and contrast > 4
             curves = first >= gap and second + gap < len(small)
             weights[first, second] = odds * busy * whole * (1 if curves else 0.35) + 1e-9
-    return Held(
-        start, size, times, changes, runs, list(weights), list(accumulate(weights.values()))
-    )
+    cumulative = list(accumulate(weights.values()))
+    return Held(start, size, times, changes, runs, list(weights), cumulative)

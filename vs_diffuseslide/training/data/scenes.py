@@ -28,21 +28,21 @@ _LAYERS = (
     (Kind.LIMB, 5), (Kind.BODY, 5), (Kind.LIMB, 5), (Kind.LIMB, 5),
     (Kind.POLE, 8), (Kind.BALL, 9), (Kind.BALL, 10), (Kind.TEXT, 11),
 )  # fmt: skip
-"""From back to front, each with the layer whose place, size and texture it takes."""
+"""From back to front: each layer's kind, and the layer whose position, size and texture it uses."""
 _DRAWN = 0.8
 """The share of graphic examples whose background is drawn."""
 
 
 class Draw(NamedTuple):
-    """What the host chooses for a batch."""
+    """The random choices for a batch that are made on the host."""
 
     frames: Tensor
-    """(examples, 5) places in the pool."""
+    """(examples, 5) indices into the pool."""
     textures: Tensor
-    """(layers, examples with layers) places in the pool."""
+    """(layers, examples with layers) indices into the pool."""
     t: Tensor
     gaps: Tensor
-    """(examples, 2), as the model is told them."""
+    """(examples, 2) neighbour gaps as given to the model, with some dropped to 0."""
     times: Tensor
     sizes: Tensor
     """The width and height of each example's footage."""
@@ -53,14 +53,14 @@ class Draw(NamedTuple):
 class Batch(NamedTuple):
     sources: Planes
     neighbours: Planes
-    """Each is a batch of pairs."""
+    """`sources` and `neighbours` are batches of pairs."""
     target: Planes
     t: Tensor
     gaps: Tensor
     pair_flows: Tensor
-    """Of the synthetic examples, which come first: between source frames, at 1/8 working size."""
+    """Exact flow between source frames at 1/8 working size, for the leading synthetic examples."""
     frame_flows: Tensor
-    """And from the target to each, at 1/2."""
+    """Their exact flow from the target to each source frame, at 1/2 working size."""
 
 
 class Mix(NamedTuple):
@@ -76,8 +76,8 @@ class Mix(NamedTuple):
 
     @staticmethod
     def usual(count: int) -> "Mix":
-        made = (count + 4) // 8, max(1, count * 3 // 8), count // 8
-        return Mix(*made, count - sum(made))
+        generated = (count + 4) // 8, max(1, count * 3 // 8), count // 8
+        return Mix(*generated, count - sum(generated))
 
 
 class Scenes:
@@ -93,7 +93,7 @@ class Scenes:
     ) -> None:
         """`variety` is how many backgrounds and overlays are drawn for the graphic examples.
 
-        `faithful` examples keep their own way up and their own colours.
+        `faithful` examples get no flips, rotation or colour augmentation.
         """
         self._pool, self._count, self._size, self._working = pool, sum(mix), size, working
         self._faithful, self._device = faithful, pool.frames.device
@@ -105,10 +105,10 @@ class Scenes:
             self._backgrounds = graphics.backgrounds(variety).to(self._device)
             self._overlays = graphics.overlays(variety, size).to(self._device)
         self._kinds, self._leaders = torch.tensor(_LAYERS, device=self._device).unbind(1)
-        self._paint_background, self._paint_layer, self._move_layer, self._grade = map(
-            compiled,
-            (painting.paint_background, painting.paint_layer, painting.move_layer, grading.grade),
-        )
+        self._paint_background = compiled(painting.paint_background)
+        self._paint_layer = compiled(painting.paint_layer)
+        self._move_layer = compiled(painting.move_layer)
+        self._grade = compiled(grading.grade)
 
     def draw(self, rng: Random, masking: str, progress: float) -> Draw:
         windows = [self._window(rng, n, masking, progress) for n in range(self._count)]
@@ -145,7 +145,7 @@ class Scenes:
         return Window(backwards, 1 - window.t, window.gaps[::-1], window.size)
 
     def _masked(self, rng: Random, masking: str, progress: float) -> Window | None:
-        """From a segment that is masked as in the MiVID paper, which spaces its frames unevenly."""
+        """A window with unevenly spaced frames, from a segment masked as in the MiVID paper."""
         held = self._pool.clip(rng)
         start = rng.randint(0, max(0, len(held.times) - SEGMENT))
         hidden = draw_mask(rng, held.changes[start:][: SEGMENT - 1], masking, progress)
@@ -173,9 +173,8 @@ class Scenes:
             layered = frames[own].clone(), [flow[graphic:].clone() for flow in flows]
             top, top_flows = self._with_layers(*layered, draw, draw.times[own], moved[own])
             flows = [torch.cat([a[:graphic], b]) for a, b in zip(flows, top_flows, strict=True)]
-            frames = torch.cat(
-                [self._overlaid(torch.cat([frames[:graphic], top]), draw), frames[own.stop :]]
-            )
+            overlaid = self._overlaid(torch.cat([frames[:graphic], top]), draw)
+            frames = torch.cat([overlaid, frames[own.stop :]])
         if not self._faithful:
             frames = self._grade(frames, draw.times, self._uniform(self._count, grading.DRAWS))
         parts = frames[:, :2], frames[:, 2:4], frames[:, -1:]
@@ -189,23 +188,18 @@ class Scenes:
         assert self._shapes is not None
         poses, looks, margins = self._layers(times, camera)
         variants = (self._uniform(len(_LAYERS), self._layered) * self._variants).long()
-        outlines = self._shapes[
-            self._kinds[:, None] * self._variants + variants.clamp_max(self._variants - 1)
-        ]
+        variants = variants.clamp_max(self._variants - 1)
+        outlines = self._shapes[self._kinds[:, None] * self._variants + variants]
         for n, (_, leader) in enumerate(_LAYERS):
             texture, shape = self._pool.frames[draw.textures[leader]], outlines[n].clone()
-            now, later = (
-                x.clone(memory_format=torch.contiguous_format) for x in poses[:, n].chunk(2, 1)
-            )
-            look = Appearance(
-                *[x[:, n].clone(memory_format=torch.contiguous_format) for x in looks]
-            )
+            now, later = map(_dense, poses[:, n].chunk(2, 1))
+            look = Appearance(*[_dense(x[:, n]) for x in looks])
             frames = self._paint_layer(frames, texture, shape, now, later, look)
             flows = self._moved(flows, shape, now, [margin[:, n] for margin in margins])
         return frames, flows
 
     def _overlaid(self, frames: Tensor, draw: Draw) -> Tensor:
-        """Opaque, translucent or fading. The flow goes on under an overlay."""
+        """Add opaque, translucent or fading overlays. The flow labels ignore them."""
         count = len(frames)
         shown, solid, level, fades, rate = self._uniform(5, count, 1)
         over_footage = F.pad(~draw.drawn, (0, count - self._graphic))[:, None]
@@ -222,16 +216,10 @@ class Scenes:
         self, flows: list[Tensor], shape: Tensor, pose: Tensor, margins: list[Tensor]
     ) -> list[Tensor]:
         count = len(flows[0])
-        ends = pose[:count, :2].clone(memory_format=torch.contiguous_format)
+        ends = _dense(pose[:count, :2])
         spans = (ends, ends.flip(1)), (pose[:count, -1:].repeat(1, 2, 1), ends)
         return [
-            self._move_layer(
-                flow,
-                self._size,
-                shape[:count].clone(),
-                *span,
-                margin[:count].clone(memory_format=torch.contiguous_format),
-            )
+            self._move_layer(flow, self._size, shape[:count].clone(), *span, _dense(margin[:count]))
             for flow, span, margin in zip(flows, spans, margins, strict=True)
         ]
 
@@ -260,33 +248,23 @@ class Scenes:
 
         fake = (torch.arange(count, device=self._device)[:, None] < self.synthetic).float()
         turned = uniform() < 0.08 * free
-        span = torch.cat(
-            [torch.where(turned, height, width), torch.where(turned, width, height)], 1
-        )
+        sides = torch.where(turned, height, width), torch.where(turned, width, height)
+        span = torch.cat(sides, 1)
         least = (span / draw.sizes).amax(1, True).clamp(0.6, 1.3)
         # Footage at its own size is read on whole pixels, so it stays sharp.
-        zoom = torch.where(
-            uniform() < 0.55, 1.0, least * ((1 + 0.3 * free) / least) ** uniform() ** 1.3
-        )
+        native = uniform() < 0.55
+        zoom = torch.where(native, 1.0, least * ((1 + 0.3 * free) / least) ** uniform() ** 1.3)
         drawn = F.pad(draw.drawn, (0, count - self._graphic))[:, None]
-        # Some are so smooth that they say little of their motion.
+        # Some synthetic backgrounds are magnified until they have little texture to track.
         zoom = zoom * (1 + 9 * fake * uniform() * ((uniform() < 0.2) & ~drawn))
         slack = (draw.sizes - span / zoom).clamp_min(0)
         centre = (draw.sizes / 2 + slack * (self._uniform(count, 2) - 0.5)).floor() - 0.5
         moves = uniform()
-        pace = _between(1.5, 85, uniform() ** 0.8) * (fake * (moves < 0.82)).maximum(
-            (moves < 0.25) * 0.5 * free
-        )
+        moving = (fake * (moves < 0.82)).maximum((moves < 0.25) * 0.5 * free)
+        pace = _between(1.5, 85, uniform() ** 0.8) * moving
         flex = pace * uniform() ** 2 * 0.0008
-        speeds = [
-            pace,
-            pace * 0.6,
-            2 * flex,
-            4 * flex,
-            flex * fake,
-            2 * flex * fake,
-            2 * flex * fake,
-        ]
+        shear = 2 * flex * fake
+        speeds = [pace, pace * 0.6, 2 * flex, 4 * flex, flex * fake, shear, shear]
         moved = self._motion(speeds, draw.times)[:, 0]
         moved = self._scrolls(draw.times).where((drawn & (uniform() < 0.8))[..., None], moved)
         x, y, angle, growth, stretch, *shears = moved.unbind(2)
@@ -294,11 +272,8 @@ class Scenes:
         across, down = (torch.where(uniform() < chance * free, -1, 1) for chance in (0.5, 0.15))
         place = x + (width - 1) / 2, y + (height - 1) / 2, angle + turned * (math.pi / 2)
         pose = torch.stack([*place, scale * across, scale * stretch.exp() * down, *shears], 2)
-        return (
-            torch.cat([pose, self._waves(1, count).expand(-1, pose.shape[1], -1)], 2),
-            centre,
-            moved,
-        )
+        waves = self._waves(1, count).expand(-1, pose.shape[1], -1)
+        return torch.cat([pose, waves], 2), centre, moved
 
     def _scrolls(self, times: Tensor) -> Tensor:
         """Steady changes of pose, mostly along one axis and by whole pixels, as on a screen."""
@@ -311,9 +286,8 @@ class Scenes:
         return F.pad(step * times[..., None], (0, 5))
 
     def _fences(self, pose: Tensor, drawn: Tensor) -> Tensor:
-        period, share, middle, height, bar, gap, opaque, slant, shown = self._uniform(
-            9, self._count
-        )
+        draws = self._uniform(9, self._count)
+        period, share, middle, height, bar, gap, opaque, slant, shown = draws
         shown = (shown < 0.35) & (torch.arange(self._count, device=self._device) < self.synthetic)
         shown &= ~F.pad(drawn, (0, self._count - self._graphic))
         middle, height = (middle - 0.5) * 200, torch.where(shown, _between(12, 70, height), -1)
@@ -324,8 +298,8 @@ class Scenes:
         return torch.stack([period, 0.15 + 0.35 * share, top, bottom, *lumas, slant], 1)
 
     def _layers(self, times: Tensor, camera: Tensor) -> tuple[Tensor, Appearance, list[Tensor]]:
-        """For each example and layer: its five poses and five more as the shutter closes, its look,
-        and how far beyond its outline its motion counts, in the pair's flow and in the target's."""
+        """For each example and layer: ten poses (five times, then each at shutter close), its
+        appearance, and how far its flow extends past its outline in `pair_flows`, `frame_flows`."""
         (height, width), count, layers = self._size, self._layered, len(_LAYERS)
 
         def own() -> Tensor:
@@ -341,26 +315,22 @@ class Scenes:
         wide, size = screen | pole, shared()
         loose = ~(wide | text)
         radius = torch.where(wide, 250 + 250 * size, _between(20, 210, size**0.65))
-        radius = torch.where(
-            text, 110 + 130 * size, torch.where(ball, _between(9, 30, size), radius)
-        )
+        radius = torch.where(ball, _between(9, 30, size), radius)
+        radius = torch.where(text, 110 + 130 * size, radius)
         radius = radius * torch.where(limb, 1.3 + own(), 1)
         pace = torch.where(ball, _between(8, 45, own()), _between(2.5, 80, shared() ** 0.7)) * ~text
         spin, bulge = (most * shared() ** 3 * loose + 0.01 * wide for most in (0.45, 0.4))
         soft = 0.12 * shared() ** 2 * loose
         shutter = 0.2 * self._uniform(count, 1) * (self._uniform(count, 1) < 0.6)
         times = torch.cat([times, times + shutter / (1 + pace.amax(1, True) / 30)], 1)
-        body = self._motion([pace, pace * 0.6, spin, bulge, soft, soft, soft], times)[
-            :, self._leaders
-        ]
-        x, y, turn, growth, stretch, *shears = body.unbind(3)
+        body = self._motion([pace, pace * 0.6, spin, bulge, soft, soft, soft], times)
+        x, y, turn, growth, stretch, *shears = body[:, self._leaders].unbind(3)
         swing = self._motion([limb * 0.55 * own() ** 1.5] * 7, times)[..., 2]
 
         # Text stays put, or it rolls or crawls steadily. Other things may go with the camera.
         rolls, upwards = text & (own() < 0.7), own() < 0.7
-        roll = (_between(1, 16, own()) * rolls * (own() - 0.5).sign())[..., None] * (
-            times[:, None] - 0.5
-        )
+        roll_speed = _between(1, 16, own()) * rolls * (own() - 0.5).sign()
+        roll = roll_speed[..., None] * (times[:, None] - 0.5)
         follows = ((shared() < 0.5) * ~text * (0.7 + shared() / 2))[..., None]
         place = [
             (side * (0.05 + 0.9 * shared()) + limb * radius * 0.3 * (own() - 0.5))[..., None]
@@ -371,18 +341,14 @@ class Scenes:
         ]
         angle = torch.where(wide & (own() < 0.7), (own() - 0.5) * 0.3, own() * math.tau * ~text)
         scale = radius[..., None] * growth.clamp(-0.8, 0.8).exp()
-        poses = torch.stack(
-            [*place, angle[..., None] + turn + swing, scale, scale * stretch.exp(), *shears], 3
-        )
+        angle = angle[..., None] + turn + swing
+        poses = torch.stack([*place, angle, scale, scale * stretch.exp(), *shears], 3)
         waves = self._waves(1.5, count, layers)[:, self._leaders].expand(-1, -1, poses.shape[2], -1)
 
         chance = torch.where(text, 0.4, torch.where(wide, 0.3, torch.where(ball, 0.65, 0.78)))
         shown = (shared() < chance) & (own() < torch.where(limb, 0.8, 1))
-        flat, level, tint = (
-            text | (shared() < torch.where(ball, 0.7, 0.14)),
-            shared(),
-            shared() * (0.3 + 0.5 * ball - 0.15 * text),
-        )
+        flat = text | (shared() < torch.where(ball, 0.7, 0.14))
+        level, tint = shared(), shared() * (0.3 + 0.5 * ball - 0.15 * text)
         luma = torch.where(text & (own() < 0.85), 0.65 + 0.3 * level, 0.08 + 0.84 * level)
         look = Appearance(
             torch.stack([150 + 350 * own(), 100 + 150 * own()], 2),
@@ -393,12 +359,17 @@ class Scenes:
             (radius * (2 / SIDE) / (1 + 2 * own() ** 4 * ~text))[..., None],
             (shown * torch.where(text & (own() < 0.15), 0.6, 1))[..., None],
         )
-        # Small things fall between cells, so their motion is widened. It goes on under still text.
+        # Small objects fall between flow cells, so their flow is dilated. Flow ignores static text.
         hidden = torch.where(shown & (rolls | ~text), 0, -1e9)
         pixel = (ball | text) * (SIDE / 2) / radius
         return torch.cat([poses, waves], 3), look, [hidden + 4 * pixel, hidden + 1.5 * pixel]
 
 
+def _dense(x: Tensor) -> Tensor:
+    """A contiguous copy, so that a compiled function sees the same strides on every call."""
+    return x.clone(memory_format=torch.contiguous_format)
+
+
 def _between(low: float, high: float, share: Tensor) -> Tensor:
-    """On a logarithmic scale."""
+    """Interpolate on a logarithmic scale."""
     return low * (share * math.log(high / low)).exp()

@@ -116,9 +116,7 @@ class _Sketch:
     def _text(self, style: float) -> None:
         """A caption, or a column of credits."""
         rng, size = self._rng, self._whole(14, 30)
-        letters = list(
-            string.ascii_lowercase * 3 + string.ascii_uppercase + string.digits + " " * 14
-        )
+        letters = [*string.ascii_lowercase * 3, *string.ascii_uppercase, *string.digits, *" " * 14]
         rows = range(self._whole(1, 4) if style < 0.4 else 16)
         font, pitch = ImageFont.load_default(size), size * rng.uniform(1.2, 1.8)
         for row in rows:

@@ -1,4 +1,4 @@
-"""A critic that tells made frames from real ones, so that a ghost costs more than a solid guess."""
+"""A GAN discriminator, so that ghosting costs more than a sharp but inexact prediction."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from ...models.mivid.layers import Conv, use_precision
 
 BLOCKS = slice(1, 4)
-"""Those of VGG16 that it reads. LPIPS has already computed them."""
+"""The VGG16 blocks whose features it reads. LPIPS has already computed them."""
 _WIDTH = 96
 _norm = partial(torch.linalg.vector_norm, dim=(1, 2, 3), keepdim=True, dtype=torch.float32)
 
@@ -33,28 +33,29 @@ class Critic(nn.Module):
         use_precision(self, precision)
 
     def forward(self, features: Sequence[Tensor], real: bool) -> Tensor:
-        """The logistic loss of taking these pictures for `real`, or for made."""
+        """The logistic loss against the label `real`."""
         logits = (
             head(x * x.shape[1] ** 0.5).float().mean(1)
             for head, x in zip(self.heads, features, strict=True)
         )
         return torch.stack([F.softplus(-x if real else x).mean() for x in logits]).mean()
 
-    def own_loss(self, made: Sequence[Tensor], true: Sequence[Tensor]) -> Tensor:
-        """What the critic learns from. It is 1.386 while it cannot tell the two apart."""
-        return self([x.detach() for x in made], False) + self([x.detach() for x in true], True)
+    def own_loss(self, prediction: Sequence[Tensor], target: Sequence[Tensor]) -> Tensor:
+        """The discriminator's loss. It is 2 ln 2 = 1.386 while it cannot tell the two apart."""
+        fake, real = ([x.detach() for x in each] for each in (prediction, target))
+        return self(fake, False) + self(real, True)
 
     def adversarial_loss(
-        self, made: Sequence[Tensor], true: Sequence[Tensor], weights: Sequence[Tensor]
+        self, prediction: Sequence[Tensor], target: Sequence[Tensor], weights: Sequence[Tensor]
     ) -> Tensor:
-        """What the network learns from. Its value is 0, and only its gradient counts.
+        """The generator's loss. Its value is 0, and only its gradient counts.
 
-        That points where the critic would be fooled. In each example it is as long as the gradient
-        of LPIPS, whose channel `weights` are given, so a frame that is right is left alone.
+        For each example, the adversarial gradient is rescaled to the norm of the gradient of LPIPS,
+        whose channel `weights` are given. So a correct prediction gets none.
         """
-        held = [x.detach().requires_grad_() for x in made]
+        held = [x.detach().requires_grad_() for x in prediction]
         pushes, terms = torch.autograd.grad(self(held, True), held), []
-        for own, theirs, push, weight in zip(made, true, pushes, weights, strict=True):
+        for own, theirs, push, weight in zip(prediction, target, pushes, weights, strict=True):
             pull = _norm((own - theirs).detach() * weight.to(own.dtype)) * 2 / own[:, 0].numel()
             scaled = push * (pull / (_norm(push) + 1e-20)).to(own.dtype)
             terms.append((own * scaled).sum(dtype=torch.float32))

@@ -16,7 +16,7 @@ def _robust(error: Tensor) -> Tensor:
 
 
 def emphasis(flows: Tensor) -> Tensor:
-    """1, and up to 13 where a few cells move unlike those round them, as viewers watch those."""
+    """Loss weights from 1 to 13, highest on small objects that move against their surroundings."""
     apart = (flows - blur(flows, 2)).square().sum(1, True)
     return 1 + (apart / (blur(apart, 4) + 0.02)).clamp_max(12)
 
@@ -28,7 +28,7 @@ def flow_loss(
     labels: Labels,
     exact: Tensor,
 ) -> Tensor:
-    """Over every round, and the likelihood that global matching gives the right place.
+    """Flow and confidence losses at every round, plus a cross-entropy on the correlation volume.
 
     `exact` is the flow of the synthetic examples.
     """
@@ -36,10 +36,8 @@ def flow_loss(
     apart = (length(taught - blur(taught, 4)) / 2).clamp_max(1.5)
     label, weight = torch.cat([exact, taught]), torch.cat([emphasis(exact), seen * (1 + apart)])
     size = size_of(label)
-    terms = []
-    for flow, logit, share in zip(
-        flows[::-1], confidences[::-1], (0.8, 0.45, 0.25, 0.1), strict=False
-    ):
+    terms, shares = [], (0.8, 0.45, 0.25, 0.1)
+    for flow, logit, share in zip(flows[::-1], confidences[::-1], shares, strict=False):
         error = resize_flow(flow, size) - label
         right = (length(error.detach()) < 0.3 + 0.04 * length(label)).float()
         belief = F.binary_cross_entropy_with_logits(resize(logit, size), right, reduction="none")
@@ -57,8 +55,9 @@ def flow_loss(
 
 
 def alignment_loss(fields: tuple[Tensor, ...], t: Tensor, exact: Tensor, labels: Labels) -> Tensor:
-    """The new frame's flows at 1/8, 1/4 and 1/2 size, against exact ones or else the teacher's."""
-    count, taught, weight = len(exact) // 2, labels.inward[len(exact) :], labels.sure[len(exact) :]
+    """The new frame's flows, against exact labels at 1/8, 1/4 and 1/2 or distilled ones at 1/8."""
+    count = len(exact) // 2
+    taught, weight = labels.inward[len(exact) :], labels.confidence[len(exact) :]
     terms = [0.6 * (_robust(flows_of(fields[0][count:], t[count:]) - taught) * weight).mean()]
     weight = emphasis(F.avg_pool2d(exact, 4) / 4) if count else weight
     for field, cell in zip(fields, (4, 2, 1) if count else (), strict=False):

@@ -30,7 +30,7 @@ class Perceptual(nn.Module):
     """The first use downloads timm's copy of the trunk, which is 550 MB."""
 
     def __init__(self, trunk: Path | None = None) -> None:
-        """`trunk` is a file with that copy's `features`, for a machine that cannot download."""
+        """`trunk` is a local file of VGG16's `features` weights, for a machine that is offline."""
         super().__init__()
         self.heads = nn.ParameterList(_heads())
         with torch.device("meta"):
@@ -38,13 +38,12 @@ class Perceptual(nn.Module):
         with safe_open(trunk or download_trunk(), "pt") as file:
             stored = {name: file.get_tensor(f"features.{name}") for name in self.trunk.state_dict()}
         self.trunk.load_state_dict({name: x.float() for name, x in stored.items()}, assign=True)
-        self.shift, self.scale = (
-            nn.Buffer(torch.tensor(x).view(3, 1, 1)) for x in (_SHIFT, _SCALE)
-        )
+        self.shift = nn.Buffer(torch.tensor(_SHIFT).view(3, 1, 1))
+        self.scale = nn.Buffer(torch.tensor(_SCALE).view(3, 1, 1))
         self.requires_grad_(False).eval().to(memory_format=torch.channels_last)
 
     def features(self, rgb: Tensor) -> list[Tensor]:
-        """What each block makes of RGB between -1 and 1."""
+        """Each VGG16 block's activations, for RGB between -1 and 1."""
         x = ((rgb - self.shift) / self.scale).to(self.trunk.get_parameter("0.weight").dtype)
         x, blocks = x.contiguous(memory_format=torch.channels_last), []
         for layer in self.trunk:
@@ -65,8 +64,8 @@ class Perceptual(nn.Module):
         """LPIPS, and the features of both pictures that a critic reads."""
         own, theirs = ([_unit(x) for x in self.features(rgb)] for rgb in (prediction, target))
         precision = self.trunk.get_parameter("0.weight").dtype
-        made, true = ([x.to(precision) for x in each[BLOCKS]] for each in (own, theirs))
-        return self._lpips(own, theirs), made, true
+        fake, real = ([x.to(precision) for x in each[BLOCKS]] for each in (own, theirs))
+        return self._lpips(own, theirs), fake, real
 
     def _lpips(self, own: Iterable[Tensor], theirs: Iterable[Tensor]) -> Tensor:
         blocks = zip(own, theirs, self.heads, strict=True)
@@ -88,7 +87,7 @@ def _vgg16() -> nn.Sequential:
 
 
 def _heads() -> list[Tensor]:
-    """The `lpips` package keeps them in a pickle, which is read here as bytes and never run."""
+    """LPIPS's channel weights, read as raw bytes from the `lpips` package, never unpickled."""
     with needing("train"):
         path = Path(str(distribution("lpips").locate_file(_HEADS)))
     if sha256(stored := path.read_bytes()).hexdigest() != _HEADS_SHA256:

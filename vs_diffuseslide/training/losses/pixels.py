@@ -18,7 +18,7 @@ def distance(prediction: Tensor, target: Tensor) -> Tensor:
 
 
 def detail_distance(prediction: Tensor, target: Tensor) -> Tensor:
-    """Between their local amounts of fine detail. It forgives a small shift, but not blur."""
+    """The L1 distance between local high-pass RMS. It forgives a small shift, but not blur."""
 
     def amount(x: Tensor) -> Tensor:
         return (F.avg_pool2d((x - blur(x)).square(), 8) + 1e-6).sqrt()

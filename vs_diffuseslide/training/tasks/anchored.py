@@ -1,8 +1,8 @@
-"""Teaching pages, drawings, fences and overlays in a short run, without changing it on footage.
+"""Fine-tuning on pages, drawings, fences and overlays, without regressing on real footage.
 
-A small batch's noise costs a trained network more on footage than a short run can win back. So
-only the synthetic examples are taught the truth. On the rest, the network is held to what an
-anchor gives: the network as it was before any such run.
+A small batch's gradient noise costs more on footage than a short run can win back. So only the
+synthetic examples use ground truth. The rest are distilled from the anchor: a frozen copy of the
+network from before any such fine-tuning.
 """
 
 from copy import deepcopy
@@ -21,7 +21,7 @@ from ..data.scenes import Mix
 from .motion import ROUNDS, Draws, Examples, MotionTask
 
 _ANCHOR = 8.0
-"""The weight of staying the same on footage, beside that of the flow on graphics."""
+"""The weight of the distillation loss on footage, relative to the flow loss on graphics."""
 
 
 class AnchoredTask(MotionTask):
@@ -35,15 +35,13 @@ class AnchoredTask(MotionTask):
         super().__init__(*arguments)
 
     def examples(self, draws: Draws) -> tuple[Examples, dict[str, Tensor]]:
-        """For the denoiser. The real examples' targets are the frames that the anchor makes."""
+        """For training the denoiser. The real examples' targets are the anchor's predictions."""
         examples, losses = super().examples(draws)
         batch, count = examples.batch, self._scenes.synthetic
         found = examples.pictures, examples.features, examples.flow, examples.neighbours
         synthesis = self._anchor.synthesize(self._anchor.pair(*found), batch.t)
-        made = compose(synthesis, batch.sources, batch.t, PLANES)
-        target = mapped(
-            lambda true, own: torch.cat([true[:count], own[count:]]), batch.target, made
-        )
+        anchored = compose(synthesis, batch.sources, batch.t, PLANES)
+        target = mapped(lambda a, b: torch.cat([a[:count], b[count:]]), batch.target, anchored)
         return examples._replace(batch=batch._replace(target=target)), losses
 
     def losses(self, draws: Draws) -> dict[str, Tensor]:
@@ -53,9 +51,8 @@ class AnchoredTask(MotionTask):
         rows = 2 * len(draw.drawn)
         with torch.no_grad():
             # Only the two source frames are painted.
-            batch = self._scenes.make(
-                draw._replace(frames=draw.frames[:, :2], times=draw.times[:, :2])
-            )
+            pairs_only = draw._replace(frames=draw.frames[:, :2], times=draw.times[:, :2])
+            batch = self._scenes.make(pairs_only)
             pictures, exact = self._picture(batch.sources), batch.pair_flows[:rows]
             old_features = self._anchor.encode(mapped(lambda x: x[rows:], pictures))
             old = self._anchor.match(old_features, ROUNDS)

@@ -28,29 +28,29 @@ from ..losses.pixels import detail_distance, distance
 from ..recipe import Recipe
 
 _HD_SHRINK = 2
-"""As `Recipe.shrink` is for the other examples."""
+"""The equivalent of `Recipe.shrink` for HD examples."""
 ROUNDS = 3
 _NOISY = 0.05
 """The share of examples in which the network is shown the target, with noise on it."""
 _CRITIC_HEAD_START = 300
-"""The steps over which its verdict comes to count, since at first it is noise."""
+"""The steps over which the adversarial weight ramps up, since an untrained critic is noise."""
 
 
 class Draws(NamedTuple):
     usual: Draw
     hd: Draw | None
     critic: Tensor
-    """The weight of its verdict at this step."""
+    """The adversarial loss's weight at this step."""
 
 
 class Examples(NamedTuple):
-    """A batch, with all that the encoder and the flow make of it. Any HD examples come last."""
+    """A batch with its features, flows and labels. Any HD examples come last."""
 
     batch: Batch
     hd: Batch | None
     pictures: Picture
     target: Tensor
-    """Its luma, at the working size."""
+    """The target's luma, at the working size."""
     features: Any
     flow: Flow
     neighbours: Neighbours
@@ -71,16 +71,14 @@ class MotionTask:
         compiled: Callable[[Any], Any],
         faithful: bool,
     ) -> None:
-        """A `faithful` task learns from the footage alone, as it is."""
+        """A `faithful` task uses only real footage, unaugmented, as adaptation does."""
         self._model, self._recipe, self._faithful = network, recipe, faithful
         self._perceptual, self.critic = perceptual, critic
         self.network = network.get_submodule("" if recipe.config == "whole" else recipe.config)
         network.requires_grad_(False)
         self.network.requires_grad_(True)
-        pixels, count = (
-            int(recipe.size[0] * recipe.size[1] / recipe.shrink**2),
-            max(recipe.batch, 2),
-        )
+        pixels = int(recipe.size[0] * recipe.size[1] / recipe.shrink**2)
+        count = max(recipe.batch, 2)
         canvas = Canvas(PLANES, working := motion_size(recipe.size, pixels))
         mix = Mix(0, 0, 0, count) if faithful else self.mix(count)
         variety = min(max(recipe.steps * mix.graphic // 16, 8), 640)
@@ -112,7 +110,7 @@ class MotionTask:
         return flow_loss | self.denoiser_losses(examples, draws.critic)
 
     def examples(self, draws: Draws) -> tuple[Examples, dict[str, Tensor]]:
-        """Also the loss on their flow, if that is being learnt."""
+        """The examples, and the flow loss if the flow network is being trained."""
         model: Any = self._model
         fake = 2 * self._scenes.synthetic
         with torch.no_grad():
@@ -145,10 +143,9 @@ class MotionTask:
         given = model.pair(pictures, features, flow, neighbours)
         losses, noisy, rough = {}, None, []
         if isinstance(model, Network):
-            if self._faithful:  # Or it would learn by heart where one clip's camera shook.
-                given = given._replace(
-                    paths=fit_acceleration(mapped(Tensor.detach, given.paths), labels)
-                )
+            if self._faithful:  # Otherwise it would memorise this clip's camera shake.
+                paths = fit_acceleration(mapped(Tensor.detach, given.paths), labels)
+                given = given._replace(paths=paths)
             noisy = _noised(target)
             synthesis, (fields, lumas) = model.denoiser["frame"](given, t, noisy)
             rough = [(lumas[0], halve(target)), (lumas[1], target)]
@@ -161,19 +158,19 @@ class MotionTask:
         losses["pixels"] = _mean(pixels, counts)
         if self._perceptual and self._compare:
             weight = 1.5 * self._recipe.perceptual
-            lpips, made, true = self._compare(*(_joined(*patches) for patches in rgb))
+            lpips, fake, real = self._compare(*(_joined(*patches) for patches in rgb))
             losses["lpips"] = lpips * weight
             losses["detail"] = _mean(detail, counts) * 5 * self._recipe.perceptual
             if self.critic:
                 heads = list(self._perceptual.heads)[BLOCKS]
-                fooled = self.critic.adversarial_loss(made, true, heads)
+                fooled = self.critic.adversarial_loss(fake, real, heads)
                 losses["lpips"] = (lpips + fooled * critic_weight) * weight
-                losses["critic"] = self.critic.own_loss(made, true)
+                losses["critic"] = self.critic.own_loss(fake, real)
         return losses
 
     @torch.no_grad()
     def syntheses(self, draws: Draws) -> list[tuple[Batch, Synthesis]]:
-        """What the network makes of the usual examples, and of any HD ones."""
+        """The network's synthesis fields for the usual examples, and for any HD ones."""
         model: Any = self._model
         batch, hd, pictures, _, features, flow, neighbours, _ = self.examples(draws)[0]
         batches = [x for x in (batch, hd) if x]
@@ -182,7 +179,7 @@ class MotionTask:
         return list(zip(batches, _split(synthesis, [len(x.t) for x in batches]), strict=True))
 
     def _match(self, features: Any, others: Any = None) -> tuple[list[Flow], Tensor | None]:
-        """The flow to the others, at every round and with the volume if the network shows them."""
+        """Flow to `others`: every round and the correlation volume, or for v1 the last round."""
         if isinstance(self._model, Network):
             return self._model.motion["flow"](features, ROUNDS, others)
         if others is None:
@@ -202,7 +199,7 @@ def _joined(*parts: Tensor) -> Tensor:
 
 
 def _split[Tree](tree: Tree, counts: list[int]) -> list[Tree]:
-    """Into batches of so many examples. A tensor may have one row for each example, or two."""
+    """Split into batches of `counts` examples. A tensor may have one or two rows per example."""
 
     def part(n: int, x: Tensor) -> Tensor:
         return x.split([count * len(x) // sum(counts) for count in counts])[n]

@@ -21,13 +21,13 @@ _VGG, _LPIPS = 0.02, 0.1
 
 class SegmentDraw(NamedTuple):
     frames: Tensor
-    """Each segment's places in the pool, and the rows and columns of its crop."""
+    """Each segment's pool indices. `rows` and `columns` index its crop."""
     rows: Tensor
     columns: Tensor
     masked: Tensor
     signal: Tensor
     judged: Tensor
-    """The masked frames that VGG sees, which costs more than the whole network."""
+    """The few masked frames that VGG is run on, as it costs more than the whole network."""
 
 
 class PublishedTask:
@@ -49,7 +49,7 @@ class PublishedTask:
         recipe, segments = self._recipe, []
         for _ in range(recipe.batch):
             held = self._pool.clip(rng)
-            # A short shot is played there and back.
+            # A short shot is extended by playing it forwards and backwards.
             start, turn = rng.randint(0, max(0, len(held.times) - SEGMENT)), len(held.times) - 1
             order = [turn - abs((start + n) % (2 * turn) - turn) for n in range(SEGMENT)]
             order = order[:: rng.choice([1, -1])]
@@ -58,27 +58,17 @@ class PublishedTask:
                 range(min(rng.randint(0, max(0, own - side)), whole - side), whole)[:side]
                 for own, side, whole in zip(held.size, recipe.size, LARGEST, strict=True)
             )
-            segments.append(
-                (
-                    [held.start + n for n in order],
-                    rows,
-                    columns[:: rng.choice([1, -1])],
-                    draw_mask(rng, changes, recipe.masking, step / recipe.steps),
-                    signal_shares()[rng.randint(1, LEVELS)],
-                )
-            )
+            indices, columns = [held.start + n for n in order], columns[:: rng.choice([1, -1])]
+            mask = draw_mask(rng, changes, recipe.masking, step / recipe.steps)
+            segments.append((indices, rows, columns, mask, signal_shares()[rng.randint(1, LEVELS)]))
         frames, down, across, masked, signal = map(torch.tensor, zip(*segments, strict=True))
         judged = rng.choices(masked.flatten().nonzero()[:, 0].tolist(), k=max(2, recipe.batch // 4))
         return SegmentDraw(frames, down, across, masked, signal, torch.tensor(judged))
 
     def losses(self, draw: SegmentDraw) -> dict[str, Tensor]:
-        places = (
-            draw.frames[..., None, None],
-            slice(None),
-            draw.rows[:, None, :, None],
-            draw.columns[:, None, None],
-        )
-        rgb = to_rgb(to_planes(self._pool.frames[places].flatten(0, 1).permute(0, 3, 1, 2)))
+        rows, columns = draw.rows[:, None, :, None], draw.columns[:, None, None]
+        crops = self._pool.frames[draw.frames[..., None, None], :, rows, columns]
+        rgb = to_rgb(to_planes(crops.flatten(0, 1).permute(0, 3, 1, 2)))
         clean = rgb.unflatten(0, (-1, SEGMENT)).transpose(1, 2)
         masked, signal = draw.masked[:, None, :, None, None], draw.signal.view(-1, 1, 1, 1, 1)
         noise, half = torch.randn_like(clean), self._precision != torch.float32
@@ -99,9 +89,8 @@ class PublishedTask:
             "pixels": over_masked(squared(error) + error.abs().mean((1, 2, 3))),
         }
         if self._perceptual:
-            vgg, lpips = self._perceptual(
-                *(x.index_select(0, draw.judged) for x in (prediction, rgb))
-            )
+            judged = (x.index_select(0, draw.judged) for x in (prediction, rgb))
+            vgg, lpips = self._perceptual(*judged)
             losses["vgg"] = vgg * _VGG * self._recipe.perceptual
             losses["lpips"] = lpips * _LPIPS * self._recipe.perceptual
         return losses

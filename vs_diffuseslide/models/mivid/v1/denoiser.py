@@ -20,7 +20,7 @@ _CANDIDATES = 12
 
 
 class TemporalAttentionV1(nn.Module):
-    """At each place, the masked frame attends to itself and to its two source frames."""
+    """At each position, the new frame attends to itself and to its two source frames."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -38,7 +38,7 @@ class TemporalAttentionV1(nn.Module):
 
 
 def _cells(aligned: Tensor, contrast: Tensor) -> Tensor:
-    """Two aligned lumas as their local detail and their difference, four pixels to a cell."""
+    """Two warped lumas' local detail and their difference, pixel-unshuffled by 2."""
     first, second = sides(F.pixel_unshuffle(aligned, 2))
     mean = (first + second) / 2
     return torch.cat([mean - box_blur(mean.mean(1, True), 1), second - first], 1) / contrast

@@ -37,7 +37,7 @@ def _mismatch(picture: Tensor, candidates: Tensor) -> Tensor:
 
 
 def _reciprocated(picture: Tensor, flow: Tensor) -> Tensor:
-    """A thing that was followed one way only is followed back, where that fits far better."""
+    """Where the opposite flow, splatted and negated, matches far better, use it instead."""
     weight = (box_blur(_mismatch(picture, flow[:, None]), 1) * -4).exp()
     sums = swapped(splat(torch.cat([-flow * weight, weight, torch.ones_like(weight)], 1), flow))
     mirrored = sums[:, :2] / (sums[:, 2:3] + 1e-6)
@@ -54,7 +54,7 @@ class Polisher(nn.Module):
         self.body, self.decide = ResidualV1(_WIDTH, dilation=2), head(_WIDTH, _CANDIDATES + 4)
 
     def forward(self, half: Tensor, flow: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The flow; the logits that a cell stays visible and that its flow is right; the state."""
+        """The flow, the logits of its visibility and confidence, and the hidden state."""
         picture, fits = halve(half), _lucas_kanade(half[:, :1], flow)
         candidates = neighbours(flow, (2,), torch.cat([flow[:, None], fits], 1))
         mismatch = _mismatch(picture, candidates)
@@ -80,7 +80,7 @@ class MotionEstimator(nn.Module):
         self.hand_over, self.polisher = nn.Conv2d(64, _WIDTH, 1), Polisher()
 
     def forward(self, half: Tensor, descriptors: Tensor, context: Tensor, rounds: int) -> Flow:
-        """Its hidden state is the probability that a cell stays visible."""
+        """The result's `hidden` is the probability that a cell stays visible."""
         flow, hidden = self.matcher(descriptors, context, rounds)
         spread = half[:, :1].std((2, 3), keepdim=True)
         half = half / ((spread + swapped(spread)) * 2 + 0.1)

@@ -17,7 +17,7 @@ _BORROWED = 8 * len(_DISTANCES) + 3
 _CANDIDATES = len(_STEPS) + _BORROWED
 _TIE = 0.02
 _FAR, _UNLIKE = 1e-4, 0.1
-"""What a match loses for each squared cell of distance, and each squared difference in colour."""
+"""Match penalties, per squared cell of distance and per squared difference in colour."""
 
 
 def inconsistency(flow: Tensor) -> Tensor:
@@ -34,7 +34,7 @@ class EncoderV1(nn.Module):
         self.out = nn.Sequential(conv(64, 64), nn.Conv2d(64, _DESCRIPTOR + _CONTEXT, 1))
 
     def forward(self, half: Tensor) -> tuple[Tensor, Tensor]:
-        """Descriptors for matching, and context for deciding."""
+        """Descriptors for matching, and context features for refinement."""
         luma = half[:, :1]
         spread, detail = luma.std((2, 3), keepdim=True) + 0.03, luma - box_blur(luma, 2)
         contrast = detail / (box_blur(detail.abs(), 2) + 0.05 * spread)
@@ -47,7 +47,7 @@ class EncoderV1(nn.Module):
 
 
 def _correlations(descriptors: Tensor) -> Tensor:
-    """(2N, cells, cells) cosines, less the penalties, which ride along in the one product."""
+    """(2N, cells, cells) cosines, less distance and colour penalties, in one matrix product."""
     places = grid(descriptors).flatten(2).expand(len(descriptors), -1, -1)
     places = (places - places.mean(2, True)) * _FAR**0.5
     descriptors, colours = descriptors.flatten(2).split(_DESCRIPTOR, 1)
@@ -59,7 +59,7 @@ def _correlations(descriptors: Tensor) -> Tensor:
 
 
 def _best_matches(volume: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
-    """Each cell's flow to its best match, and three measures of how clearly that match won."""
+    """Each cell's flow to its best match, and that peak's height, mass and spread."""
     x, y = cells[0].flatten(1)
     peak, moments = volume.amax(2, True), torch.stack([torch.ones_like(x), x, y, x * x + y * y], 1)
     sums = ((volume - (peak - _TIE)).relu_() @ moments).mT.unflatten(2, size_of(cells))
@@ -78,7 +78,7 @@ def _look_up(volume: Tensor, candidates: Tensor) -> Tensor:
 
 
 def _dominant(flow: Tensor, confidence: Tensor) -> Tensor:
-    """The motion of the confident cells round about."""
+    """The confidence-weighted mean flow over a wide neighbourhood."""
     weight = (2 * confidence.clamp(-6, 3)).exp()
     sums = F.avg_pool2d(torch.cat([flow * weight, weight], 1), 4, ceil_mode=True)
     sums = resize(box_blur(box_blur(sums, 1), 2), size_of(flow))

@@ -28,13 +28,13 @@ def trace_paths(quarter: Tensor, inward: Flow, outward: Flow, gap: Tensor) -> Pa
     flow, visible, confidence = inward.vectors, inward.hidden, inward.confidence.sigmoid()
     present = (gap > 0).float()
     acceleration = (flow + outward.vectors / gap.clamp_min(0.01)) / (1 + gap)
-    # Where either flow is doubtful, it comes from confident cells near by, or fades away.
+    # Where either flow has low confidence, take it from confident cells nearby, or fade to zero.
     sums = torch.cat([acceleration, torch.ones_like(visible)], 1)
     sums = sums * (confidence * outward.confidence.sigmoid() * present)
     seen = sums * visible * outward.hidden
     sums = seen + 0.1 * box_blur(seen, 4) + sums * 0.05
     acceleration = sums[:, :2] / (sums[:, 2:] + 0.02)
-    # With one neighbour, both frames' cells must curve alike, or a thing would arrive twice.
+    # With only one neighbour, share the acceleration, or an object would be splatted to two places.
     acceleration = acceleration.lerp(
         warp(swapped(acceleration), flow), present.diff(dim=0).abs() / 2
     )
@@ -44,9 +44,9 @@ def trace_paths(quarter: Tensor, inward: Flow, outward: Flow, gap: Tensor) -> Pa
 
 
 def _depth(quarter: Tensor, flow: Tensor, visible: Tensor, confidence: Tensor) -> Tensor:
-    """High for what stays in sight, moves against the scene, or moves like what hides others.
+    """Splat weights: high for cells that stay visible, move against the scene or like occluders.
 
-    Low where the flow is torn, and where the picture is plain, since a sky fits any motion.
+    Low at flow discontinuities, and in flat areas, since a sky fits any motion.
     """
     sign, usual = (
         per_side(1, -1, flow),
@@ -83,7 +83,7 @@ def _histogram(places: Tensor, votes: Tensor) -> Tensor:
 
 
 def _fill_holes(sums: Tensor, levels: int = 3) -> Tensor:
-    """Divide weighted sums by their last channel. Holes take the mean of ever wider surrounds."""
+    """Normalise weighted sums by their last channel, and fill holes by push-pull."""
     wider: Tensor | float = 0.0
     if levels:
         height, width = size_of(sums)
@@ -93,7 +93,7 @@ def _fill_holes(sums: Tensor, levels: int = 3) -> Tensor:
 
 
 class Guide(NamedTuple):
-    """What the denoiser is told, at 1/4 size."""
+    """The denoiser's inputs, at 1/4 size."""
 
     flows: Tensor
     """(2, 3, 2, H, W): to each source frame, the draft's flow, then each frame's own proposal."""
@@ -116,7 +116,7 @@ def guide(paths: PathsV1, t: float) -> Guide:
     )
     odds = (weight + 1e-5) * (1 - share)
     draft = (own * odds).sum(1) / odds.sum(0)
-    # A frame whose own cells did not arrive here cannot see what is here.
+    # A source frame with no cells splatted here is occluded here.
     agrees = (-length(own[0] - draft[:1]) / (2 + length(draft[:1]) / 2)).exp()
     logit = ((cover.clamp_max(1) * agrees + 0.03) * (1 - share)).log().diff(dim=0)
     straight, there = draft.diff(dim=0), warp(torch.cat([paths.flow, paths.visible], 1), draft)

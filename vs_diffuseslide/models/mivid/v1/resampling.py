@@ -1,4 +1,4 @@
-"""Resampling as these weights learnt it, where that differs from the package's own."""
+"""The resampling that these weights were trained with, where it differs from `ops`."""
 
 import torch
 from torch import Tensor
