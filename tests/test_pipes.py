@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from helpers import PLAIN, decoded, ffmpeg, ffprobe, pictures, same
 
 from vs_diffuseslide.cli import main
@@ -135,3 +136,24 @@ def test_a_pipe_converts_the_track_that_is_asked_for(tmp_path, piped):
     given = ffmpeg(f"{MOVING} {second}", tmp_path / "in.nut").read_bytes()
     status, made = piped(given, "interpolate", "-", "-", "--factor=1", "--cuts=off", "--track=1")
     assert status == 0 and made.startswith(b"YUV4MPEG2 W64 H48")
+
+
+@pytest.mark.parametrize(
+    ("command", "said"), [(["cuts", "-", "-"], "# The first frame"), (["inspect", "-"], "128x96")]
+)
+def test_commands_that_only_read_take_stdin(tmp_path, monkeypatch, capfd, command, said):
+    given = ffmpeg(MOVING, tmp_path / "in.mp4").read_bytes()
+    monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO(given)))
+    assert main(command) == 0 and capfd.readouterr().out.startswith(said)
+
+
+def test_a_rerun_removes_a_killed_jobs_copy_of_stdin_but_not_a_running_ones(tmp_path, piped):
+    given = ffmpeg(MOVING, tmp_path / "in.y4m").read_bytes()
+    killed, running = (tmp_path / f".vs-diffuseslide-stdin-{name}" for name in "ab")
+    for folder in (killed, running):
+        folder.mkdir()
+        (folder / "stdin").touch()
+    with FileLock(running / "lock"):
+        flags = tmp_path / "out.mp4", "--factor=1", "--cuts=off"
+        assert piped(given, "interpolate", "-", *flags)[0] == 0
+    assert list(tmp_path.glob(".vs*")) == [running] and (running / "stdin").exists()

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from dataclasses import replace
 
 import vapoursynth as vs
 
@@ -11,11 +12,12 @@ from ..evaluation.checkpoint import check_checkpoint
 from ..jobs.folders import run_folder
 from ..jobs.inspect import as_text, cuts_of, inspect
 from ..jobs.job import Job
-from ..jobs.pipes import run_pipe
+from ..jobs.pipes import can_stream, stream
 from ..jobs.prepare import prepare
 from ..jobs.report import timecode
 from ..jobs.run import counted, run_job
 from ..jobs.scripts import run_script
+from ..jobs.stdin import as_file
 from ..media.destination import writing
 from ..media.read.source import open_video
 from ..media.write.codecs import STDOUT
@@ -29,20 +31,24 @@ def run(job: Job, as_json: bool = False) -> None:
         return
     vs.core.max_cache_size = 96
     model = Model(job.options)
+    if can_stream(job):
+        stream(job, model)
+        return
+    writes = job.command in ("interpolate", "retime", "repair") and job.suffix != STDOUT
     try:
-        if job.command == "inspect":
-            found = inspect(job, model)
-            print(json.dumps(found, indent=1) if as_json else as_text(found))
-        elif job.command in ("cuts", "check"):
-            (_cuts if job.command == "cuts" else _check)(job, model)
-        elif job.command == "prepare":
-            prepare(job, model.device)
-        elif job.command == "animate":
-            run_job(job, model)
-        elif str(job.source) == STDOUT:
-            run_pipe(job, model)
-        else:
-            (run_folder if job.source.is_dir() else run_job)(job, model)
+        with as_file(job.source, job.destination.parent if writes else None) as source:
+            job = replace(job, source=source)
+            if job.command == "inspect":
+                found = inspect(job, model)
+                print(json.dumps(found, indent=1) if as_json else as_text(found))
+            elif job.command in ("cuts", "check"):
+                (_cuts if job.command == "cuts" else _check)(job, model)
+            elif job.command == "prepare":
+                prepare(job, model.device)
+            elif source.is_dir() and job.command != "animate":
+                run_folder(job, model)
+            else:
+                run_job(job, model)
     except vs.Error as error:
         raise Refusal(f"{job.source}: {cause_of(error)}") from None
 

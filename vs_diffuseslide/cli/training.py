@@ -5,6 +5,7 @@ __lazy_modules__ = [
     "vs_diffuseslide.evaluation.withheld",
     "vs_diffuseslide.jobs.learning.adapt",
     "vs_diffuseslide.jobs.learning.train",
+    "vs_diffuseslide.jobs.stdin",
 ]
 
 from argparse import ArgumentParser, Namespace
@@ -19,6 +20,7 @@ from ..evaluation.command import evaluate
 from ..evaluation.withheld import Protocol
 from ..jobs.learning.adapt import adapt_to
 from ..jobs.learning.train import Training, train
+from ..jobs.stdin import as_file
 from ..media.destination import check_destination
 from ..training.recipe import ADAPTING, MASKINGS, RECIPES, Recipe
 
@@ -114,7 +116,8 @@ def _adapt(args: Namespace) -> None:
         raise Refusal(f"--minutes must be above 0, not {args.minutes}")
     _check_out(args)
     recipe = _changed(ADAPTING, args)
-    adapt_to(args.source, args.out, args.start, args.minutes * 60, recipe, args.device)
+    with as_file(args.source) as source:
+        adapt_to(source, args.out, args.start, args.minutes * 60, recipe, args.device)
 
 
 def _check_out(args: Namespace) -> None:
@@ -146,7 +149,8 @@ def _evaluate(args: Namespace) -> None:
     }
     frames = range(args.first, args.first + args.frames)
     protocols = [Protocol(factor, frames, args.centre) for factor in factors]
-    evaluate(args.source, methods, protocols, args.json, args.report, args.render, args.playback)
+    with as_file(args.source) as source:
+        evaluate(source, methods, protocols, args.json, args.report, args.render, args.playback)
 
 
 COMMANDS = {"train": _train, "adapt": _adapt, "evaluate": _evaluate}

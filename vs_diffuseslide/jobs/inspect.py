@@ -105,11 +105,9 @@ def _plan(job: Job, model: Model) -> dict[str, Any]:
 
 def as_text(found: dict[str, Any]) -> str:
     picture = found["picture"]
+    heading = "{width}x{height}, {format}, {frames} frames, {seconds:.3f} s, {fps:.6g} fps"
     lines = [
-        "{width}x{height}, {format}, {frames} frames, {seconds:.3f} s, {fps:.6g} fps".format(
-            **picture
-        )
-        + " for the most part" * picture["variable_rate"],
+        heading.format(**picture) + " for the most part" * picture["variable_rate"],
         *(f"  {notice}" for notice in found["notices"]),
         f"To {found['container']}: {found.get('codec') or 'refused, as ' + found['refused']}",
         *(f"  {TrackOutcome(**fate)}" for fate in found["plan"]),

@@ -1,13 +1,9 @@
-"""A source on stdin: Y4M or NUT, converted as it comes, or else kept on disk first."""
+"""From stdin to stdout: Y4M or NUT, converted as it comes, in bounded memory."""
 
 import logging
-import shutil
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from fractions import Fraction
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import av
@@ -30,35 +26,23 @@ from ..progress import Progress
 from ..timeline import Streamed
 from ..timeline.rates import parse_fps
 from .job import Job
-from .run import run_job
 
 log = logging.getLogger("vs_diffuseslide")
 
 _Y4M = "yuv4mpegpipe"
 
 
-def run_pipe(job: Job, model: Model) -> None:
+def can_stream(job: Job) -> bool:
     """Only a plain change of rate can be made without knowing the whole source."""
+    piped = job.command == "interpolate" and str(job.source) == job.suffix == STDOUT
     whole = job.loop or job.start or job.end or job.inputs[1:] or job.options.pretrained
-    whole = whole or job.reading.track is not None
-    plain = (job.request, job.carrying) == (
-        EncoderOptions(),
-        TrackOptions(),
-    ) and job.reading.scan in (
-        None,
-        "progressive",
-    )
-    if job.command == "interpolate" and job.suffix == STDOUT and plain and not whole:
-        _stream(job, model)
-        return
-    with TemporaryDirectory(dir=None if job.suffix == STDOUT else job.destination.parent) as folder:
-        with (path := Path(folder, "stdin")).open("wb") as file:
-            shutil.copyfileobj(sys.stdin.buffer, file)
-        run_job(replace(job, source=path), model)
+    as_it_comes = job.reading.track is None and job.reading.scan in (None, "progressive")
+    defaults = (job.request, job.carrying) == (EncoderOptions(), TrackOptions())
+    return piped and as_it_comes and defaults and not whole
 
 
 class _Counted:
-    """stdin, as something that cannot seek."""
+    """stdin without `seek`, so that FFmpeg never tries to. It counts the bytes read."""
 
     count = 0
 
@@ -68,7 +52,7 @@ class _Counted:
         return block
 
 
-def _stream(job: Job, model: Model) -> None:
+def stream(job: Job, model: Model) -> None:
     stdin = _Counted()
     try:
         source = av.open(stdin, "r", options={"format_whitelist": f"{_Y4M},nut"}, buffer_size=2**20)
@@ -92,9 +76,8 @@ def _stream(job: Job, model: Model) -> None:
         ):
             pipe = _Pipe(job, source, out, own, own * timeline.factor)
             with Progress(None) as progress:
-                for n, (rendered, planes) in enumerate(
-                    streamed(pipe.sources(stdin), timeline, renderer)
-                ):
+                frames = streamed(pipe.sources(stdin), timeline, renderer)
+                for n, (rendered, planes) in enumerate(frames):
                     pipe.write(n, [np.asarray(plane) for plane in planes])
                     progress.step(rendered.origin == "new")
     except av.FFmpegError as error:
@@ -113,7 +96,7 @@ class _Pipe:
         for name in ("width", "height", "pix_fmt", "color_range", "chroma_sample_location"):
             setattr(context, name, getattr(video.codec_context, name))
         context.sample_aspect_ratio, context.time_base = exact(video.sample_aspect_ratio), 1 / rate
-        others = (stream for stream in source.streams if stream is not video)
+        others = (x for x in source.streams if x is not video)
         self._copies = {x.index: out.add_stream_from_template(x, opaque=True) for x in others}
         out.metadata.update(source.metadata)
         self._fmt: FrameFormat | None = None
@@ -145,9 +128,8 @@ class _Pipe:
             self._fmt, self._start = fmt, time
         if fmt.differences(self._fmt):
             raise Refusal(f"stdin changes its {fmt.differences(self._fmt)[0]} at frame {n}")
-        if (
-            frame.interlaced_frame or self._video.codec_context.field_order > 1
-        ) and not self._job.reading.scan:
+        interlaced = frame.interlaced_frame or self._video.codec_context.field_order > 1
+        if interlaced and not self._job.reading.scan:
             raise Refusal("stdin is interlaced: give ffmpeg -vf bwdif, or give --scan progressive")
         if abs((time - self._start) * self._own - n) > 0.5 and not self._job.reading.source_fps:
             raise Refusal(
