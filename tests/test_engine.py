@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 from itertools import count, islice
 
 import numpy as np
@@ -29,6 +30,14 @@ def test_each_package_imports_only_those_above_it():
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.level == len(parts):
                 assert order.index((node.module or node.names[0].name).split(".")[0]) < own, path
+
+
+def test_no_folder_is_crowded_and_no_class_name_has_two_meanings():
+    modules = [x for x in (ROOT / "vs_diffuseslide").rglob("*.py") if not x.name.startswith("__")]
+    assert max(Counter(x.parent for x in modules).values()) <= 12
+    nodes = (node for x in modules for node in ast.parse(x.read_bytes()).body)
+    names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, uses in names.items() if uses > 1 and name[0] != "_"] == []
 
 
 def test_the_engine_renders_with_only_torch():

@@ -11,7 +11,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from vs_diffuseslide import Settings, interpolate, repair, retime
-from vs_diffuseslide.engine.modes.motion_blur import exposure_reach
+from vs_diffuseslide.engine.modes.motion_blur import MotionBlur
 from vs_diffuseslide.errors import Refusal
 from vs_diffuseslide.filters.arrays import clip_of
 from vs_diffuseslide.timeline import FrameSet, Looped, Ramp, Repaired, Retimed, Timeline
@@ -118,7 +118,7 @@ def test_an_exposure_lies_within_its_reach(slots, ratio, shutter):
     timeline = Timeline.plan(
         len(slots), None, fps=24 * ratio, timestamps=starts_of([*slots[:-1], 3])
     )
-    reach = exposure_reach(timeline, shutter)
+    reach = MotionBlur(timeline, shutter).reach
     for n, side in product(range(timeline.length), (-1, 1)):
         edge = timeline.position(n + side * Fraction(shutter, 720))
         assert abs(edge.place - timeline.position(n).place) <= reach

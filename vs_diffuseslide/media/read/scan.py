@@ -62,19 +62,22 @@ _NOTICES = {
 
 
 def field_metrics(before: NDArray[np.float32], now: NDArray[np.float32]) -> FieldMetrics:
-    def combing(top: NDArray[np.float32], bottom: NDArray[np.float32]) -> float:
-        """How far lines lie outside the range of their two neighbours."""
-        down, up = top - bottom, top[1:] - bottom[:-1]
-        return float(np.maximum(down[:-1] * up, 0).mean() + np.maximum(down[1:] * up, 0).mean()) / 2
+    def mean_product(a: NDArray[np.float32], b: NDArray[np.float32]) -> float:
+        return float(np.vecdot(a, b).sum(dtype=np.float64)) / a.size
 
-    top, bottom, last_top, last_bottom = now[::2], now[1::2], before[::2], before[1::2]
-    return FieldMetrics(
-        combing(top, bottom),
-        combing(top, last_bottom),
-        combing(last_top, bottom),
-        float(np.square(top - last_top).mean()),
-        float(np.square(bottom - last_bottom).mean()),
-    )
+    def combing(top: NDArray[np.float32], bottom: NDArray[np.float32]) -> float:
+        """How far lines lie outside the range of their two neighbours.
+
+        That is the mean of max(a * b, 0), which is quicker to find as (a * b + |a| * |b|) / 2.
+        """
+        down, up = top - bottom, top[1:] - bottom[:-1]
+        signed = mean_product(down[:-1] + down[1:], up)
+        return (signed + mean_product((size := abs(down))[:-1] + size[1:], abs(up))) / 4
+
+    top, bottom, change = now[::2], now[1::2], now - before
+    matches = (top, bottom), (top, before[1::2]), (before[::2], bottom)
+    changes = (mean_product(field, field) for field in (change[::2], change[1::2]))
+    return FieldMetrics(*(combing(*fields) for fields in matches), *changes)
 
 
 class Scan:
