@@ -43,8 +43,12 @@ def make_parser() -> argparse.ArgumentParser:
     _add_video_job(command)
 
     command = add("retime", "make slow motion, a speed ramp, a freeze or a reverse, with its sound")
-    about = "such as 0.25 or -1, or source times and speeds such as 0:1,2:0.25,4:0+1.5,5:1"
-    command.add_argument("--speed", required=True, type=values.speed, help=about)
+    about = "such as 0.25, 25%% or -1, or source times and speeds such as 0:1,2:0.25,4:0+1.5,5:1"
+    timing = command.add_mutually_exclusive_group(required=True)
+    timing.add_argument("--speed", type=values.speed, help=about)
+    timing.add_argument("--duration", type=values.duration, help="the length to fit: 5, or 1:30")
+    about = "source frames, and the output frames to show them at, such as 0:0,12:12,20:50"
+    timing.add_argument("--keys", type=values.keys, help=about)
     command.add_argument("--fps", help="default: the source's rate")
     about = "stretch (default) keeps the pitch; with varispeed it follows the speed, as on tape"
     command.add_argument("--sound", choices=SOUNDS, help=about)
@@ -148,10 +152,16 @@ def _add_video_job(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--protect", type=Path, help="a picture or video, white where nothing may move"
     )
+    about = "write an HTML page that shows the doubtful moments"
+    command.add_argument("--review", type=Path, metavar="FILE", help=about)
+    about = "write the doubtful moments as markers: .edl for Resolve, or .csv"
+    command.add_argument("--markers", type=Path, metavar="FILE", help=about)
+    about = "print the length and the plan, and write nothing"
+    command.add_argument("--dry-run", action="store_true", help=about)
 
 
 def _add_output(command: argparse.ArgumentParser) -> None:
-    about = ".mp4, .mov, .mkv or .webm; pictures such as out/%%05d.png; a folder; or - for Y4M"
+    about = ".mp4, .mov, .mkv, .mxf, .webm or .gif; pictures such as out/%%05d.png; a folder; or - for Y4M"
     command.add_argument("destination", metavar="OUT", type=Path, help=about)
     about = f"{', '.join(NAMES)}; default: one that suits IN and OUT"
     command.add_argument("--codec", choices=NAMES, metavar="NAME", help=about)

@@ -62,6 +62,17 @@ def speed(text: str) -> Speed:
 
 
 @_flag
+def duration(text: str) -> Fraction:
+    return parse_time(text)
+
+
+@_flag
+def keys(text: str) -> list[tuple[int | str, int]]:
+    parts = (key.strip().rpartition(":") for key in text.split(","))
+    return [(source if is_timecode(source) else int(source), int(out)) for source, _, out in parts]
+
+
+@_flag
 def settings(text: str) -> Settings:
     given = {}
     for part in text.split(","):

@@ -24,6 +24,9 @@ _NO_EFFECT_ON_FRAMES = {
     "overwrite",
     "restart",
     "scheduler",
+    "review",
+    "markers",
+    "dry_run",
     *RUNTIME_SETTINGS,
 }
 
@@ -43,6 +46,9 @@ class Job:
     fps: str | None = None
     loop: bool = False
     speed: Speed | None = None
+    duration: Fraction | None = None
+    keys: list[tuple[int | str, int]] | None = None
+    """A source frame, as a number or timecode, and the output frame that shows it."""
     frames: list[tuple[int, int]] | Literal["auto"] | None = None
     draft_video: Path | None = None
     protect: Path | None = None
@@ -54,6 +60,9 @@ class Job:
     overwrite: bool = False
     restart: bool = False
     scheduler: str | None = None
+    review: Path | None = None
+    markers: Path | None = None
+    dry_run: bool = False
 
     @property
     def suffix(self) -> str:
