@@ -110,8 +110,8 @@ def test_a_cut_list_is_exported_corrected_and_handed_back(tmp_path, capfd):
     )
     made, source = decoded(out), decoded(path)
     assert [k for k in range(12) if same(made, 2 * k + 1, source, k)] == [2, 5, 6]
-    last = capfd.readouterr().err.splitlines()[-1]
-    assert last.startswith("Worth a look: 00:00:00.479 to 00:00:00.479, confidence 0.")
+    (named,) = [x for x in capfd.readouterr().err.splitlines() if x.startswith("Worth a look")]
+    assert named.startswith("Worth a look: source frames 11 and 12 (00:00:00:11), confidence 0.")
 
 
 def test_duplicates_loop_protect_and_draft(tmp_path):

@@ -171,7 +171,7 @@ def test_format_1_from_another_encoder_is_finished(tmp_path, rendered, capfd):
     assert main(arguments) == 1 and "upgrade" in capfd.readouterr().err
     (folder / "job.json").write_text(json.dumps({"version": 1, "job": job}))
     assert main(arguments) == 0 and min(rendered) == 40
-    assert "3 cuts\nWorth a look: 00:00:00.500 to 00:00:01.000" in capfd.readouterr().err
+    assert "3 cuts\nWorth a look: source frames 12 and 13 (00:00:00:12)" in capfd.readouterr().err
     made = decoded(tmp_path / "out.mp4")
     assert min(psnr(luma(made, n), luma(decoded(source), n)) for n in (0, 39, 40, 47)) > 38
 

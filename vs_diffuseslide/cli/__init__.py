@@ -14,6 +14,7 @@ from .. import interrupts
 from ..engine.settings import DRAFTS, Options, Settings
 from ..errors import Refusal
 from ..jobs.job import Job
+from ..jobs.review import check_reports
 from ..media.destination import check_destination
 from ..media.options import Reading
 from ..media.sequences import files_of
@@ -78,4 +79,5 @@ def _job(args: Namespace) -> Job:
         job.command not in ("check", "prepare") and not job.source.is_dir()
     ):
         job.check()
+    check_reports(job)
     return job

@@ -14,8 +14,8 @@ from ..jobs.inspect import as_text, cuts_of, inspect
 from ..jobs.job import Job
 from ..jobs.pipes import can_stream, stream
 from ..jobs.prepare import prepare
-from ..jobs.report import timecode
-from ..jobs.run import counted, run_job
+from ..jobs.review.report import counted, timecode
+from ..jobs.run import run_job
 from ..jobs.scripts import run_script
 from ..jobs.stdin import as_file
 from ..media.destination import writing

@@ -38,7 +38,8 @@ def can_stream(job: Job) -> bool:
     whole = job.loop or job.start or job.end or job.inputs[1:] or job.options.pretrained
     as_it_comes = job.reading.track is None and job.reading.scan in (None, "progressive")
     defaults = (job.request, job.carrying) == (EncoderOptions(), TrackOptions())
-    return piped and as_it_comes and defaults and not whole
+    reports = job.review or job.markers  # They go back to the source for the worst moments.
+    return piped and as_it_comes and defaults and not (whole or reports)
 
 
 class _Counted:

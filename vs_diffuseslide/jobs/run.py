@@ -10,12 +10,17 @@ import vapoursynth as vs
 
 from ..engine.loading import Model
 from ..errors import Refusal, cause_of
+from ..media.destination import writing
 from ..media.write.codecs import IMAGES, STDOUT
 from ..media.write.preflight import try_plan
 from ..progress import Progress
 from ..timeline import Repaired
 from .job import Job
-from .report import Summary
+from .review.markers import check_markers, markers
+from .review.page import page
+from .review.pictures import Keeper, Pictures, from_segments
+from .review.report import counted, findings, worth_a_look
+from .review.summary import Summary
 from .segments.assemble import assemble, order_of
 from .segments.cluster import render_on_cluster
 from .segments.render import render, stream_out
@@ -38,12 +43,18 @@ def run_work(job: Job, work: Work, model: str, reading: dict[str, Any]) -> None:
     """`job` is as the user gave it. It is kept with the segments, as are `model` and `reading`."""
     try:
         with closing(work):
+            check_markers(work)
             to_stdout = job.suffix == STDOUT
-            summary = _to_stdout(work) if to_stdout else _to_file(job, work, model, reading)
+            summary, made = _to_stdout(work) if to_stdout else _to_file(job, work, model, reading)
+            log.warning("\n".join([_outcome(job, work, summary), *worth_a_look(work, summary)]))
+            _write_reports(work, summary, made)
     except av.FFmpegError as error:
         raise Refusal(f"{job.destination} could not be written: {error.strerror}") from None
     except vs.Error as error:
         raise Refusal(f"{job.source}: {cause_of(error)}") from None
+
+
+def _outcome(job: Job, work: Work, summary: Summary) -> str:
     rate = f"{float(work.timeline.rate):.6g} fps" if work.timeline.rate else "a variable rate"
     wrote = f"Wrote {job.destination}: {len(work.frames)} frames at {rate}, {work.encoding.codec}"
     wrote += f", {counted(summary.cuts, 'cut')}" * bool(summary.cuts)
@@ -53,17 +64,29 @@ def run_work(job: Job, work: Work, model: str, reading: dict[str, Any]) -> None:
         first, bad = work.video.first_number, work.timeline.damaged
         listed = ", ".join(str(first + n) for n in work.frames if n in bad)
         wrote += f", rebuilt: {listed or 'none'}"
-    log.warning("\n".join([wrote, *summary.worth_a_look()]))
+    return wrote
 
 
-def counted(count: int, thing: str) -> str:
-    return f"{count} {thing}{'s' * (count != 1)}"
+def _write_reports(work: Work, summary: Summary, made: Pictures) -> None:
+    job = work.job
+
+    def write(path: Path, contents: bytes) -> None:
+        with writing(path, job.overwrite) as partial:
+            partial.write_bytes(contents)
+        log.warning("Wrote %s", path)
+
+    if job.markers:
+        write(job.markers, markers(work, findings(work, summary), job.markers))
+    if job.review:
+        write(job.review, page(work, summary, findings(work, summary), made))
 
 
-def _to_stdout(work: Work) -> Summary:
+def _to_stdout(work: Work) -> tuple[Summary, Pictures]:
     _tell(work, None)
+    keeper = Keeper(work) if work.job.review else None
     with Progress(len(work.frames), 0) as bar:
-        return stream_out(work, _reporting(work, bar).step)
+        summary = stream_out(work, _reporting(work, bar).step, keeper)
+    return summary, keeper.pictures(summary) if keeper else {}
 
 
 def _reporting(work: Work, bar: Progress) -> Progress:
@@ -73,7 +96,7 @@ def _reporting(work: Work, bar: Progress) -> Progress:
     return bar
 
 
-def _to_file(job: Job, work: Work, model: str, reading: dict[str, Any]) -> Summary:
+def _to_file(job: Job, work: Work, model: str, reading: dict[str, Any]) -> tuple[Summary, Pictures]:
     parts = SegmentStore(job.parts)
     with parts.claimed(job, model, reading) as earlier:
         job.check()  # Another command may have finished it since.
@@ -85,6 +108,9 @@ def _to_file(job: Job, work: Work, model: str, reading: dict[str, Any]) -> Summa
             )
         try:
             segments = _render_all(work, parts)
+            files = ((x.frames, parts.summary(x.frames)) for x in segments)
+            summary = Summary.of(work.timeline, work.frames.start, files)
+            made = from_segments(work, summary, segments) if job.review else {}
             assemble(work, parts, segments)
         except BaseException:
             kept = sum(len(segment.frames) for segment in parts.cover(work.frames)[0])
@@ -95,7 +121,7 @@ def _to_file(job: Job, work: Work, model: str, reading: dict[str, Any]) -> Summa
                     parts.folder,
                 )
             raise
-        return Summary.of(parts.summary(segment.frames) for segment in segments)
+        return summary, made
 
 
 def _render_all(work: Work, parts: SegmentStore) -> list[Segment]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager
 from fractions import Fraction
+from math import inf
 
 import av
 import vapoursynth as vs
@@ -15,7 +16,8 @@ from ...engine.worker import Worker
 from ...filters.frames import ORIGIN
 from ...media.write.codecs import CODECS
 from ...media.write.encoding import last_packets
-from ..report import Summary
+from ..review.pictures import Keeper
+from ..review.summary import Summary
 from ..work import Work
 from .store import SegmentStore
 
@@ -54,24 +56,33 @@ def render(work: Work, parts: SegmentStore, frames: range, done: Callable[[bool]
             start = stop
 
 
-def stream_out(work: Work, done: Callable[[bool], object]) -> Summary:
+def stream_out(work: Work, done: Callable[[bool], object], keeper: Keeper | None) -> Summary:
     """Y4M on stdout."""
     with (
         frames_of(work.clip, work.frames, work.ahead, work.worker, done) as made,
         av.open(work.stdout.buffer, "w", "yuv4mpegpipe", container_options={"strict": "-1"}) as out,
     ):
-        return _encode(work, out, made, work.frames.start, work.frames.stop, float("inf"))[1]
+        return _encode(work, out, made, work.frames.start, work.frames.stop, inf, keeper)[1]
 
 
 def _encode(
-    work: Work, out: OutputContainer, made: NumberedFrames, start: int, last: int, deadline: float
+    work: Work,
+    out: OutputContainer,
+    made: NumberedFrames,
+    start: int,
+    last: int,
+    deadline: float,
+    keeper: Keeper | None = None,
 ) -> tuple[int, Summary]:
     """Go on until frame `last` or the deadline, and say which frame comes next."""
-    stream, summary, stop = work.encoding.open_stream(out), Summary(), start
+    stream, summary, stop = work.encoding.open_stream(out), Summary(work.timeline, start), start
     clock: Callable[[int], Fraction] = work.timeline.time
     for n, frame in made:
-        out.mux(stream.encode(work.encoding.frame(frame, clock(n) - clock(start))))
-        summary.add(frame, clock(n) - clock(work.frames.start))
+        converted = work.encoding.frame(frame, clock(n) - clock(start))
+        out.mux(stream.encode(converted))
+        summary.add(frame)
+        if keeper:
+            keeper.see(n, converted, summary)
         stop = n + 1
         if stop == last or time.monotonic() > deadline:
             break

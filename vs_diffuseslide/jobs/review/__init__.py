@@ -1,0 +1,5 @@
+"""What a render tells its user: the moments worth a look, as text, markers and a page."""
+
+from .destinations import check_reports
+
+__all__ = ["check_reports"]
