@@ -126,7 +126,7 @@ def _of_output(work: Work, frame: av.VideoFrame) -> Image.Image:
 
 def _size(fmt: FrameFormat) -> tuple[int, int]:
     """In square pixels."""
-    width = fmt.height * fmt.aspect
+    width = float(fmt.height * fmt.aspect)
     scale = min(_LONGEST_SIDE / max(width, fmt.height), 1)
     return max(round(width * scale), 1), max(round(fmt.height * scale), 1)
 
