@@ -5,7 +5,7 @@ from math import sqrt
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageFilter
 
 _BLOCKS, _SIDE, _REACH = 400, 6, 10
 """Blocks in a picture; a block's side, and how far it is searched for, in that picture's pixels."""
@@ -23,20 +23,25 @@ def doubtful_place(
     """
     columns = max(round(sqrt(_BLOCKS * made.width / made.height)), 1)
     rows = max(round(_BLOCKS / columns), 1)
-    size = columns * _SIDE, rows * _SIDE
-    first, new, second = (
-        np.asarray(x.convert("L").resize(size, Image.Resampling.BILINEAR), np.float32)
-        for x in (before, made, after)
-    )
+    first, new, second = (_luma(x, (columns * _SIDE, rows * _SIDE)) for x in (before, made, after))
     ghost = np.minimum(_unmatched(new, first), _unmatched(new, second))
-    lost = _unmatched(first, new) + _unmatched(second, new)
-    # What leaves the picture has no match either, and is no fault.
+    lacking = _unmatched(first, new), _unmatched(second, new)
+    # What only one of them has is most often just covered or uncovered, and so counts for little.
+    lost = np.minimum(*lacking) + 0.1 * np.add(*lacking)
+    # What leaves the picture has no match either.
     for edge in (lost[:1], lost[-1:], lost[:, :1], lost[:, -1:]):
         edge *= 0.25
     errors = 2 * ghost + lost
-    around = sliding_window_view(np.pad(errors, 1), (3, 3)).mean((2, 3))
-    row, column = divmod(int((errors + 3 * around).argmax()), columns)
+    for _ in range(2):
+        errors = sliding_window_view(np.pad(errors, 1), (3, 3)).mean((2, 3))
+    row, column = divmod(int(errors.argmax()), columns)
     return (column + 0.5) / columns, (row + 0.5) / rows
+
+
+def _luma(picture: Image.Image, size: tuple[int, int]) -> Luma:
+    """Blurred, or a match that is off by half a pixel would look like a fault."""
+    small = picture.convert("L").resize(size, Image.Resampling.BILINEAR)
+    return np.asarray(small.filter(ImageFilter.GaussianBlur(1)), np.float32)
 
 
 def _unmatched(luma: Luma, other: Luma) -> Luma:
