@@ -370,3 +370,23 @@ def test_a_folder_job_is_refused_without_loading_torch(tmp_path):
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.stdout == "1 False\n" and "describes one video" in done.stderr
+
+
+def test_a_variable_rate_takes_a_table_and_no_edl(tmp_path, capfd):
+    uneven = "-vf \"settb=1/1000,setpts='N*40+gte(N,2)*25'\" -vsync passthrough"
+    path = ffmpeg(f"{scene()} {uneven} -enc_time_base 1:1000 -c:v ffv1", tmp_path / "in.mkv")
+    assert "a variable rate" in refusal(capfd, path, "out.mkv", "--markers", tmp_path / "m.edl")
+    page, (row,) = reviewed(path, "out.mkv", "--factor=2")
+    assert row["Output seconds"] == "0.125"
+    assert_plays(page, (4, 2), (6, 3))
+
+
+def test_a_script_is_named_by_its_output_frames(tmp_path, capfd):
+    (script := tmp_path / "in.vpy").write_text(
+        "import vapoursynth as vs\n"
+        "clip = vs.core.std.BlankClip(None, 64, 64, vs.YUV420P8, 3, 25)\n"
+        "(clip + clip[0].std.SetFrameProps(DiffuseSlideConfidence=0.25)).set_output()\n"
+    )
+    assert main(["render", str(script), str(tmp_path / "out.mkv")]) == 0
+    last = capfd.readouterr().err.splitlines()[-1]
+    assert last == "Worth a look: output frame 3 (00:00:00.120), confidence 0.25"
