@@ -98,7 +98,7 @@ def make_parser() -> argparse.ArgumentParser:
     command = add(
         "inspect", "show a file's plan, cuts, repeats, and bad and dropped frames", "a video"
     )
-    kinds = ("mp4", "mov", "mkv", "webm")
+    kinds = ("mp4", "mov", "mkv", "mxf", "webm", "gif")
     command.add_argument("--to", choices=kinds, default="mp4", help="the container to plan for")
     command.add_argument("--json", action="store_true", help="print it as JSON")
     _add_reading(command)

@@ -10,7 +10,7 @@ from ..engine.loading import Model
 from ..errors import Refusal
 from ..media.destination import identity
 from ..media.read.listing import files_in, is_video
-from ..media.write.codecs import CONTAINERS, IMAGES
+from ..media.write.codecs import CONTAINERS, PICTURES
 from .job import Job
 from .receipts import Receipts
 from .run import run_job
@@ -117,6 +117,6 @@ def _name(relative: Path, codec: str | None) -> Path:
         ".mov" if codec and codec.startswith(("prores", "dnx")) else ".mkv",
     ):
         held = CONTAINERS.get(suffix.lower(), ())
-        if held and suffix.lower() not in IMAGES and (codec is None or codec in held):
+        if held and suffix.lower() not in PICTURES and (codec is None or codec in held):
             return relative.with_suffix(suffix)
     raise Refusal(f"a folder cannot be converted to {codec}")

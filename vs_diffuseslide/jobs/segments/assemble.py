@@ -1,4 +1,4 @@
-"""Joining segments into the output, without encoding them again."""
+"""Joining segments into the output, without encoding them again unless it is a GIF."""
 
 import logging
 from collections.abc import Iterator
@@ -14,10 +14,11 @@ from ...media.formats import FrameFormat
 from ...media.pixels import PixelFormat
 from ...media.planes import from_av, to_av
 from ...media.sequences import Pattern
+from ...media.write.codecs import GIF
 from ...media.write.encoding import last_packets
 from ...media.write.pictures import labelled
 from ...media.write.verify import verify
-from ...media.write.writer import open_writer
+from ...media.write.writer import open_writer, write_gif
 from ..work import Work
 from .render import segment_suffix
 from .store import Segment, SegmentStore
@@ -42,7 +43,11 @@ def assemble(work: Work, parts: SegmentStore, segments: list[Segment]) -> None:
         _place_pictures(work, parts, segments, pattern)
         return
     with writing(job.destination, job.overwrite, parts.folder) as partial:
-        _join(work, parts, segments, partial)
+        if job.suffix == GIF:
+            with partial.open("wb") as file:
+                write_gif(file, work.plan, lambda: _frames(segments), len(work.frames))
+        else:
+            _join(work, parts, segments, partial)
         work.check_inputs()
         verify(partial, work.plan)
 
@@ -81,6 +86,12 @@ def _packets(*segments: Segment) -> Iterator[Any]:
     for segment in segments:
         with open_input(segment.path) as container:
             yield from (packet for packet in container.demux(video=0) if packet.size)
+
+
+def _frames(segments: list[Segment]) -> Iterator[av.VideoFrame]:
+    for segment in segments:
+        with open_input(segment.path) as container:
+            yield from container.decode(video=0)
 
 
 def _matching(work: Work, parts: SegmentStore, segment: Segment, encoder: Any) -> Segment:

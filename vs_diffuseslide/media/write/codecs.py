@@ -77,6 +77,7 @@ def _images(encoder: str, end: str) -> Codec:
 _422, _444, _ALPHA = "yuv422p10le", "yuv444p10le", "yuva444p10le"
 _YUV = [f"yuv{s}p{depth}" for s in (420, 422, 444) for depth in ("", "10le", "12le", "16le")]
 _DPX = _images("dpx", "be").packing
+_FFV1_RGB = {"gbrp": "bgr0", "gbrap": "bgra"}
 CODECS = {
     "h264": Codec("libx264", {"crf": "14", "preset": "superfast"}, "crf", odd=False),
     "hevc": Codec(
@@ -92,7 +93,7 @@ CODECS = {
         "crf",
         formats=("yuv420p", "yuv422p", "yuv440p", "yuv444p", "yuva420p"),
     ),
-    "ffv1": Codec("ffv1", {"level": "3"}, packing={"gbrp": "bgr0", "gbrap": "bgra"}),
+    "ffv1": Codec("ffv1", {"level": "3"}, packing=_FFV1_RGB),
     "h264-nvenc": _nvenc("h264", "yuv420p", "yuv444p"),
     "hevc-nvenc": _nvenc("hevc", "yuv420p", "yuv420p10le", "yuv444p"),
     "av1-nvenc": _nvenc("av1", "yuv420p", "yuv420p10le"),
@@ -116,6 +117,8 @@ CODECS = {
     "tiff": _images("tiff", "le"),
     "dpx": Codec("dpx", formats=(*_DPX, "gbrp10le", "gbrp12le"), packing=_DPX),
     "exr": Codec("exr", {"compression": "zip16", "format": "half"}),
+    # Segments are lossless, since the palette is chosen from all of them.
+    "gif": Codec("ffv1", formats=tuple(_FFV1_RGB), packing=_FFV1_RGB),
     "y4m": Codec("rawvideo", formats=(*_YUV, "gray")),
 }
 _FAMILIES = {
@@ -129,13 +132,15 @@ _MPEG = tuple(name for name in CODECS if name.startswith(("h264", "hevc")))
 _AV1 = tuple(name for name in CODECS if name.startswith("av1"))
 MASTERING = tuple(name for name in NAMES if name.startswith(tuple(_FAMILIES)))
 """Codecs for editing programs, which expect PCM audio with them."""
-STDOUT = "-"
+STDOUT, MXF, GIF = "-", ".mxf", ".gif"
 CONTAINERS = {
     ".mp4": (*_MPEG, *_AV1, "vp9", "ffv1"),
     ".m4v": ("h264", "hevc"),
     ".mov": (*_MPEG, *MASTERING, "png"),
     ".mkv": (*_MPEG, *_AV1, "vp9", "ffv1", *(n for n in MASTERING if "prores" in n)),
+    MXF: MASTERING,
     ".webm": ("vp9", *_AV1),
+    GIF: ("gif",),
     ".png": ("png",),
     ".tif": ("tiff",),
     ".tiff": ("tiff",),
@@ -144,8 +149,11 @@ CONTAINERS = {
     STDOUT: ("y4m",),
 }
 IMAGES = (".png", ".tif", ".tiff", ".dpx", ".exr")
+PICTURES = (*IMAGES, GIF)
+"""These have no other tracks and no display matrix."""
 _DELIVERY = (".mp4", ".m4v", ".webm")
 _PROFILES = {"standard": "422", "xq": "4444xq"}
+DNXHR_MINIMUM = (256, 120)
 SOUNDS = ("stretch", "varispeed")
 
 
@@ -180,6 +188,8 @@ class SourceTraits:
     hdr: bool = False
     anamorphic: bool = False
     odd: bool = False
+    fits_dnxhr: bool = True
+    """It has a minimum frame size, and FFmpeg's encoder cannot signal BT.2020."""
 
 
 def check_request(suffix: str, codec: str | None) -> None:
@@ -232,16 +242,19 @@ def _codec_for_pix_fmt(pix_fmt: str, names: list[str]) -> tuple[str, PixelFormat
 
 
 def _preferred_codecs(suffix: str, source: SourceTraits) -> list[str]:
-    """.mp4 is for players, .mov for editing programs, and .mkv for keeping everything."""
+    """.mp4 is for players, .mov and .mxf for editing programs, and .mkv for keeping everything."""
     pixels, kept = source.pixels, CONTAINERS[suffix]
     if suffix in _DELIVERY:
         return ["vp9", "av1"] if suffix == ".webm" else ["hevc" if source.hdr else "h264"]
-    if suffix not in (".mov", ".mkv"):
+    if suffix not in (".mov", ".mkv", MXF):
         return list(kept)
     profile = source.profile.lower().removeprefix("dnxhr ")
     family = {"dnxhd": "dnxhr", "qtrle": "png"}.get(source.codec, source.codec)
+    own = f"{family}-{_PROFILES.get(profile, profile)}"
+    if suffix == MXF:
+        dnxhr = own if family == "dnxhr" and own in kept else "dnxhr"
+        return [dnxhr] * source.fits_dnxhr + ["prores"]
     if suffix == ".mov" and family in ("prores", "dnxhr", "png"):
-        own = f"{family}-{_PROFILES.get(profile, profile)}"
         return [own if own in kept else family]
     players = ["hevc"] * (pixels.bits > 8) + ["h264", "hevc"]
     if suffix == ".mov":

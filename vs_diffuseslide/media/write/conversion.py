@@ -10,11 +10,26 @@ import av
 import numpy as np
 import vapoursynth as vs
 
-from ..formats import BT709, BT2020, FULL, LIMITED, LINEAR, RGB, SRGB, UNSPECIFIED
+from ..formats import BT601, BT709, BT2020, FULL, LIMITED, LINEAR, RGB, SRGB, UNSPECIFIED
 from ..pixels import PixelFormat
 from ..planes import PlaneArrays, format_of, from_vs, opacity_of, to_av
 from ..read.video import Video
-from .codecs import CODECS, IMAGES, MASTERING
+from .codecs import CODECS, GIF, MASTERING, MXF, PICTURES
+
+_WIDE_GAMUTS = (BT2020, 11, 12)
+"""With DCI-P3 and Display P3."""
+_SD_MATRICES = (5, BT601)
+"""BT.470 BG has the same coefficients."""
+_HDR_WHITE = 203
+"""BT.2408's reference white, in cd/m²."""
+
+
+def orientation(video: Video) -> tuple[tuple[int, ...] | None, tuple[bool, bool, bool]]:
+    """The display matrix, and whether it transposes, flips vertically and flips horizontally."""
+    packed = video.side_data.get("display_matrix", video.side_data.get("displaymatrix"))
+    matrix = struct.unpack("9i", packed) if packed else None
+    a, b, _, c, d, *_ = matrix or (1, 0, 0, 0, 1)
+    return matrix, (abs(b) > abs(a), b + d < 0, a + c < 0)
 
 
 class Conversion:
@@ -28,28 +43,36 @@ class Conversion:
             wide = old.primaries == BT2020
             matrix = UNSPECIFIED if pixels.family == "grey" else BT2020 if wide else BT709
             new = replace(new, matrix=matrix, range=LIMITED)
+        elif suffix == MXF and codec.startswith("dnxhr") and old.likely_matrix in _SD_MATRICES:
+            new = replace(new, matrix=BT709)  # DNxHR's frame header says so, whatever the tags.
+        self._new_matrix = source.family == pixels.family == "yuv" and old.matrix != new.matrix
         # Readers ignore range tags: they assume limited for ProRes and DNxHR, and full for images.
-        if suffix in IMAGES or (codec in MASTERING and old.range == FULL):
-            new = replace(new, range=FULL if suffix in IMAGES else LIMITED)
+        if suffix in PICTURES or (codec in MASTERING and old.range == FULL):
+            new = replace(new, range=FULL if suffix in PICTURES else LIMITED)
         if codec == "exr":
             new = replace(new, transfer=LINEAR)
         elif old.transfer == LINEAR and source.bits == 32 > pixels.bits:
             new = replace(new, transfer=SRGB if pixels.family == "rgb" else BT709)
+        self._paletted = suffix == GIF
+        self._to_srgb = self._paletted and (old.hdr or old.primaries in _WIDE_GAMUTS)
+        """A GIF has no colour tags, and is shown as sRGB."""
+        if self._to_srgb:
+            new = replace(new, primaries=BT709, transfer=SRGB)
 
-        packed_matrix = video.side_data.get("display_matrix", video.side_data.get("displaymatrix"))
-        self.display_matrix = struct.unpack("9i", packed_matrix) if packed_matrix else None
-        a, b, _, c, d, *_ = self.display_matrix or (1, 0, 0, 0, 1)
-        self.upright = suffix in IMAGES and (a > 0, b, c, d > 0) != (True, 0, 0, True)
-        """Whether the display matrix is applied to the pixels, since images cannot store it."""
-        self._orient = (abs(b) > abs(a), b + d < 0, a + c < 0) if self.upright else (False,) * 3
-        if self._orient[0]:
+        matrix, self._orient = orientation(video)
+        self.upright = suffix in (*PICTURES, MXF) and any(self._orient)
+        """Whether the display matrix is applied to the pixels, since the file cannot store it."""
+        self.display_matrix = None if self.upright else matrix
+        self._planes = replace(pixels, subsampling=(0, 0)) if self.upright else pixels
+        """The format that `clip` and `frame` return. Chroma is subsampled after it is turned."""
+        if self.upright and self._orient[0]:
             sar = new.sample_aspect_ratio and 1 / new.sample_aspect_ratio
             new = replace(new, width=new.height, height=new.width, sample_aspect_ratio=sar)
         if not CODECS[codec].odd:
             width, height = pixels.padded(new.width, new.height)
             new = replace(new, width=width, height=height)
         self._size = new.width, new.height
-        if suffix == ".webm" and new.sample_aspect_ratio not in (0, 1):
+        if suffix in (".webm", GIF) and new.sample_aspect_ratio not in (0, 1):
             width = round(new.width * new.sample_aspect_ratio / 2) * 2
             new = replace(new, width=width, sample_aspect_ratio=Fraction(1))
         self.fmt = new
@@ -62,31 +85,52 @@ class Conversion:
             yield f"from {source} to {pixels}{over}{clipped}"
         if old.range == FULL != new.range and source.family == "yuv":
             yield "from full range to limited"
-        if old.transfer != new.transfer:
+        if self._new_matrix:
+            yield "from the BT.601 matrix to BT.709"
+        if self._to_srgb:
+            yield "from HDR to sRGB, with highlights clipped" if old.hdr else "to sRGB's gamut"
+        elif old.transfer != new.transfer:
             curve = "sRGB" if new.transfer == SRGB else "BT.709"
             yield "to linear light" if new.transfer == LINEAR else f"from linear light to {curve}"
         if self.upright:
             yield "to stand upright"
-        elif (old.width, old.height) != (new.width, new.height):
+        size = (
+            (old.height, old.width) if self.upright and self._orient[0] else (old.width, old.height)
+        )
+        if size != (new.width, new.height):
             same_sar = old.sample_aspect_ratio == new.sample_aspect_ratio
             why = "even sides" if same_sar else "square pixels"
             yield f"to {new.width}x{new.height}, as it needs {why}"
+        if self._paletted:
+            yield f"to one palette{', with each pixel either opaque or clear' * pixels.alpha}"
 
     def clip(self, clip: vs.VideoNode) -> vs.VideoNode:
-        old, new, source, pixels = self._old, self.fmt, self._source, self.pixels
-        same = replace(source, alpha=pixels.alpha) == pixels
-        if same and (old.range, old.transfer) == (new.range, new.transfer):
+        old, new, source, pixels = self._old, self.fmt, self._source, self._planes
+        same = replace(source, alpha=pixels.alpha) == pixels and not self._new_matrix
+        if same and (old.range, old.transfer, old.primaries) == (
+            new.range,
+            new.transfer,
+            new.primaries,
+        ):
             return clip
         colour: dict[str, Any] = {
             "range": int(new.range == FULL),
             "range_in": int(old.range == FULL),
         }
-        if source.family != pixels.family or old.transfer != new.transfer:
+        if source.family != pixels.family or old.transfer != new.transfer or self._new_matrix:
             colour["matrix_in"] = old.likely_matrix
             colour["matrix"] = old.likely_matrix if new.matrix == UNSPECIFIED else new.matrix
             colour["matrix"] = colour["matrix"] or (RGB if pixels.family == "rgb" else BT709)
-        if old.transfer != new.transfer:
-            curve = SRGB if source.family == "rgb" else BT709
+        curve = SRGB if source.family == "rgb" else BT709
+        if self._to_srgb:
+            colour |= {
+                "transfer_in": curve if old.transfer == UNSPECIFIED else old.transfer,
+                "primaries_in": BT2020 if old.primaries == UNSPECIFIED else old.primaries,
+                "transfer": SRGB,
+                "primaries": BT709,
+                "nominal_luminance": _HDR_WHITE,
+            }
+        elif old.transfer != new.transfer:
             colour |= {"transfer_in": curve, "transfer": new.transfer, "primaries_in": BT709}
         width, height = pixels.padded(clip.width, clip.height)
         if (width, height) != (clip.width, clip.height):
@@ -96,7 +140,7 @@ class Conversion:
 
     def frame(self, frame: vs.VideoFrame) -> av.VideoFrame:
         """`frame` must come from the clip that `clip` returns."""
-        planes, pixels = from_vs(frame), self.pixels
+        planes, pixels = from_vs(frame), self._planes
         if self._source.alpha and not pixels.alpha:
             planes = self._over_black(planes, opacity_of(frame))
         if pixels.alpha:
@@ -110,7 +154,7 @@ class Conversion:
         return to_av(planes, pixels, *self._size)
 
     def _over_black(self, planes: PlaneArrays, opacity: Any) -> PlaneArrays:
-        pixels, (shift_w, shift_h) = self.pixels, self.pixels.subsampling
+        pixels, (shift_w, shift_h) = self._planes, self._planes.subsampling
         black = 0 if self.fmt.range == FULL else 16 << pixels.bits - 8
         padding = [(0, n - m) for n, m in zip(planes[0].shape, opacity.shape, strict=True)]
         opacity, composited = np.pad(opacity, padding, "edge"), []

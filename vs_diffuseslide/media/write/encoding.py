@@ -4,6 +4,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from math import ceil
+from operator import ge
 from typing import Any
 
 import av
@@ -12,9 +13,11 @@ from av.container import OutputContainer
 
 from ...errors import Refusal
 from ...timeline import Repaired, Timeline
+from ..formats import BT2020
 from ..read.video import Video
-from .codecs import CODECS, STDOUT, EncoderOptions, SourceTraits, choose
-from .conversion import Conversion
+from .codecs import CODECS, DNXHR_MINIMUM, GIF, MXF, STDOUT, EncoderOptions, SourceTraits, choose
+from .containers import gif, mxf
+from .conversion import Conversion, orientation
 from .side_data import Hdr10, set_side_data
 
 _MUXER_OPTIONS = ("movflags", "brand", "write_tmcd", "video_track_timescale", "reserve_index_space")
@@ -26,6 +29,8 @@ class Encoding:
     ) -> None:
         self.suffix, self.timeline, self._side_data = suffix, timeline, video.side_data
         fmt, probe = video.fmt, video.probe
+        _, (transposed, _, _) = orientation(video)
+        size = (fmt.height, fmt.width) if transposed else (fmt.width, fmt.height)
         traits = SourceTraits(
             video.pixels,
             probe.video.codec if probe else "",
@@ -33,6 +38,7 @@ class Encoding:
             fmt.hdr,
             anamorphic=fmt.sample_aspect_ratio not in (0, 1),
             odd=bool(fmt.width % 2 or fmt.height % 2),
+            fits_dnxhr=fmt.matrix != BT2020 and all(map(ge, size, DNXHR_MINIMUM)),
         )
         self.codec, pixels = choose(suffix, request, traits)
         self.conversion = Conversion(video, suffix, self.codec, pixels)
@@ -41,8 +47,11 @@ class Encoding:
 
         codec, given = CODECS[self.codec], dict(request.encoder_options or {})
         self.format = codec.packing.get(pixels.name, pixels.name)
-        self.muxer_options = {name: given.pop(name) for name in _MUXER_OPTIONS if name in given}
+        for_muxer = gif.OPTIONS if suffix == GIF else _MUXER_OPTIONS
+        self.muxer_options = {name: given.pop(name) for name in for_muxer if name in given}
         given.pop("pix_fmt", None)
+        for name in given if suffix == GIF else ():
+            raise Refusal(f"gif has no option {name!r}: it has {', '.join(gif.OPTIONS)}")
         if request.quality is not None and codec.quality is None:
             raise Refusal(f"{self.codec} has no --quality: choose another --codec")
         self._options = codec.options_with(request.quality, given)
@@ -130,6 +139,11 @@ def _time_base(timeline: Timeline, suffix: str) -> Fraction:
         tick = Fraction(1, 90_000 * ceil(1 / (90_000 * shortest)))
     if suffix in (".mkv", ".webm") and shortest < Fraction(1, 1000):
         raise Refusal(f"a {suffix} file cannot hold more than 1000 frames a second: use .mp4")
+    if suffix == GIF:
+        gif.check_rate(1 / shortest)
+    if suffix == MXF:
+        mxf.check_rate(timeline.rate)
+        return shortest
     if suffix == STDOUT:
         if not timeline.rate:
             raise Refusal("Y4M cannot hold a variable rate: give --fps")

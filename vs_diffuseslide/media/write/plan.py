@@ -15,7 +15,7 @@ from ..outcomes import TrackOutcome
 from ..read.probe import Probe, Track
 from ..read.video import Video
 from ..subtitles import captions_of
-from .codecs import MASTERING, TrackOptions, keeps_sar
+from .codecs import MASTERING, MXF, TrackOptions, keeps_sar
 from .encoding import Encoding
 from .routes import MUXERS, Route, Router
 
@@ -74,10 +74,14 @@ class Plan:
             if probe and track.audio and track.audio.formats
             if not options.no_sound and track.index not in options.drop_track
         }
-        self.clock = _clock(video, encoding.timeline, frames, [x.start for x in timings.values()])
+        # In MXF, every track begins and ends with the picture.
+        starts = [x.start for x in timings.values() if encoding.suffix != MXF]
+        self.clock = _clock(video, encoding.timeline, frames, starts)
+        self.duration = encoding.timeline.time(frames.stop) - encoding.timeline.time(frames.start)
+        """Of the picture, in seconds."""
         if probe and encoding.suffix in MUXERS:
             pcm = encoding.codec in MASTERING and encoding.suffix == ".mov"
-            router = Router(probe, encoding.suffix, options, self.clock, pcm)
+            router = Router(probe, encoding.suffix, options, self.clock, pcm, self.duration)
             routed = [track for track in others if not _is_regenerated(track, probe)]
             routes = [router.route(track, timings.get(track.index)) for track in routed]
             routes += self._captions(probe, router)
@@ -90,6 +94,7 @@ class Plan:
             lost = {
                 "list of tags": _kept_tags(probe.tags),
                 "chapter list": probe.chapters,
+                "timecode": probe.timecode,
                 "caption data": probe.frames.captions,
             }
             self.fates += [TrackOutcome(name, "left out") for name, some in lost.items() if some]
@@ -150,7 +155,7 @@ class Plan:
                 start, end = (round(time / tick) for time in span)
                 self.chapters.append({**chapter, "start": start, "end": end})
         if reel := probe.tag("reel_name"):
-            self.video_tags["reel_name"] = reel
+            (self.tags if self.encoding.suffix == MXF else self.video_tags)["reel_name"] = reel
         if label := probe.timecode:
             if self.encoding.rate > timecode.FASTEST:
                 why = "it cannot count so many frames"

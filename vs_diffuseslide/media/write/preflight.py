@@ -12,10 +12,11 @@ from av.stream import Disposition
 from ...errors import Refusal
 from ..files import ffmpeg_log, first_error, open_input
 from ..outcomes import TrackOutcome
+from .codecs import GIF
 from .encoding import last_packets
 from .plan import Plan, side_data_names
 from .routes import MUXERS
-from .writer import open_encoder, open_writer
+from .writer import open_encoder, open_writer, write_gif
 
 _PACKETS = 100
 _IGNORED_TAGS = ("handler_name", "filename", "mimetype")
@@ -25,12 +26,12 @@ def try_plan(plan: Plan, scratch: Path | None) -> None:
     """Complete the plan's outcomes, or raise a Refusal. A container is tested in `scratch`."""
     encoding = plan.encoding
     frame = encoding.frame(encoding.conversion.clip(plan.video.clip).get_frame(0), Fraction(0))
-    if scratch is None:
+    if encoding.suffix == GIF:
+        _test_gif(plan, frame)
+    if scratch is None or encoding.suffix == GIF:
         with av.open(io.BytesIO(), "w", "null") as out:
             open_encoder(out, plan).encode(frame)
-        kept = ["rotation"] * encoding.conversion.upright
-        kept += ["ICC profile"] * (encoding.codec == "png")
-        plan.fates += _side_data_outcomes(plan, kept)
+        plan.fates += _side_data_outcomes(plan, ["ICC profile"] * (encoding.codec == "png"))
         return
     outcomes, lost = _test_mux(plan, frame, scratch)
     has_cover = any(route.track.disposition & Disposition.attached_pic for route in plan.routes)
@@ -38,6 +39,15 @@ def try_plan(plan: Plan, scratch: Path | None) -> None:
         plan.quicktime_keys = True
         outcomes, _ = _test_mux(plan, frame, scratch)
     plan.fates += outcomes
+
+
+def _test_gif(plan: Plan, frame: av.VideoFrame) -> None:
+    with ffmpeg_log() as logs:
+        try:
+            write_gif(io.BytesIO(), plan, lambda: [frame], 1)
+        except av.FFmpegError as error:
+            cause = first_error(logs) or error.strerror
+            raise Refusal(f"gif cannot encode this, or with these options ({cause})") from None
 
 
 def _test_mux(plan: Plan, frame: av.VideoFrame, scratch: Path) -> tuple[list[TrackOutcome], bool]:
@@ -104,5 +114,6 @@ def _lost_tags(wanted: Mapping[str, str], found: Mapping[str, str]) -> list[str]
 
 
 def _side_data_outcomes(plan: Plan, kept: list[str]) -> Iterator[TrackOutcome]:
+    kept = kept + ["rotation"] * plan.encoding.conversion.upright
     for name in side_data_names(plan.video.side_data):
         yield TrackOutcome(name, "kept" if name in kept else "left out")

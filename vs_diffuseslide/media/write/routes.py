@@ -1,7 +1,8 @@
 """Decides whether each of the source's other tracks is copied, transcoded or left out."""
 
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from itertools import islice
 from typing import Literal
 
@@ -16,11 +17,16 @@ from ..files import open_input
 from ..outcomes import TrackOutcome
 from ..read.probe import Probe, Track
 from ..subtitles import Cue, CueIndex, merge_overlaps
-from .codecs import TrackOptions
+from .codecs import MXF, TrackOptions
+from .containers import mxf
 
-MUXERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm"}
+MUXERS = {
+    ".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm", MXF: "mxf",
+}  # fmt: skip
 TEXT_ENCODERS = {".mkv": "srt", ".webm": "webvtt"}
 _TEXT_COPIED = {".mkv": ("subrip", "ass", "webvtt"), ".webm": ("webvtt",)}
+_INAUDIBLE = 0.001
+"""In seconds."""
 _CANNOT_RETIME = "it cannot follow this speed"
 _MKV_KEEPS = "a {} file cannot hold it, and .mkv can"
 
@@ -44,6 +50,8 @@ class Router:
     clock: Clock
     mastering: bool
     """Whether the video codec is for editing programs, which expect PCM audio with it."""
+    duration: Fraction
+    """Of the picture, in seconds."""
 
     def route(self, track: Track, timing: SamplePlacement | None) -> Route:
         muted = track.kind == "audio" and self.options.no_sound
@@ -58,6 +66,8 @@ class Router:
             return _left_out(track, "it is empty")
         if track.kind == "audio":
             return self._audio(track, timing) if timing else _left_out(track, "it does not decode")
+        if self.suffix == MXF:
+            return self._unsupported(track)
         if not self.clock.ramp.forwards or (self.clock.ramp.winds and track.kind == "video"):
             return _left_out(track, _CANNOT_RETIME)
         text = _TEXT_COPIED.get(self.suffix, ("mov_text",))
@@ -75,6 +85,8 @@ class Router:
         return self._unsupported(track)
 
     def text(self, track: Track, index: CueIndex) -> Route:
+        if self.suffix == MXF:
+            return _left_out(track, _MKV_KEEPS.format(MXF))
         if not self.clock.ramp.forwards:
             return _left_out(track, _CANNOT_RETIME)
         if not index.readable:
@@ -101,14 +113,28 @@ class Router:
     def _audio(self, track: Track, timing: SamplePlacement) -> Route:
         assert track.audio is not None
         codec, span = self.options.audio_codec, self.clock.audio_span(timing.start, timing.end)
-        if not span or span[1] - span[0] < 0.001:
+        if not span or span[1] - span[0] < _INAUDIBLE:
             return _left_out(track, "it has no sound in this part")
+        if self.suffix == MXF and codec not in (None, "copy", "pcm"):
+            raise Refusal(f"a {MXF} file holds only PCM sound: leave out --audio-codec {codec}")
+        trimmed = self.suffix == MXF and self._outlasts_picture(timing, span[1])
         if codec in (None, "copy"):
             defect = timing.defect and f"since {timing.defect}"
             reason = "to follow the speed" if self.clock.retimes else defect
             pcm = self.mastering and not track.codec.startswith("pcm_")
-            usual = track.codec in COPIED[self.suffix] and not pcm
-            if not reason and (usual or codec) and self._can_copy(track):
+            if self.suffix == MXF:
+                # Padding takes samples, not packets. 24 bits come through it unchanged.
+                fmt = self._audio_format(track)
+                same = track.codec.startswith("pcm_s24") and not self._changes(track, fmt)
+                if same and not (reason or trimmed):
+                    return Route(
+                        track, "encode sound", TrackOutcome(str(track), "kept"), timing, fmt
+                    )
+            elif (
+                not reason
+                and (codec or (track.codec in COPIED[self.suffix] and not pcm))
+                and self._can_copy(track)
+            ):
                 return Route(track, "copy sound", TrackOutcome(str(track), "kept"), timing)
             reason = reason or f"for the programs that open {self.suffix} files"
             if codec:
@@ -117,16 +143,37 @@ class Router:
                 )
         else:
             reason = "as you asked"
+        fmt = self._audio_format(track)
+        detail = f"to {fmt.encoder.removeprefix('lib')}{self._changes(track, fmt)}, {reason}"
+        detail += ", and is cut to begin and end with the picture" * trimmed
+        outcome = TrackOutcome(str(track), "converted", detail)
+        return Route(track, "encode sound", outcome, timing, fmt)
+
+    def _audio_format(self, track: Track) -> AudioFormat:
+        assert track.audio is not None
+        codec = "pcm" if self.suffix == MXF else self.options.audio_codec
         try:
             fmt = audio_format(self.suffix, codec, track.codec, track.audio)
         except Refusal as refusal:
             raise Refusal(f"its {track} {refusal}") from None
-        mixed = av.AudioLayout(fmt.layout).nb_channels < track.audio.channels
-        changed = f" ({'mixed down to ' * mixed}{fmt.layout}, {fmt.rate} Hz)"
-        changed *= (fmt.rate, fmt.layout) not in track.audio.formats
-        detail = f"to {fmt.encoder.removeprefix('lib')}{changed}, {reason}"
-        outcome = TrackOutcome(str(track), "converted", detail)
-        return Route(track, "encode sound", outcome, timing, fmt)
+        return (
+            replace(fmt, encoder=mxf.ENCODER, rate=mxf.SAMPLE_RATE) if self.suffix == MXF else fmt
+        )
+
+    def _changes(self, track: Track, fmt: AudioFormat) -> str:
+        """The new layout and sample rate, in brackets, if either differs."""
+        assert track.audio is not None
+        layout, count = fmt.layout, av.AudioLayout(fmt.layout).nb_channels
+        if self.suffix == MXF:  # It stores only the number of channels.
+            unnamed = f"{count} channels"
+            layout = unnamed if count > 2 or (fmt.rate, unnamed) in track.audio.formats else layout
+        changed = f" ({'mixed down to ' * (count < track.audio.channels)}{layout}, {fmt.rate} Hz)"
+        return changed * ((fmt.rate, layout) not in track.audio.formats)
+
+    def _outlasts_picture(self, timing: SamplePlacement, end: Fraction) -> bool:
+        """At either end, other than where --start or --end cuts both."""
+        early = not self.clock.origin and timing.start < self.clock.start - _INAUDIBLE
+        return early or end > self.duration + _INAUDIBLE
 
     def _unsupported(self, track: Track) -> Route:
         if self.suffix != ".mkv" and self._can_copy(track, ".mkv"):

@@ -15,6 +15,8 @@ from ..audio.convert import CopiedAudio, EncodedAudio
 from ..clock import Clock
 from ..files import exact, open_input
 from ..read.timestamps import SpliceOffsets
+from .codecs import MXF
+from .containers import mxf
 from .plan import Plan
 from .routes import TEXT_ENCODERS, Route
 
@@ -83,7 +85,11 @@ class OtherTracks:
             if (stream := self._add(route)) is not None:
                 stream.metadata.update(plan.tags_of(route))
                 stream.disposition = route.track.disposition
-        self._packets = heapq.merge(self._read(limit), *self._texts, key=_mux_time)
+        if plan.encoding.suffix == MXF:
+            tracks = [self._beside_picture(index, limit) for index in self._converters]
+        else:
+            tracks = [_converted(source, self._converters, limit), *self._texts]
+        self._packets = heapq.merge(*tracks, key=_mux_time)
         self._next: Any = None
 
     def copy_until(self, time: Fraction | None) -> None:
@@ -128,11 +134,23 @@ class OtherTracks:
             self._converters[index] = _CopiedStream(source, out, plan.clock, unsplice)
         return self._converters[index].stream
 
-    def _read(self, limit: int | None) -> Iterator[Any]:
-        if not self._converters:
-            return
-        for packet in islice(self._source.demux(), limit):
-            if packet.size and (converter := self._converters.get(packet.stream_index)):
-                yield from converter.convert(packet)
-        for converter in self._converters.values():
-            yield from converter.convert(av.Packet())
+    def _beside_picture(self, index: int, limit: int | None) -> Iterator[Any]:
+        """Each track has its own reader: the MXF muxer holds frames until all have caught up."""
+        plan, converter = self._plan, self._converters[index]
+        assert plan.video.probe is not None
+        duration = plan.duration if limit is None else plan.encoding.tick
+        with open_input(plan.video.probe.signature.path) as source:
+            packets = _converted(source, {index: converter}, limit)
+            yield from mxf.padded(packets, converter.stream, duration)
+
+
+def _converted(
+    source: InputContainer, converters: dict[int, Any], limit: int | None
+) -> Iterator[Any]:
+    if not converters:
+        return
+    for packet in islice(source.demux(), limit):
+        if packet.size and (converter := converters.get(packet.stream_index)):
+            yield from converter.convert(packet)
+    for converter in converters.values():
+        yield from converter.convert(av.Packet())

@@ -1,6 +1,7 @@
 """Checks a finished file against its plan, before it is renamed into place."""
 
 from collections import Counter
+from fractions import Fraction
 from pathlib import Path
 
 from av.stream import Disposition
@@ -8,6 +9,7 @@ from av.stream import Disposition
 from ...errors import Refusal
 from ..audio.index import AudioIndex
 from ..files import exact, open_input
+from .codecs import MXF
 from .plan import Plan
 from .routes import Route
 
@@ -43,6 +45,8 @@ def verify(path: Path, plan: Plan) -> None:
 def _check_audio(route: Route, index: AudioIndex, plan: Plan, shift: float) -> None:
     assert route.timing is not None
     span = plan.clock.audio_span(route.timing.start, route.timing.end)
+    if plan.encoding.suffix == MXF:
+        span = Fraction(0), plan.duration
     assert span is not None
     if not index.formats:
         raise _mismatch(f"its {route.track} does not decode")

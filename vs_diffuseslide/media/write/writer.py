@@ -1,10 +1,10 @@
 """Muxes the new video with the source's other tracks and tags, as planned."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import av
 from av.container import InputContainer, OutputContainer
@@ -12,6 +12,7 @@ from av.container import InputContainer, OutputContainer
 from ...errors import Refusal
 from ..files import ffmpeg_log, first_error, open_input
 from .codecs import CODECS
+from .containers import gif, mxf
 from .plan import Plan
 from .routes import MUXERS
 from .tracks import OtherTracks
@@ -85,3 +86,14 @@ def open_writer(path: Path, plan: Plan, limit: int | None = None) -> Iterator[Wr
         source = files.enter_context(open_input(probe.signature.path)) if probe else None
         with av.open(f"file:{path.resolve()}", "w", muxer, container_options=options) as out:
             yield Writer(out, source, plan, limit)
+    if muxer == "mxf":
+        mxf.set_aspect(path, plan.encoding.conversion.fmt.aspect)
+
+
+def write_gif(
+    file: BinaryIO, plan: Plan, frames: Callable[[], Iterable[av.VideoFrame]], count: int
+) -> None:
+    """`frames` gives the plan's first `count` frames, each time that it is called."""
+    encoding, numbers = plan.encoding, range(plan.frames.start, plan.frames.stop + 1)
+    ticks = gif.timestamps([encoding.timeline.time(n) for n in numbers])
+    gif.write(file, frames, ticks[: count + 1], encoding.conversion.fmt, encoding.muxer_options)

@@ -1,0 +1,1 @@
+"""What MXF and GIF need that their muxers do not see to."""
