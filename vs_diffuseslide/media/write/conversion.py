@@ -59,10 +59,10 @@ class Conversion:
         if self._to_srgb:
             new = replace(new, primaries=BT709, transfer=SRGB)
 
-        matrix, self._orient = orientation(video)
+        display_matrix, self._orient = orientation(video)
         self.upright = suffix in (*PICTURES, MXF) and any(self._orient)
         """Whether the display matrix is applied to the pixels, since the file cannot store it."""
-        self.display_matrix = None if self.upright else matrix
+        self.display_matrix = None if self.upright else display_matrix
         self._planes = replace(pixels, subsampling=(0, 0)) if self.upright else pixels
         """The format that `clip` and `frame` return. Chroma is subsampled after it is turned."""
         if self.upright and self._orient[0]:
