@@ -254,3 +254,10 @@ def test_resuming_gives_the_same_frames(tmp_path, monkeypatch, short_segments, k
     assert min(rendered) == 8
     for one, other in zip(pictures(out, "rgb24"), pictures(whole, "rgb24"), strict=True):
         assert np.array_equal(one, other)
+
+
+def test_in_a_folder_mxf_stays_and_gif_does_not(tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    ffmpeg(picture(seconds=0.08), folder / "a.mxf")
+    ffmpeg(picture(seconds=0.08, size="64x48"), folder / "b.gif")
+    assert sorted(x.name for x in convert(folder, "out").glob("[ab].*")) == ["a.mxf", "b.mkv"]
