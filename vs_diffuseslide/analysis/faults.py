@@ -22,6 +22,9 @@ _AROUND = 12  # Frames either side that count as nearby.
 _WHOLE_FRAME = 0.6  # The fraction of all blocks that are outliers, above which no seam is needed.
 _SEAM = 2.05  # The ratio that `_seam` returns. About 98% of planted faults exceed it.
 _SEAM_FLOOR = 0.02  # Intensity, added to both terms of that ratio.
+_GREEN = -0.1  # Both chroma values of a green block are below this.
+_FLAT = 0.01  # Intensity: the most that a solid patch's pixels spread, in any channel.
+_PATCH = (16, 48)  # Pixels: the smallest solid patch.
 _ALONE = 3  # Frames either side of a faulty repeat that must hold no other repeat.
 _CATCH_UP = 1.15  # The change after a faulty repeat, as a multiple of the mean change around it.
 _JUMP = 1.45  # The change across a dropped frame, as a multiple of the largest change around it.
@@ -48,6 +51,8 @@ class _Measures(NamedTuple):
     """(run length, first frame): the `_outlier` score."""
     blocky: NDArray[np.float64]
     """(run length, first frame): whether the outliers look like decoding damage."""
+    green: NDArray[np.float64]
+    """(run length, first frame): whether they include a solid green patch."""
 
 
 def _apart(first: Tensor, second: Tensor) -> Tensor:
@@ -55,8 +60,8 @@ def _apart(first: Tensor, second: Tensor) -> Tensor:
     return F.avg_pool2d((first - second).abs().sum(1, True), 8)
 
 
-def _outlier(frames: list[Tensor]) -> tuple[float, bool]:
-    """The largest fraction of outlier blocks in a window, and whether they look like damage.
+def _outlier(frames: list[Tensor]) -> tuple[float, bool, bool]:
+    """The largest fraction of outlier blocks in a window, and if they are damage, and green.
 
     `frames` is a run with two more either side. A block is an outlier if it changes far more into
     and out of the run than across it or beside it. Damage fills the frame or has a seam.
@@ -67,7 +72,17 @@ def _outlier(frames: list[Tensor]) -> tuple[float, bool]:
     odd = (change > _ODD_RATIO * usual + _ODD_FLOOR).float()
     score = max(float(F.avg_pool2d(odd, shape, 1).max()) for shape in ((4, 8), (2, 20)))
     whole = float(odd.mean()) > _WHOLE_FRAME
-    return score, score > _ODD and (whole or _seam(before, run[0], after) > _SEAM)
+    blocky = score > _ODD and (whole or _seam(before, run[0], after) > _SEAM)
+    return score, blocky, blocky and all(_has_green_patch(frame, odd) for frame in run)
+
+
+def _has_green_patch(frame: Tensor, odd: Tensor) -> bool:
+    """Whether outlier blocks form a patch of one flat green, as a decoder's empty buffer shows."""
+    highest, lowest = (sign * F.max_pool2d(sign * frame, _PATCH, 8) for sign in (1, -1))
+    flat = (highest - lowest).amax(1) < _FLAT
+    green = highest[:, 1:].amax(1) < _GREEN
+    all_odd = F.avg_pool2d(odd, (_PATCH[0] // 8, _PATCH[1] // 8), 1)[:, 0] == 1
+    return bool((flat & green & all_odd).any())
 
 
 def _seam(before: Tensor, frame: Tensor, after: Tensor) -> float:
@@ -96,11 +111,11 @@ def _measure(pictures: Iterable[Tensor]) -> _Measures:
         last, blocks = recent[-1] if recent else picture, F.avg_pool2d(picture[:, :1], 8)
         change, peak = F.avg_pool2d(picture - last, 8).abs().mean(), _apart(picture, last).max()
         rows.append([float(x) for x in (change, peak, blocks.mean(), blocks.max())])
-        rows[-1] += [0.0] * 2 * _RUN
+        rows[-1] += [0.0] * 3 * _RUN
         score(picture, n)
     score(recent[-1], len(rows))
     table = np.array(rows).T
-    return _Measures(table[0], table[1], table[2], table[3], *np.split(table[4:], 2))
+    return _Measures(table[0], table[1], table[2], table[3], *np.split(table[4:], 3))
 
 
 def find_faults(pictures: Iterable[Tensor]) -> Faults:
@@ -116,15 +131,8 @@ def find_faults(pictures: Iterable[Tensor]) -> Faults:
         brief = first > 0 and stop < count and stop - first <= _BLACK_RUN
         if brief and all(near > max(_FADING * far, _LIT) for near, far in sides):
             bad |= dict.fromkeys(range(first, stop), "black")
-    for run, scores in reversed(list(enumerate(found.outliers, 1))):
-        for first in np.flatnonzero(found.blocky[run - 1]).tolist():
-            # Flicker and fast motion give outliers repeatedly, so compare with nearby scores.
-            earlier, later = scores[: max(first - run, 0)], scores[first + run + 1 :]
-            around = [0, 0, *earlier[-_AROUND:], *later[:_AROUND]]
-            frames = range(first, first + run)
-            stands_out = scores[first] - sorted(around)[-2] > _ODD + _ODD_RUN * (run > 1)
-            if stands_out and found.brightest[frames].min() >= _BLACK:
-                bad |= dict.fromkeys(frames, "corrupt")
+    while corrupt := _corrupt(found, set(bad)) - bad.keys():
+        bad |= dict.fromkeys(corrupt, "corrupt")
     busiest = [found.peak[max(n - _RUN, 0) : n + _RUN + 1].max() for n in range(count)]
     repeated = np.array([is_repeat(own, [busiest[n]]) for n, own in enumerate(found.peak)])
     repeated[0] = False
@@ -146,6 +154,25 @@ def find_faults(pictures: Iterable[Tensor]) -> Faults:
     ]
     repeats = [n for n in np.flatnonzero(repeated).tolist() if bad.get(n, "repeat") == "repeat"]
     return Faults(repeats, dict(sorted(bad.items())), jumps)
+
+
+def _corrupt(found: _Measures, known: set[int]) -> set[int]:
+    """Frames whose damage stands out from their surroundings, apart from the `known` faults.
+
+    Flicker and fast motion give outliers repeatedly. A known fault is neither, and hides no other.
+    """
+    corrupt = set[int]()
+    for run, scores in enumerate(found.outliers.copy(), 1):
+        scores[[n for n in range(len(scores)) if known.intersection(range(n, n + run))]] = 0
+        for first in np.flatnonzero(found.blocky[run - 1]).tolist():
+            earlier, later = scores[: max(first - run, 0)], scores[first + run + 1 :]
+            around = [0, 0, *earlier[-_AROUND:], *later[:_AROUND]]
+            frames, own = range(first, first + run), found.outliers[run - 1, first]
+            stands_out = own - sorted(around)[-2] > _ODD + _ODD_RUN * (run > 1)
+            lit = found.brightest[frames].min() >= _BLACK
+            if lit and (stands_out or found.green[run - 1, first]):
+                corrupt.update(frames)
+    return corrupt
 
 
 def _runs(flags: NDArray[np.bool_]) -> list[list[int]]:
