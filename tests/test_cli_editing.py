@@ -5,7 +5,7 @@ import pytest
 from helpers import TEXTURE, decoded, ffmpeg, ffprobe, luma, offset_of, same
 
 from vs_diffuseslide.cli import main
-from vs_diffuseslide.media.audio.stretch import Stretcher
+from vs_diffuseslide.sound.stretch import Stretcher
 
 pytestmark = pytest.mark.usefixtures("undoubled")
 PAN = f"color=s=320x96:r=24:d=0.5,{TEXTURE},crop=128:96:4*n:0"

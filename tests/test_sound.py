@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from helpers import clicks, convert, ffmpeg, ffprobe, heard, refusal
 
-from vs_diffuseslide.media.audio.stretch import Stretcher, Varispeed
+from vs_diffuseslide.sound.stretch import Stretcher, Varispeed
 
 pytestmark = pytest.mark.usefixtures("undoubled")
 CONTAINERS = ["mp4", "mov", "mkv", "webm"]

@@ -21,6 +21,7 @@ from ..jobs.stdin import as_file
 from ..media.destination import writing
 from ..media.read.source import open_video
 from ..media.write.codecs import STDOUT
+from .dry_run import dry_run
 
 log = logging.getLogger("vs_diffuseslide")
 
@@ -31,12 +32,13 @@ def run(job: Job, as_json: bool = False) -> None:
         return
     vs.core.max_cache_size = 96
     model = Model(job.options)
-    if can_stream(job):
+    if can_stream(job) and not job.dry_run:
         stream(job, model)
         return
     writes = job.command in ("interpolate", "retime", "repair") and job.suffix != STDOUT
+    beside = job.destination.parent if writes and not job.dry_run else None
     try:
-        with as_file(job.source, job.destination.parent if writes else None) as source:
+        with as_file(job.source, beside) as source:
             job = replace(job, source=source)
             if job.command == "inspect":
                 found = inspect(job, model)
@@ -45,6 +47,8 @@ def run(job: Job, as_json: bool = False) -> None:
                 (_cuts if job.command == "cuts" else _check)(job, model)
             elif job.command == "prepare":
                 prepare(job, model.device)
+            elif job.dry_run:
+                dry_run(job, model)
             elif source.is_dir() and job.command != "animate":
                 run_folder(job, model)
             else:

@@ -14,8 +14,11 @@ from typing import Any
 from ..engine.settings import Settings
 from ..errors import Refusal, require_choice
 from ..timeline import Ramp, Speed
+from ..timeline.fitting import parse_duration, parse_keys
 from ..timeline.framesets import parse_frames
 from ..timeline.timecode import is_timecode, parse_time
+
+_NUMBER = re.compile("[0-9]{1,10}")
 
 
 def _flag[Value](read: Callable[[str], Value]) -> Callable[[str], Value]:
@@ -63,13 +66,19 @@ def speed(text: str) -> Speed:
 
 @_flag
 def duration(text: str) -> Fraction:
-    return parse_time(text)
+    return parse_duration(text)
 
 
 @_flag
 def keys(text: str) -> list[tuple[int | str, int]]:
-    parts = (key.strip().rpartition(":") for key in text.split(","))
-    return [(source if is_timecode(source) else int(source), int(out)) for source, _, out in parts]
+    """Each key is SOURCE:OUTPUT, and SOURCE may be timecode."""
+    listed: list[tuple[int | str, int]] = []
+    for key in map(str.strip, text.split(",")):
+        source, _, output = key.rpartition(":")
+        if not (_NUMBER.fullmatch(output) and (is_timecode(source) or _NUMBER.fullmatch(source))):
+            raise Refusal(f"{key!r} is not a source frame and an output frame, such as 20:50")
+        listed.append((source if is_timecode(source) else int(source), int(output)))
+    return parse_keys(listed)
 
 
 @_flag

@@ -11,8 +11,10 @@ import vapoursynth as vs
 
 from ..engine.renderer import Renderer
 from ..engine.settings import Settings
-from ..timeline import Frames, Rational, Speed, Timeline
+from ..errors import Refusal
+from ..timeline import Frames, Keys, Rational, Speed, Timeline
 from . import timelines
+from .audio import retime_audio
 from .graph import build
 from .keywords import Keywords, check_clip, inputs_of, options_of, refusing_as
 
@@ -38,18 +40,38 @@ def interpolate(
     )
 
 
-def retime(
-    clip: vs.VideoNode, speed: Speed, *, fps: Rational | None = None, **keywords: Unpack[Keywords]
-) -> vs.VideoNode:
-    """Change a clip's speed.
+def retime[Node: (vs.VideoNode, vs.AudioNode)](
+    clip: Node,
+    speed: Speed | None = None,
+    *,
+    duration: Rational | None = None,
+    keys: Keys | None = None,
+    fps: Rational | None = None,
+    source_fps: Rational | None = None,
+    sound: Literal["stretch", "varispeed"] = "stretch",
+    **keywords: Unpack[Keywords],
+) -> Node:
+    """Change the speed of a clip, or of its sound. Give one of `speed`, `duration` and `keys`.
 
     Args:
-        speed: Such as 0.25, or [(source seconds, speed), ...] to ease from each to the next.
-            A speed below 0 goes backwards, and (source seconds, 0, seconds) freezes.
-        fps: The output rate. The default is the source's.
+        speed: Such as 0.25 or "25%", or [(source seconds, speed), ...] to ease from each to the
+            next. A speed below 0 goes backwards, and (source seconds, 0, seconds) freezes.
+        duration: The length to fit the clip to, in seconds.
+        keys: [(source frame, output frame), ...]. Each is hit exactly, and speed eases between.
+        fps: The output rate. The default is the source's. For sound, that of its picture.
+        source_fps: Only for sound: its picture's rate before retiming. The default is `fps`.
+        sound: Only for sound: "stretch" keeps its pitch, and with "varispeed" that follows speed.
     """
+    with refusing_as("retime"):
+        pace = timelines.Pace(speed, duration, keys)
+        if isinstance(clip, vs.AudioNode):
+            for name in keywords:
+                raise Refusal(f"{name} is for video, and this clip is sound")
+            return retime_audio(clip, pace, fps, source_fps, sound)
+        if source_fps is not None or sound != "stretch":
+            raise Refusal("source_fps and sound are for an audio clip, and this is not one")
     times = keywords.get("timestamps")
-    return _filter("retime", clip, keywords, lambda: timelines.for_speed(clip, speed, fps, times))
+    return _filter("retime", clip, keywords, lambda: timelines.for_speed(clip, pace, fps, times))
 
 
 def repair(
@@ -59,7 +81,8 @@ def repair(
 
     Args:
         frames: Numbers from 0 and inclusive ranges, such as [120, (300, 303)]. Or "auto",
-            which reads the whole clip to find repeated, black and corrupt frames.
+            which reads the whole clip to find repeated, black and corrupt frames, and puts
+            back those that its timestamps show to be missing.
     """
     times = keywords.get("timestamps")
     return _filter("repair", clip, keywords, lambda: timelines.for_repair(clip, frames, times))
@@ -81,5 +104,8 @@ def _filter(
     with refusing_as(name):
         check_clip(clip)
         options, timeline = options_of(keywords), plan()
-        inputs = inputs_of(clip, timeline, keywords)
+        options = timelines.renumbered(options, timeline)
+        if isinstance(protect := keywords.get("protect"), vs.VideoNode):
+            keywords = {**keywords, "protect": timelines.padded(protect, timeline)}
+        inputs = inputs_of(timelines.padded(clip, timeline), timeline, keywords)
         return build(inputs, Renderer(timeline, options, inputs.size, vs.core.num_threads))

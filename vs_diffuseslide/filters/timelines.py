@@ -1,22 +1,25 @@
 """The timeline for each kind of job, from a clip and its arguments."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from itertools import accumulate, pairwise
 from math import lcm
-from typing import Literal
+from typing import Literal, cast
 
 import torch
 import vapoursynth as vs
 
 from ..analysis import duplicates
+from ..engine.settings import Options
 from ..errors import Refusal
 from ..ops.canvas import Canvas, Picture, motion_size
 from ..runtime.eager import Eager
 from ..timeline import (
     Frames,
     FrameSet,
+    Keys,
     Looped,
     Ramp,
     Rational,
@@ -26,6 +29,8 @@ from ..timeline import (
     Timeline,
     undo_rounding,
 )
+from ..timeline.fitting import on_frames, parse_keys, through_keys, to_duration
+from ..timeline.gaps import Gaps, fill
 from ..timeline.timecode import parse_time
 from .faults import faults_of
 from .frames import duration_of, to_source
@@ -51,23 +56,129 @@ def for_rate(
     return Looped.of(timeline) if loop else timeline
 
 
+@dataclass(frozen=True)
+class Pace:
+    """What `retime` is asked for, in exactly one of three ways."""
+
+    speed: Speed | None = None
+    duration: Rational | None = None
+    keys: Keys | None = None
+
+    def __post_init__(self) -> None:
+        if sum(x is not None for x in (self.speed, self.duration, self.keys)) != 1:
+            raise Refusal("give exactly one of speed, duration and keys")
+
+
 def for_speed(
     clip: vs.VideoNode,
-    speed: Speed,
+    pace: Pace,
     fps: Rational | None,
     times: Timestamps,
     seconds: Callable[[Rational], Fraction] | None = None,
-) -> Timeline:
-    """`seconds` reads a point's time. By default, timecode counts from zero at the clip's rate."""
-    source = _unchanged(clip, _timed(clip, times))
+    first_number: int = 0,
+    aligned: bool = True,
+) -> Retimed:
+    return retimed(_unchanged(clip, _timed(clip, times)), pace, fps, seconds, first_number, aligned)
+
+
+def retimed(
+    source: Timeline,
+    pace: Pace,
+    fps: Rational | None,
+    seconds: Callable[[Rational], Fraction] | None = None,
+    first_number: int = 0,
+    aligned: bool = True,
+) -> Retimed:
+    """`seconds` reads a point's time. By default, timecode counts from zero at the source's rate.
+
+    Keys number source frames from `first_number`. `aligned` moves a ramp onto source frames.
+    """
+    (usual, rate), count = Retimed.rates(source, fps), source.source_count
     seconds = seconds or partial(parse_time, rate=source.rate)
-    return Retimed.of(source, Ramp.parse(speed, source.time(source.source_count - 1), seconds), fps)
+
+    def frame(key: int | str) -> int:
+        if isinstance(key, str):
+            time = seconds(key)
+            n = round(source.locate(time).place if source.starts else time * usual)
+        else:
+            n = key - first_number
+        if not 0 <= n < count:
+            has = f"{first_number} to {first_number + count - 1}"
+            raise Refusal(f"keys: frame {key} is outside the clip, which has {has}")
+        return n
+
+    if pace.speed is not None:
+        ramp = Ramp.parse(pace.speed, source.time(count - 1), seconds)
+        ramp.check_within(source.time(count))
+        ramp = on_frames(ramp, source, usual, rate) if aligned else ramp
+    elif pace.duration is not None:
+        ramp = to_duration(source.time(count), pace.duration, rate)
+    else:
+        assert pace.keys is not None
+        ramp = through_keys([(frame(at), out) for at, out in parse_keys(pace.keys)], source, rate)
+    return Retimed.of(source, ramp, fps)
 
 
-def for_repair(clip: vs.VideoNode, frames: Frames | Literal["auto"], times: Timestamps) -> Timeline:
-    listed = list(faults_of(clip).bad) if isinstance(frames, str) and frames == "auto" else frames
-    source = _unchanged(clip, _timed(clip, times, needed=False))
-    return Repaired.of(source, FrameSet("frames", listed, clip.num_frames))
+def for_repair(
+    clip: vs.VideoNode,
+    frames: Frames | Literal["auto"],
+    times: Timestamps,
+    missing: Sequence[int] = (),
+    inserting: bool = True,
+) -> Repaired:
+    """`missing` frames are rebuilt too. With `inserting`, "auto" puts dropped frames back."""
+    auto, count = isinstance(frames, str) and frames == "auto", clip.num_frames
+    listed = FrameSet("frames", list(faults_of(clip).bad) if auto else cast(Frames, frames), count)
+    source, inserted = _unchanged(clip, _timed(clip, times, needed=False)), list[int]()
+    if auto and inserting:
+        # Source filters declare an average rate, so only the durations show a gap.
+        hidden = times is None and duration_of(clip.get_frame(0))
+        starts = (_unchanged(clip, _timed(clip, "durations")) if hidden else source).starts
+        if starts and (dropped := Gaps(starts).dropped):
+            starts, inserted = fill(starts, dropped)
+            source = Timeline.plan(count + len(inserted), None, factor=1, timestamps=starts)
+    if not (inserted or missing):
+        return Repaired.of(source, listed)
+    length = source.source_count
+    places = Repaired.of(source, FrameSet("frames", inserted, length), inserted)
+    damaged = [*inserted, *missing, *_renumbered(listed, places)]
+    return Repaired.of(source, FrameSet("frames", damaged, length), inserted)
+
+
+def padded(clip: vs.VideoNode, timeline: Timeline) -> vs.VideoNode:
+    """A source or its mask, with a stand-in for each frame that a repair inserts."""
+    if not (isinstance(timeline, Repaired) and timeline.inserted):
+        return clip
+
+    def frame(n: int) -> vs.VideoNode:
+        duration = timeline.time(n + 1) - timeline.time(n)
+        own = clip[timeline.source_of(n)].std.SetFrameProps(
+            _DurationNum=duration.numerator, _DurationDen=duration.denominator
+        )
+        marks = ["_AbsoluteTime", "_SceneChangePrev", "_SceneChangeNext"]
+        return own.std.RemoveFrameProps(marks) if n in timeline.inserted else own
+
+    length = timeline.output_of(clip.num_frames - 1) + 1
+    numerator, denominator = timeline.rate.as_integer_ratio() if timeline.rate else (0, 1)
+    blank = clip.std.BlankClip(length=length, fpsnum=numerator, fpsden=denominator, keep=True)
+    return blank.std.FrameEval(frame, clip_src=clip)
+
+
+def renumbered(options: Options, timeline: Timeline) -> Options:
+    """The options, with their lists of source frames counted as in the `padded` clip."""
+    if not (isinstance(timeline, Repaired) and timeline.inserted):
+        return options
+    count = timeline.length - len(timeline.inserted)
+    cuts, leave = (
+        _renumbered(FrameSet(name, getattr(options, name) or (), count), timeline)
+        for name in ("cut_list", "leave")
+    )
+    return replace(options, cut_list=None if options.cut_list is None else cuts, leave=leave)
+
+
+def _renumbered(frames: FrameSet, timeline: Repaired) -> list[int]:
+    count = timeline.length - len(timeline.inserted)
+    return [timeline.output_of(n) for n in range(count) if n in frames]
 
 
 def _unchanged(clip: vs.VideoNode, times: Sequence[Rational] | None) -> Timeline:

@@ -1,10 +1,9 @@
 """What is in a file, what a job would do with it, and what is wrong with it."""
 
+from contextlib import closing
 from dataclasses import asdict, replace
-from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
-from statistics import median_low
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -15,14 +14,16 @@ from ..filters.faults import faults_of
 from ..filters.graph import Inputs, build
 from ..filters.keywords import check_clip
 from ..media.outcomes import TrackOutcome
-from ..media.read.source import open_video
 from ..media.read.video import Video
+from ..media.write.codecs import IMAGES, STDOUT
+from ..media.write.plan import Plan
 from ..media.write.preflight import try_plan
 from ..progress import Progress
 from ..timeline import Timeline
+from ..timeline.gaps import Gaps
 from .job import Job
 from .segments.render import frames_of
-from .work import Work, ahead_on
+from .work import Work, ahead_on, open_source
 
 _LISTS = {
     "cuts": "Cuts",
@@ -49,16 +50,15 @@ def cuts_of(video: Video, job: Job, model: Model) -> list[int]:
 
 def inspect(job: Job, model: Model) -> dict[str, Any]:
     """The job's destination only names the kind of file to plan for."""
-    video = open_video(job.source, job.reading)
+    video = open_source(job)
     cuts = cuts_of(video, job, model)
     with Progress(len(video.clip)) as bar:
         faults = faults_of(video.clip, lambda: bar.add(1))
     times, fmt = video.timestamps, video.fmt
     lengths = [b - a for a, b in pairwise(times)]
-    usual = median_low(lengths)
-    gaps = [n + 1 for n, length in enumerate(lengths[:-1]) if length > usual * Fraction(7, 4)]
-    # At a variable rate, a long frame is no fault.
-    dropped = {*faults.jumps, *(gaps if len(gaps) <= len(lengths) / 8 else ())}
+    gaps = Gaps(times)
+    dropped = {*faults.jumps, *(n + 1 for n in gaps.dropped)} - set(cuts) | set(video.missing)
+    bad = {n: why for n, why in faults.bad.items() if n not in video.missing}
 
     def listed(frames: Any) -> list[dict[str, Any]]:
         return [
@@ -76,7 +76,7 @@ def inspect(job: Job, model: Model) -> dict[str, Any]:
             "height": fmt.height,
             "format": str(video.pixels),
             "frames": len(lengths),
-            "fps": float(1 / usual),
+            "fps": float(1 / gaps.usual),
             "variable_rate": len(set(lengths)) > 1,
             "seconds": float(times[-1]),
         },
@@ -84,20 +84,26 @@ def inspect(job: Job, model: Model) -> dict[str, Any]:
         "container": job.suffix,
         **_plan(job, model),
         "cuts": listed(set(cuts) - {n + step for n in faults.bad for step in (0, 1)}),
-        "repeats": listed(faults.repeats),
+        "repeats": listed(set(faults.repeats) - set(video.missing)),
         "bad_frames": [
-            x | {"fault": why}
-            for x, why in zip(listed(faults.bad), faults.bad.values(), strict=True)
+            x | {"fault": why} for x, why in zip(listed(bad), bad.values(), strict=True)
         ],
-        "dropped_frames": listed(dropped - set(cuts)),
+        "dropped_frames": listed(dropped),
     }
+
+
+def tried_plan(work: Work) -> Plan:
+    """The plan with every outcome known, from a trial in the temporary folder."""
+    suffix = work.job.suffix
+    with closing(work), TemporaryDirectory() as folder:
+        muxed = suffix != STDOUT and suffix not in IMAGES
+        try_plan(work.plan, Path(folder, f"trial{suffix}") if muxed else None)
+    return work.plan
 
 
 def _plan(job: Job, model: Model) -> dict[str, Any]:
     try:
-        plan = Work(replace(job, factor="1"), model).plan
-        with TemporaryDirectory() as folder:
-            try_plan(plan, Path(folder, f"trial{job.suffix}"))
+        plan = tried_plan(Work(replace(job, factor="1"), model))
     except Refusal as refusal:
         return {"refused": str(refusal), "plan": []}
     return {"codec": plan.encoding.codec, "plan": [asdict(fate) for fate in plan.fates]}

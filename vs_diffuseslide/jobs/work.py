@@ -29,6 +29,7 @@ from ..media.write.plan import Plan
 from ..timeline import Frames, Retimed, Timeline
 from ..timeline.chunks import ChunkGrid, sampling_factor
 from .job import Job
+from .segments.store import is_aligned
 
 
 def ahead_on(device: torch.device) -> int:
@@ -53,7 +54,7 @@ class Work:
             self._inputs, self.timeline, self._animation = planned
             self._videos = []
         else:
-            self.video = open_video(job.source, job.reading, part)
+            self.video = open_source(job, part)
             check_clip(clip := self.video.clip)
             job = _counted_from_zero(job, self.video)
             self.timeline = _timeline(job, self.video)
@@ -68,12 +69,13 @@ class Work:
                 protect = protect.std.AddBorders(
                     0, clip.width - fmt.width, 0, clip.height - fmt.height
                 )
+            protect = protect and timelines.padded(protect, self.timeline)
             self._inputs = inputs_of(
-                clip,
+                timelines.padded(clip, self.timeline),
                 self.timeline,
                 {"draft": draft, "protect": protect, "timestamps": self.video.timestamps},
             )
-        self._options = job.options
+        self.options = timelines.renumbered(job.options, self.timeline)
         self.ahead = ahead_on(model.device)
         self._plan_output(part)
 
@@ -88,7 +90,7 @@ class Work:
     def renderer(self) -> Renderer:
         """This is what loads the model."""
         size, model = self._inputs.size, self._model
-        return Renderer(self.timeline, self._options, size, self.ahead, model, self._animation)
+        return Renderer(self.timeline, self.options, size, self.ahead, model, self._animation)
 
     @property
     def worker(self) -> Worker | None:
@@ -118,8 +120,13 @@ class Work:
         return self.timeline.outputs_around(n, self._chunk.size).stop
 
 
+def open_source(job: Job, part: Part = (None, None)) -> Video:
+    """Only the commands that deal with missing pictures accept a sequence that lacks some."""
+    return open_video(job.source, job.reading, part, gaps=job.command in ("repair", "inspect"))
+
+
 def _seconds(job: Job, time: Fraction | str | None) -> Fraction | None:
-    return open_video(job.source, job.reading).seconds(time) if isinstance(time, str) else time
+    return open_source(job).seconds(time) if isinstance(time, str) else time
 
 
 def _counted_from_zero(job: Job, video: Video) -> Job:
@@ -139,11 +146,15 @@ def _counted_from_zero(job: Job, video: Video) -> Job:
 
 
 def _timeline(job: Job, video: Video) -> Timeline:
-    if job.speed is not None:
-        return timelines.for_speed(video.clip, job.speed, job.fps, video.timestamps, video.seconds)
+    clip, times = video.clip, video.timestamps
     if job.frames is not None:
-        return timelines.for_repair(video.clip, job.frames, video.timestamps)
-    return timelines.for_rate(video.clip, job.factor, job.fps, video.timestamps, job.loop)
+        return timelines.for_repair(clip, job.frames, times, video.missing, is_aligned(job))
+    if job.command == "retime":
+        pace, first = timelines.Pace(job.speed, job.duration, job.keys), video.first_number
+        return timelines.for_speed(
+            clip, pace, job.fps, times, video.seconds, first, is_aligned(job)
+        )
+    return timelines.for_rate(clip, job.factor, job.fps, times, job.loop)
 
 
 def _wanted(job: Job, timeline: Timeline, start: Fraction | None, end: Fraction | None) -> range:

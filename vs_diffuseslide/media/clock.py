@@ -22,7 +22,7 @@ class Clock:
 
     @property
     def retimes(self) -> bool:
-        return set(self.ramp.speeds) != {1}
+        return self.ramp.steady != 1
 
     def __call__(self, time: Fraction | float) -> Fraction:
         elapsed = Fraction(time) - self.start

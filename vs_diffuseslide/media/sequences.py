@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
 from ..errors import Refusal
+from ..timeline.mapping import MAX_RATIO
 
 _NUMBER = re.compile(r"%(0[1-9])?d")
 PICTURES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".dpx", ".exr", ".bmp", ".tga", ".webp")
@@ -37,14 +39,18 @@ class Pattern:
         matches = ((path, name.fullmatch(path.name)) for path in paths)
         return sorted(int(m[1]) for path, m in matches if m and self.file(int(m[1])) == path)
 
-    def files(self) -> list[Path]:
-        """The whole sequence, which must have no gap."""
+    def files(self, gaps: bool = False) -> list[Path]:
+        """A file for each number. With `gaps`, the one before stands in for one that is missing."""
         if not (numbers := self.numbers()):
             raise Refusal(f"there are no pictures named like {self.file(1)}")
-        for wanted, n in enumerate(numbers, numbers[0]):
-            if n != wanted:
-                raise Refusal(f"{self.file(wanted)} is missing from the sequence")
-        return [self.file(n) for n in numbers]
+        files = []
+        for n, following in pairwise([*numbers, numbers[-1] + 1]):
+            if following - n > (MAX_RATIO if gaps else 1):
+                why = "too many to fill" if gaps else "`repair --frames auto` fills that"
+                more = f", and {following - n - 2} after it" * (following - n > 2)
+                raise Refusal(f"{self.file(n + 1)} is missing from the sequence{more}: {why}")
+            files += [self.file(n)] * (following - n)
+        return files
 
 
 def files_of(path: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """Exact time arithmetic: which moment of the source each output frame shows. No torch."""
 
+from .fitting import Keys
 from .framesets import Frames, FrameSet
 from .mapping import Moment, Timeline
 from .ramp import Ramp, Speed
@@ -9,6 +10,7 @@ from .variants import Looped, Repaired, Retimed, Streamed
 __all__ = [
     "FrameSet",
     "Frames",
+    "Keys",
     "Looped",
     "Moment",
     "Ramp",

@@ -41,7 +41,7 @@ class Ramp:
         points: list[_Point] = []
         lengths: list[Fraction] = []
         for at, value, *frozen in listed:
-            point = seconds(at), parse_rational("speed", value)
+            point = seconds(at), _speed(value)
             start = Fraction(0) if point[1] > 0 else last if point[1] else None
             if not points and start not in (None, point[0]):
                 points.append((Fraction(start or 0), point[1]))
@@ -56,6 +56,12 @@ class Ramp:
         if not any(speeds) and not lengths:
             raise Refusal("speed 0 needs a time to stay frozen for, as in (1.5, 0, 2) or 1.5:0+2")
         return Ramp(sources, speeds, list(accumulate(lengths, initial=Fraction(0))))
+
+    @property
+    def steady(self) -> Fraction | None:
+        """Its speed, if it plays the source from the start at just one."""
+        even = len(set(self.speeds)) == 1 and self.speeds[0] > 0 and not self.sources[0]
+        return self.speeds[0] if even else None
 
     @property
     def winds(self) -> bool:
@@ -109,17 +115,28 @@ class Ramp:
                 high = middle
         return high
 
+    def check_within(self, end: Fraction) -> None:
+        """A ramp that stops or turns must do so inside the source. Any other just ends with it."""
+        if self.winds and max(self.sources) > end:
+            raise Refusal(f"speed: a point lies beyond the source's end, at {float(end):.3f} s")
+
     def length(self, last: Fraction, end: Fraction, rate: Fraction) -> int:
         """In ticks, for a source whose last frame lasts from `last` to `end`."""
         if min(self.speeds) > 0:
             return self.ticks_until(end, rate)
-        if max(self.sources) > end:
-            raise Refusal(f"speed: a point lies beyond the source's end, at {float(end):.3f} s")
         # A ramp that ends backwards holds the first frame for one frame's duration.
         source, speed = self.sources[-1], self.speeds[-1]
         remaining = end - source if speed > 0 else last - end - source
         rest = remaining / speed if speed else 0
         return max(ceil((self.outputs[-1] + rest) * rate), 1)
+
+
+def _speed(value: Rational) -> Fraction:
+    percent = isinstance(value, str) and value.endswith("%")
+    try:
+        return parse_rational("speed", str(value)[:-1] if percent else value) / 100**percent
+    except Refusal:
+        raise Refusal(f"speed must be a number such as 0.25, 1/4 or 25%, not {value!r}") from None
 
 
 def _length(first: _Point, second: _Point) -> Fraction:

@@ -8,7 +8,7 @@ from statistics import median_low
 from typing import Self
 
 from ..errors import Refusal
-from .framesets import FrameSet
+from .framesets import Frames, FrameSet
 from .mapping import Moment, Timeline, check_limits
 from .ramp import Ramp
 from .rates import Rational, parse_fps
@@ -64,18 +64,22 @@ class Retimed(Timeline):
     @classmethod
     def of(cls, source: Timeline, ramp: Ramp, fps: Rational | None) -> Self:
         """`source` is at factor 1. If its rate varies, the output defaults to the median rate."""
-        if source.rate is None and source.starts is None:
-            raise Refusal("the source needs a frame rate or timestamps")
-        usual = source.rate or 1 / median_low(map(source.span, range(source.source_count)))
-        rate = usual if fps is None else parse_fps(fps)
+        usual, rate = cls.rates(source, fps)
         count = source.source_count
         length = ramp.length(source.time(count - 1), source.time(count), rate)
         check_limits("the speed", Fraction(1), length, rate)
         for speed in filter(None, ramp.speeds):
             check_limits(f"speed {float(speed):g}", rate / usual / abs(speed), length, rate)
-        steady = source.rate and len(set(ramp.speeds)) == 1 and ramp.speeds[0] > 0
-        factor = rate / usual / ramp.speeds[0] if steady else None
+        factor = rate / usual / ramp.steady if source.rate and ramp.steady else None
         return cls(count, length, rate, factor, source.starts, ramp=ramp, source_rate=usual)
+
+    @staticmethod
+    def rates(source: Timeline, fps: Rational | None) -> tuple[Fraction, Fraction]:
+        """The source's usual rate, and the output's."""
+        if source.rate is None and source.starts is None:
+            raise Refusal("the source needs a frame rate or timestamps")
+        usual = source.rate or 1 / median_low(map(source.span, range(source.source_count)))
+        return usual, usual if fps is None else parse_fps(fps)
 
     def pace(self) -> Fraction:
         assert self.rate is not None
@@ -103,17 +107,32 @@ class Retimed(Timeline):
 
 @dataclass(frozen=True, kw_only=True)
 class Repaired(Timeline):
-    """Only good frames have a source index. Every frame of the source is output in its place."""
+    """Only good frames have a source index. Every frame of the source is output in its place.
+
+    Frames count as in the output: the clip to render from has a stand-in for each inserted one.
+    """
 
     source: Timeline
     damaged: FrameSet
+    inserted: FrameSet
+    """The damaged frames that the source lacks altogether."""
 
     @classmethod
-    def of(cls, source: Timeline, damaged: FrameSet) -> Self:
-        """`source` is at factor 1."""
+    def of(cls, source: Timeline, damaged: FrameSet, inserted: Frames = ()) -> Self:
+        """`source` is at factor 1, and has a place for each inserted frame."""
         if not (good := source.source_count - len(damaged)):
             raise Refusal("every frame is listed, which leaves none to rebuild them from")
-        return cls(good, source.source_count, source.rate, None, source=source, damaged=damaged)
+        count = source.source_count
+        added = FrameSet("frames", inserted, count)
+        return cls(good, count, source.rate, None, source=source, damaged=damaged, inserted=added)
+
+    def output_of(self, source_frame: int) -> int:
+        """The output frame that stands where this frame of the source did."""
+        return bisect_left(range(self.length), source_frame, key=self.source_of)
+
+    def source_of(self, n: int) -> int:
+        """The frame of the source at output frame `n` or, if that is inserted, the one before."""
+        return n - self.inserted.below(n + 1)
 
     @property
     def frames(self) -> int:

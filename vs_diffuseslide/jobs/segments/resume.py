@@ -10,7 +10,7 @@ from ...media.files import exact, open_input
 from ...media.options import SCANS
 from ..job import Job
 from ..work import Work
-from .store import Segment, SegmentStore
+from .store import Segment, SegmentStore, is_aligned
 
 
 def as_begun(job: Job, model: Model) -> tuple[Work, dict[str, Any]]:
@@ -21,8 +21,9 @@ def as_begun(job: Job, model: Model) -> tuple[Work, dict[str, Any]]:
     """
 
     def read(reading: dict[str, Any]) -> tuple[Work, dict[str, Any]]:
-        return Work(replace(job, reading=replace(job.reading, **reading)), model), reading
+        return Work(replace(job, reading=replace(job.reading, **reading)), model), reading | timing
 
+    timing = {} if is_aligned(job) else {"aligned": False}
     parts = SegmentStore(job.parts)
     stored = {} if job.restart else parts.stored()
     if stored.get("version") != 1:

@@ -1,9 +1,11 @@
 """The folder beside an output that holds its finished segments until it is whole.
 
-Format 2: `job.json` has the version, the job's fingerprint, the model, any `reading` of the source
-that its segments depend on, and a checksum of those three.
+Format 3: `job.json` has the version, the job's fingerprint, the model, any `reading` of the source
+that its segments depend on, and a checksum of those four.
 Frames A up to B are in `A-B-C.nut`, `.mov` or `.webm`, as the output's own packets, where C is the
 start of the file's SHA-256. `A-B.json` has their summary. Format 1 has no model and no checksums.
+In formats 1 and 2, ramps were not moved onto source frames and no dropped frame was put back. A
+render that began so ends so, and its `reading` then has `"aligned": false`.
 """
 
 import hashlib
@@ -22,7 +24,7 @@ from ...errors import Refusal
 from ...media.destination import partial_in, writing
 from ..job import Job
 
-VERSION = 2
+VERSION = 3
 _SEGMENT = re.compile(r"([0-9]+)-([0-9]+)(?:-([0-9a-f]{16}))?\.(nut|mov|webm)")
 _OURS = re.compile(r"([0-9]+-[0-9]+(-[0-9a-f]{16})?|job|partial-[0-9a-f]{8})\.\w+")
 
@@ -32,10 +34,23 @@ def _checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-def _record(fingerprint: dict[str, str], model: str, reading: dict[str, Any]) -> dict[str, object]:
+def _record(
+    fingerprint: dict[str, str], model: str, reading: dict[str, Any], version: int = VERSION
+) -> dict[str, object]:
     stored = {"job": fingerprint, "model": model, "reading": reading}
-    checksum = hashlib.sha256(json.dumps(stored, sort_keys=True).encode())
-    return {"version": VERSION, **stored, "sha256": checksum.hexdigest()}
+    record = {"version": version, **stored}
+    summed = json.dumps(stored if version == 2 else record, sort_keys=True)
+    return {**record, "sha256": hashlib.sha256(summed.encode()).hexdigest()}
+
+
+def is_aligned(job: Job) -> bool:
+    """False if the job goes on with segments that have the timing of formats 1 and 2."""
+    parts = SegmentStore(job.parts)
+    if job.restart or not (stored := parts.stored()) or not parts.segments():
+        return True
+    reading = stored.get("reading")
+    unaligned = isinstance(reading, dict) and reading.get("aligned") is False
+    return not (unaligned or stored.get("version") in (1, 2))
 
 
 @dataclass(frozen=True)
@@ -141,7 +156,7 @@ class SegmentStore:
         model = str(stored.get("model", "version 0.3.0"))
         if version == 1:
             then.pop("repairs", None)
-        elif stored != _record(then, model, stored.get("reading", {})):
+        elif stored != _record(then, model, stored.get("reading", {}), version):
             raise damaged
         for name in sorted(now.keys() | then.keys()):
             if (old := then.get(name, "the default")) != now.get(name, "the default"):

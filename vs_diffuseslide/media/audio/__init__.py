@@ -1,1 +1,1 @@
-"""Audio tracks: indexing them, choosing their codec, and following a speed ramp."""
+"""Audio tracks: indexing them, choosing their codec, and copying or encoding them."""

@@ -9,11 +9,11 @@ import av
 import numpy as np
 from av.container import OutputContainer
 
+from ...sound.reverse import ReverseRetimer
+from ...sound.stretch import Retimer, Samples, Stretcher, Varispeed
 from ..clock import Clock
 from .codecs import AudioFormat
 from .index import SLACK, SamplePlacement
-from .reverse import ReverseRetimer
-from .stretch import Retimer, Samples, Stretcher, Varispeed
 
 _PREROLL = 0.08
 """Seconds of pre-roll that a lossy decoder needs before the first audible sample."""
@@ -77,7 +77,11 @@ class EncodedAudio:
         retimer_type = Varispeed if pitch else Stretcher
         self._retimer: Retimer | ReverseRetimer | None = None
         if clock.ramp.winds:
-            self._retimer = ReverseRetimer(retimer_type, rate, self._channels, clock, timing.start)
+            assert clock.length is not None
+            output, start = (clock.origin, clock.length), timing.start - float(clock.start)
+            self._retimer = ReverseRetimer(
+                retimer_type, rate, self._channels, clock.ramp, output, clock.frame_duration, start
+            )
         elif clock.retimes:
             self._retimer = retimer_type(
                 rate,

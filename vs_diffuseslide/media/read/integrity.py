@@ -3,15 +3,14 @@
 import os
 from bisect import bisect_right
 from fractions import Fraction
-from itertools import pairwise
 from pathlib import Path
-from statistics import median_low
 from typing import Any
 
 import av
 from av.container import InputContainer
 
 from ...errors import Refusal
+from ...timeline.gaps import Gaps
 from ..files import exact
 from .index import FrameIndex
 from .timestamps import Times
@@ -83,21 +82,18 @@ class IntegrityCheck:
             raise self._damaged(complaints[0].strip().splitlines()[0])
         if self._seen < sum(entry.size > 0 for entry in self._video.index_entries):
             raise self._damaged(f"its index lists more frames than the {self._seen} that it has")
-        lengths = [b - a for a, b in pairwise(times.starts)]
-        median, notices = median_low(lengths), []
+        spacing = Gaps(times.starts)
+        median, gaps, notices = spacing.usual, spacing.after, []
         early, lost = self._undecoded(frames, median)
         if lost and errors and self._demuxer not in BROADCAST:
             raise self._damaged(f"{lost} of its {len(self._pts)} frames cannot be decoded")
         if early + lost:
             notices.append(f"{early + lost} of its frames cannot be decoded, and are missing")
-        gaps = [n for n, length in enumerate(lengths) if length > median * 7 / 4]
         faulty = complaints or frames.concealed or (errors and not early)
-        steady = len(gaps) <= len(lengths) / 8 and min(lengths) > median * 3 / 4
-        if gaps and (faulty or self._corrupt or steady or self._demuxer in BROADCAST):
-            missing = sum(round(lengths[n] / median) - 1 for n in gaps)
+        if gaps and (faulty or self._corrupt or spacing.steady or self._demuxer in BROADCAST):
             notices.append(
-                f"about {missing} of its frames are missing, first after "
-                f"{float(times.starts[gaps[0]]):.2f} s, and the rest keep their times"
+                f"about {sum(gaps.values())} of its frames are missing, first after "
+                f"{float(times.starts[min(gaps)]):.2f} s, and the rest keep their times"
             )
         if frames.concealed:
             time = float(times.starts[frames.concealed[0]])

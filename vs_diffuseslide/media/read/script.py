@@ -1,7 +1,7 @@
 """A script's video and audio clips, as a source that can be planned and written like a file."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from heapq import merge
@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import av
-import numpy as np
 import vapoursynth as vs
 
 from ...errors import Refusal
+from ...filters.audio import blocks_of, pcm_packets, pcm_stream
 from ...filters.frames import props_of
 from ..formats import FULL, RGB, UNSPECIFIED, FrameFormat
 from ..pixels import DEPTHS
@@ -86,29 +86,8 @@ def with_sound(video: Video, audio_clips: Sequence[vs.AudioNode], path: Path) ->
         dummy: Any = out.add_stream("mjpeg", video.clip.fps.limit_denominator(10_000))
         dummy.codec_context.width = dummy.codec_context.height = 16
         dummy.codec_context.pix_fmt = "yuvj420p"
-        tracks = [_pcm_packets(_pcm_stream(out, audio), audio) for audio in audio_clips]
+        tracks = [pcm_packets(pcm_stream(out, x), x, blocks_of(x)) for x in audio_clips]
         out.mux(dummy.encode(av.VideoFrame(16, 16, "yuvj420p")) + dummy.encode(None))
         for packet in merge(*tracks, key=lambda packet: packet.pts * packet.time_base):
             out.mux(packet)
     return replace(video, probe=probe(path))
-
-
-def _pcm_stream(out: Any, audio: vs.AudioNode) -> Any:
-    """VapourSynth and FFmpeg use the same channel mask bits."""
-    depth = -(-audio.bits_per_sample // 8) * 8
-    codec = "pcm_f32le" if audio.sample_type == vs.FLOAT else f"pcm_s{depth}le"
-    return out.add_stream(codec, audio.sample_rate, layout=hex(audio.channel_layout))
-
-
-def _pcm_packets(stream: Any, audio: vs.AudioNode) -> Iterator[Any]:
-    formats = {2: (np.int16, "s16p"), 4: (np.int32, "s32p")}
-    floating = audio.sample_type == vs.FLOAT
-    kind, name = (np.float32, "fltp") if floating else formats[audio.bytes_per_sample]
-    written = 0
-    for block in audio.frames():
-        samples = np.array([np.asarray(block[n]).view(kind) for n in range(audio.num_channels)])
-        frame = av.AudioFrame.from_ndarray(samples, name, stream.codec_context.layout.name)
-        frame.sample_rate, frame.time_base = audio.sample_rate, Fraction(1, audio.sample_rate)
-        frame.pts, written = written, written + frame.samples
-        yield from stream.encode(frame)
-    yield from stream.encode(None)

@@ -38,10 +38,13 @@ _IPT = 15
 """The matrix of Dolby Vision's own colour space."""
 
 
-def open_video(path: Path, reading: Reading | None = None, part: Part = (None, None)) -> Video:
+def open_video(
+    path: Path, reading: Reading | None = None, part: Part = (None, None), gaps: bool = False
+) -> Video:
+    """With `gaps`, numbered pictures may lack some numbers."""
     reading = reading or Reading()
     if pattern := Pattern.of(path):
-        return _open_images(pattern, reading)
+        return _open_images(pattern, reading, gaps)
     if path.is_file() and path.stat().st_size > 200e6 and sys.stderr.isatty():
         log.warning("%s: reading all of it first, to find every frame", path)
     found = probe(path, reading.track)
@@ -108,8 +111,8 @@ def _index_images(files: tuple[Signature, ...]) -> FrameIndex:
     return found
 
 
-def _open_images(pattern: Pattern, reading: Reading) -> Video:
-    files = tuple(map(Signature.of, pattern.files()))
+def _open_images(pattern: Pattern, reading: Reading, gaps: bool) -> Video:
+    files = tuple(map(Signature.of, pattern.files(gaps)))
     if reading.source_fps is None:
         raise Refusal("numbered pictures have no frame rate: give --source-fps")
     found = _index_images(files)
@@ -133,6 +136,7 @@ def _open_images(pattern: Pattern, reading: Reading) -> Video:
         pixels=pixels,
         timestamps=[n / parse_fps(reading.source_fps) for n in range(len(files) + 1)],
         first_number=pattern.numbers()[0] if reading.first_number is None else reading.first_number,
+        missing=[n for n in range(1, len(files)) if files[n].path == files[n - 1].path],
         files=list(files),
         side_data=found.side_data,
     )

@@ -28,6 +28,8 @@ class Video:
     start: Fraction = Fraction(0)
     """The first frame's time on the clock that the file's other tracks share."""
     first_number: int = 0
+    missing: list[int] = field(default_factory=list)
+    """Frames whose numbered picture does not exist. Each repeats the one before."""
     probe: Probe | None = None
     """None for image sequences and generated clips."""
     files: list[Signature] = field(default_factory=list)

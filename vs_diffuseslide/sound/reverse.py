@@ -7,23 +7,34 @@ from tempfile import TemporaryFile
 
 import numpy as np
 
-from ..clock import Clock
+from ..timeline import Ramp
 from .stretch import Retimer, Samples
 
 _BLOCK = 2**14
 _SLOWEST = 0.03
-"""Audio fades out below this speed, where it would only hum."""
+"""Beside a stop, audio fades out below this speed, where it would only hum."""
 
 
 class ReverseRetimer:
     """Has `Retimer`'s interface, and runs one for each section between changes of direction."""
 
     def __init__(
-        self, retimer_type: type[Retimer], rate: int, channels: int, clock: Clock, start: float
+        self,
+        retimer_type: type[Retimer],
+        rate: int,
+        channels: int,
+        ramp: Ramp,
+        output: tuple[Fraction, Fraction],
+        frame_duration: Fraction,
+        start: float = 0,
     ) -> None:
-        """`start` is the source time of the first sample."""
+        """`output` is the start and length of the wanted part of the ramp's output, in seconds.
+
+        `start` is the time of the first sample, from the source's first frame.
+        """
         self._retimer_type, self._rate, self._channels = retimer_type, rate, channels
-        self._clock, self._start = clock, start
+        self._ramp, (self._origin, self._duration) = ramp, output
+        self._frame_duration, self._start = frame_duration, start
         self._file, self._length = TemporaryFile(), 0  # noqa: SIM115
 
     def push(self, samples: Samples) -> Iterable[Samples]:
@@ -32,17 +43,15 @@ class ReverseRetimer:
         return ()
 
     def finish(self) -> Iterator[Samples]:
-        clock = self._clock
-        assert clock.length is not None
-        turns = (time - clock.origin for time in clock.ramp.turns)
-        edges = [Fraction(0), *(time for time in turns if 0 < time < clock.length), clock.length]
+        turns, end = (time - self._origin for time in self._ramp.turns), self._duration
+        edges = [Fraction(0), *(time for time in turns if 0 < time < end), end]
         with self._file:
             for first, stop in pairwise(round(time * self._rate) for time in edges):
                 yield from self._section(first, stop - first)
 
     def _section(self, first: int, count: int) -> Iterator[Samples]:
         def position(n: int) -> float:
-            time = float(self._clock.source_time(Fraction(first + n, self._rate)))
+            time = float(self._ramp.source_time(self._origin + Fraction(first + n, self._rate)))
             return (time - self._start) * self._rate
 
         origin = position(0)
@@ -53,14 +62,14 @@ class ReverseRetimer:
 
         retimer, done = self._retimer_type(self._rate, self._channels, source_of), 0
         # In reverse, a frame's audio begins at that frame's end.
-        at = round(origin + (direction < 0) * float(self._clock.frame_duration) * self._rate)
+        at = round(origin + (direction < 0) * float(self._frame_duration) * self._rate)
         while done < count:
             block = self._read(min(at, at + direction * _BLOCK))[:, ::direction]
             at += direction * _BLOCK
             for hop in retimer.push(block):
                 hop = hop[:, : count - done]
                 speeds = [source_of(n + 1) - source_of(n) for n in (done, done + hop.shape[1] - 1)]
-                start, end = (min(speed / _SLOWEST, 1) for speed in speeds)
+                start, end = (min(x / _SLOWEST, 1) if self._ramp.winds else 1 for x in speeds)
                 yield hop * np.linspace(start, end, hop.shape[1], dtype=np.float32)
                 if (done := done + hop.shape[1]) == count:
                     return

@@ -1,0 +1,50 @@
+"""`--dry-run`: what a job would write, on stdout."""
+
+import vapoursynth as vs
+
+from ..engine.loading import Model
+from ..engine.renderer import check_options
+from ..errors import Refusal, cause_of
+from ..jobs.folders import _check, _jobs, _survey
+from ..jobs.inspect import tried_plan
+from ..jobs.job import Job
+from ..jobs.receipts import Receipts
+from ..jobs.run import counted
+from ..jobs.segments.resume import as_begun
+from ..timeline import Repaired
+
+
+def dry_run(job: Job, model: Model) -> None:
+    if not job.source.is_dir():
+        print(_described(job, model))
+        return
+    receipts, refused = Receipts(job.destination), 0
+    paths, originals, notices = _survey(job, receipts)
+    for notice in notices:
+        print(notice)
+    for each in _jobs(job, paths):
+        if not job.overwrite and receipts.done(each):
+            print(f"{each.destination}: already done")
+            continue
+        try:
+            _check(each, originals)
+            print(_described(each, model))
+        except (Refusal, vs.Error) as error:
+            print(f"{each.destination}: refused, as {cause_of(error)}")
+            refused += 1
+    if refused:
+        raise Refusal(f"{refused} of {counted(len(paths), 'video')} would be refused")
+
+
+def _described(job: Job, model: Model) -> str:
+    work, _ = as_begun(job, model)
+    plan, timeline, frames = tried_plan(work), work.timeline, work.frames
+    check_options(timeline, work.options)
+    seconds = float(timeline.time(frames.stop) - timeline.time(frames.start))
+    rate = f"{float(timeline.rate):.6g} fps" if timeline.rate else "a variable rate"
+    length = f"{counted(len(frames), 'frame')} at {rate}, {seconds:.3f} s"
+    lines = [f"{job.destination}: {length}, {plan.encoding.codec}"]
+    if isinstance(timeline, Repaired):
+        rebuilt = (str(work.video.first_number + n) for n in frames if n in timeline.damaged)
+        lines.append(f"frames to rebuild: {', '.join(rebuilt) or 'none'}")
+    return "\n  ".join([*lines, *work.video.notices, *map(str, plan.fates)])

@@ -1,0 +1,1 @@
+"""Making audio samples follow a speed ramp. It needs only NumPy."""
