@@ -46,11 +46,11 @@ def _record(
 def is_aligned(job: Job) -> bool:
     """False if the job goes on with segments that have the timing of formats 1 and 2."""
     parts = SegmentStore(job.parts)
-    if job.restart or not (stored := parts.stored()) or not parts.segments():
-        return True
+    stored = {} if job.restart else parts.stored()
+    if stored.get("version") in (1, 2):
+        return not parts.segments()
     reading = stored.get("reading")
-    unaligned = isinstance(reading, dict) and reading.get("aligned") is False
-    return not (unaligned or stored.get("version") in (1, 2))
+    return not (isinstance(reading, dict) and reading.get("aligned") is False)
 
 
 @dataclass(frozen=True)
