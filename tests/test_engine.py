@@ -16,7 +16,8 @@ from vs_diffuseslide import interpolate_frames
 from vs_diffuseslide.errors import Refusal
 
 LAYERS = (
-    "__version__ errors interrupts hub progress memo durable stored plots timeline sound ops "
+    "__version__ errors interrupts hub progress memo durable stored plots timeline fixes sound "
+    "ops "
     "sampling analysis models runtime engine training filters media jobs evaluation cli"
 )
 Y, X = np.mgrid[:96, :128].astype(np.float32)

@@ -256,8 +256,8 @@ def test_resuming_gives_the_same_frames(tmp_path, monkeypatch, short_segments, k
         assert np.array_equal(one, other)
 
 
-def test_in_a_folder_mxf_stays_and_gif_does_not(tmp_path):
+def test_in_a_folder_mxf_and_gif_become_mkv(tmp_path):
     (folder := tmp_path / "in").mkdir()
     ffmpeg(picture(seconds=0.08), folder / "a.mxf")
     ffmpeg(picture(seconds=0.08, size="64x48"), folder / "b.gif")
-    assert sorted(x.name for x in convert(folder, "out").glob("[ab].*")) == ["a.mxf", "b.mkv"]
+    assert sorted(x.name for x in convert(folder, "out").glob("[ab].*")) == ["a.mkv", "b.mkv"]

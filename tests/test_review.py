@@ -203,6 +203,7 @@ def test_each_timeline_plays_between_its_source_frames(source, command, flags, p
         "out.mp4 --codec hevc",
         "out.mkv --codec av1",
         "out.webm",
+        "out.gif",
         "out.mov --codec prores",
         "%d.exr",
         "%d.dpx",

@@ -70,7 +70,15 @@ def _job(args: Namespace) -> Job:
     given["carrying"] = made(TrackOptions)
     given.setdefault("destination", Path())
     job: Job = made(Job)
-    if job.command == "inspect":
+    if job.command == "repair" and job.frames is None and not job.fixes:
+        raise Refusal("repair needs --frames, or --fixes with regions or guides")
+    if job.fixes and job.source.is_dir():
+        raise Refusal(f"--fixes mends one video, and {job.source} is a folder: name a video")
+    if job.command == "frame":
+        if job.suffix != ".png":
+            raise Refusal(f"a frame is exported as .png, and {job.destination} is not one")
+        check_destination(job.destination, [job.source], job.overwrite)
+    elif job.command == "inspect":
         job = replace(job, destination=Path(f"out.{args.to}"))
     elif job.command == "cuts":
         if job.suffix != STDOUT:

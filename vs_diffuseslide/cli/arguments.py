@@ -55,10 +55,19 @@ def make_parser() -> argparse.ArgumentParser:
     _add_video_job(command)
 
     command = add("repair", "rebuild damaged frames from their neighbours")
-    command.add_argument(
-        "--frames", required=True, type=values.bad_frames, help=f"auto, or {_LIST}"
-    )
+    command.add_argument("--frames", type=values.bad_frames, help=f"auto, or {_LIST}")
     _add_video_job(command)
+
+    command = add("frame", "export one new frame, to paint a guide on", "a video")
+    about = "a place in source frames or timecode: 41.5 is halfway from 41 to 42"
+    command.add_argument("at", metavar="AT", help=about)
+    command.add_argument("destination", metavar="OUT", type=Path, help="a .png")
+    command.add_argument("--overwrite", action="store_true", help="replace OUT if it exists")
+    command.add_argument("--fixes", type=Path, metavar="FILE", help="apply its ranges and tracks")
+    command.add_argument("--duplicates", choices=DUPLICATES, help="as for the job")
+    command.add_argument("--weights", help="a file in place of the model's own")
+    _add_reading(command)
+    _add_tuning(command)
 
     command = add(
         "animate", "generate a clip from one picture, at factor 4 by default", "a picture"
@@ -152,6 +161,8 @@ def _add_video_job(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--protect", type=Path, help="a picture or video, white where nothing may move"
     )
+    about = "a TOML file of ranges, guides, tracks and regions that mend bad frames"
+    command.add_argument("--fixes", type=Path, metavar="FILE", help=about)
     about = "write an HTML page that shows the doubtful moments"
     command.add_argument("--review", type=Path, metavar="FILE", help=about)
     about = "write the doubtful moments as markers: .edl for Resolve, or .csv"
@@ -161,7 +172,7 @@ def _add_video_job(command: argparse.ArgumentParser) -> None:
 
 
 def _add_output(command: argparse.ArgumentParser) -> None:
-    about = ".mp4, .mov, .mkv, .mxf, .webm or .gif; pictures such as out/%%05d.png; a folder; or - for Y4M"
+    about = ".mp4, .mov, .mkv, .mxf, .webm, .gif; pictures like out/%%05d.png; a folder; - for Y4M"
     command.add_argument("destination", metavar="OUT", type=Path, help=about)
     about = f"{', '.join(NAMES)}; default: one that suits IN and OUT"
     command.add_argument("--codec", choices=NAMES, metavar="NAME", help=about)

@@ -9,6 +9,7 @@ import vapoursynth as vs
 from ..engine.loading import Model
 from ..errors import Refusal, cause_of
 from ..evaluation.checkpoint import check_checkpoint
+from ..jobs.export import export_frame
 from ..jobs.folders import run_folder
 from ..jobs.inspect import as_text, cuts_of, inspect
 from ..jobs.job import Job
@@ -45,6 +46,8 @@ def run(job: Job, as_json: bool = False) -> None:
                 print(json.dumps(found, indent=1) if as_json else as_text(found))
             elif job.command in ("cuts", "check"):
                 (_cuts if job.command == "cuts" else _check)(job, model)
+            elif job.command == "frame":
+                export_frame(job, model)
             elif job.command == "prepare":
                 prepare(job, model.device)
             elif job.dry_run:

@@ -3,13 +3,12 @@
 import vapoursynth as vs
 
 from ..engine.loading import Model
-from ..engine.renderer import check_options
 from ..errors import Refusal, cause_of
-from ..jobs.folders import _check, _jobs, _survey
+from ..jobs.folders import check_output, jobs_of, survey_folder
 from ..jobs.inspect import tried_plan
 from ..jobs.job import Job
 from ..jobs.receipts import Receipts
-from ..jobs.run import counted
+from ..jobs.review.report import counted
 from ..jobs.segments.resume import as_begun
 from ..timeline import Repaired
 
@@ -19,15 +18,15 @@ def dry_run(job: Job, model: Model) -> None:
         print(_described(job, model))
         return
     receipts, refused = Receipts(job.destination), 0
-    paths, originals, notices = _survey(job, receipts)
+    paths, originals, notices = survey_folder(job, receipts)
     for notice in notices:
         print(notice)
-    for each in _jobs(job, paths):
+    for each in jobs_of(job, paths):
         if not job.overwrite and receipts.done(each):
             print(f"{each.destination}: already done")
             continue
         try:
-            _check(each, originals)
+            check_output(each, originals)
             print(_described(each, model))
         except (Refusal, vs.Error) as error:
             print(f"{each.destination}: refused, as {cause_of(error)}")
@@ -39,7 +38,6 @@ def dry_run(job: Job, model: Model) -> None:
 def _described(job: Job, model: Model) -> str:
     work, _ = as_begun(job, model)
     plan, timeline, frames = tried_plan(work), work.timeline, work.frames
-    check_options(timeline, work.options)
     seconds = float(timeline.time(frames.stop) - timeline.time(frames.start))
     rate = f"{float(timeline.rate):.6g} fps" if timeline.rate else "a variable rate"
     length = f"{counted(len(frames), 'frame')} at {rate}, {seconds:.3f} s"

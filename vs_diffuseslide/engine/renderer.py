@@ -21,7 +21,7 @@ from ..timeline.chunks import MAX_FACTOR, Batches, ChunkGrid, sampling_factor
 from .loading import Model
 from .modes.choice import choose_mode
 from .modes.drafts import Drafts
-from .modes.protocol import Output
+from .modes.protocol import Mode, Output
 from .pretrained.animation import Animation
 from .settings import Options
 from .shots import Origin, Position, ShotRules, Shots, reach
@@ -62,19 +62,22 @@ class Renderer:
         in_flight: int = 1,
         model: Model | None = None,
         animation: Animation | None = None,
+        worker: Worker | None = None,
+        mode: Mode | None = None,
     ) -> None:
         """`size` is the frames'. The host may request `in_flight` of them at once, in any order.
 
         `model` is one loaded already. `animation` is what generated the source, if anything did.
+        `worker` is another renderer's, to share, and `mode` replaces the one that the options give.
         """
         if animation:
             options = replace(options, cuts="off")
         check_options(timeline, options)
         self.timeline, self._rules = timeline, ShotRules(timeline, options)
-        self.worker = animation.worker if animation else Worker(options)
+        self.worker = animation.worker if animation else worker or Worker(options)
         model = model or Model(options)
         network, self.runtime = model.motion(size)
-        self._mode = mode = choose_mode(timeline, options, model, self.worker, animation)
+        self._mode = mode = mode or choose_mode(timeline, options, model, self.worker, animation)
         self._grid = (mode and mode.grid) or ChunkGrid(self.runtime.batch, 0)
         self._reach = reach(options) + (mode.reach if mode else 0)
         self._retimes = options.duplicates != "keep"

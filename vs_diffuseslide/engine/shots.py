@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Literal
 
 from ..analysis.duplicates import is_repeat
+from ..fixes.timelines import Steered
 from ..timeline import FrameSet, Moment, Repaired, Timeline
 from .cuts import is_cut
 from .settings import Options
@@ -159,6 +160,8 @@ class Shots:
 
     def _detects(self, pair: Pair) -> bool:
         """A list of the source's cuts replaces the detector, but says nothing of a loop's seam."""
+        if isinstance(self.timeline, Steered) and self.timeline.steers(*pair):
+            return False  # The editor has said that the picture goes on.
         seam = pair.first // self.timeline.source_count != pair.second // self.timeline.source_count
         return self._options.cuts != "off" and (self._options.cut_list is None or seam)
 

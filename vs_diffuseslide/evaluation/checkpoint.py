@@ -32,12 +32,12 @@ _FRAMES = 13
 
 
 @dataclass(frozen=True)
-class Finding:
+class Verdict:
     text: str
     good: bool = True
 
 
-def check_checkpoint(clip: vs.VideoNode, options: Options) -> Iterator[Finding]:
+def check_checkpoint(clip: vs.VideoNode, options: Options) -> Iterator[Verdict]:
     """`clip` is real footage of one shot, 8 to 16 bits."""
     still = fit_picture(clip.resize.Bicubic(format=vs.RGB24, matrix_in=1), options).get_frame(0)
     picture = Image.fromarray(np.dstack([np.asarray(still[plane]) for plane in range(3)]))
@@ -47,7 +47,7 @@ def check_checkpoint(clip: vs.VideoNode, options: Options) -> Iterator[Finding]:
     error = float((own - stock).square().mean().sqrt() / stock.std())
     # Rounding in half precision grows over the steps. Wrong conditioning gives 0.1 and more.
     most = 1e-3 if worker.device.type == "cpu" else 0.05
-    yield Finding(f"latents differ from diffusers' by {error:.1e} (limit {most:g})", error <= most)
+    yield Verdict(f"latents differ from diffusers' by {error:.1e} (limit {most:g})", error <= most)
 
     target = clip[: (min(_FRAMES, clip.num_frames) - 1) // 2 * 2 + 1]
     draft = Options(device=options.device, draft=options.plan.draft, settings=Settings(steps=0))
@@ -56,7 +56,7 @@ def check_checkpoint(clip: vs.VideoNode, options: Options) -> Iterator[Finding]:
     for name, tried in (("the draft", draft), (f"{options.model}, {options.preset}", options)):
         prediction = build(inputs, Renderer(timeline, replace(tried, cuts="off"), inputs.size))
         score = fmean(psnr(prediction.get_frame(n), target.get_frame(n)) for n in withheld)
-        yield Finding(f"{name}: {score:.2f} dB on {len(withheld)} withheld frames")
+        yield Verdict(f"{name}: {score:.2f} dB on {len(withheld)} withheld frames")
 
 
 def own_latents(picture: Image.Image, options: Options, worker: Worker) -> Tensor:

@@ -9,12 +9,17 @@ from typing import Literal, Unpack
 
 import vapoursynth as vs
 
+from ..engine.loading import Model
 from ..engine.renderer import Renderer
 from ..engine.settings import Settings
 from ..errors import Refusal
+from ..fixes.file import read_fixes
+from ..fixes.numbering import Numbering
 from ..timeline import Frames, Keys, Rational, Speed, Timeline
+from ..timeline.timecode import parse_time
 from . import timelines
 from .audio import retime_audio
+from .fixes.graph import FixedJob
 from .graph import build
 from .keywords import Keywords, check_clip, inputs_of, options_of, refusing_as
 
@@ -75,7 +80,7 @@ def retime[Node: (vs.VideoNode, vs.AudioNode)](
 
 
 def repair(
-    clip: vs.VideoNode, frames: Frames | Literal["auto"], **keywords: Unpack[Keywords]
+    clip: vs.VideoNode, frames: Frames | Literal["auto"] = (), **keywords: Unpack[Keywords]
 ) -> vs.VideoNode:
     """Rebuild frames from the good ones either side, and leave the rest exact.
 
@@ -108,4 +113,11 @@ def _filter(
         if isinstance(protect := keywords.get("protect"), vs.VideoNode):
             keywords = {**keywords, "protect": timelines.padded(protect, timeline)}
         inputs = inputs_of(timelines.padded(clip, timeline), timeline, keywords)
-        return build(inputs, Renderer(timeline, options, inputs.size, vs.core.num_threads))
+        in_flight = vs.core.num_threads
+        if (given := keywords.get("fixes")) is None:
+            return build(inputs, Renderer(timeline, options, inputs.size, in_flight))
+        numbering = Numbering(timeline, lambda x: round(parse_time(x, clip.fps) * clip.fps))
+        job = FixedJob(inputs, timeline, options, read_fixes(given, numbering, inputs.size))
+        model = Model(options)
+        renderer = Renderer(job.timeline, options, inputs.size, in_flight, model)
+        return job.clip(renderer, model, in_flight)

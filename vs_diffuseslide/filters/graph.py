@@ -1,7 +1,7 @@
 """The filter graph: taps that fetch a chunk of source frames, and a callback that renders."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import partial
 
@@ -25,6 +25,8 @@ class Inputs:
     """A grey mask for each source frame. Its last lasts to the end."""
     declared: Fraction | None = None
     """The clip's rate, if the timeline goes by that."""
+    guides: Mapping[int, vs.VideoNode] = field(default_factory=dict)
+    """Clips of one frame, by the source index that each stands at."""
 
     @property
     def size(self) -> Size:
@@ -48,10 +50,13 @@ def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:
         )
         return timeline.frame(nearest) or 0
 
+    guides = {index - first: guide for index, guide in inputs.guides.items()}
     carrier = vs.core.std.BlankClip(None, 1, 1, vs.GRAY8, count, keep=True)
     for name, given in (("source", clip), ("protect", inputs.protect)):
         if given:
             indexed = _remapped(given, (count - 1) * stride + len(indices), source_frame)
+            if guides and name == "source":
+                indexed = indexed.std.FrameEval(lambda n, own=indexed: guides.get(n, own))
             # Chunks overlap, and no frame must be decoded anew for each of them.
             indexed.std.SetVideoCache(mode=1, fixedsize=1, maxsize=len(indices) + stride + 4)
             for i in range(len(indices)):
@@ -103,7 +108,7 @@ def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:
         return to_frame(index, rendered, _duration(timeline, n, own))
 
     made = _blank(clip, timeline).std.ModifyFrame(taps, render)
-    return _patched(clip, made, timeline) if isinstance(timeline, Repaired) else made
+    return patched(clip, made, timeline) if isinstance(timeline, Repaired) else made
 
 
 def _check_rate(rate: Fraction, sources: Mapping[int, Source]) -> None:
@@ -133,7 +138,7 @@ def _remapped(clip: vs.VideoNode, length: int, frame: Callable[..., int]) -> vs.
     return blank.std.FrameEval(lambda n: clip[min(frame(n), last)], clip_src=clip)
 
 
-def _patched(clip: vs.VideoNode, made: vs.VideoNode, timeline: Repaired) -> vs.VideoNode:
+def patched(clip: vs.VideoNode, made: vs.VideoNode, timeline: Repaired) -> vs.VideoNode:
     """Good frames pass straight through, and rebuilt ones keep their own place in time."""
     good = clip.std.SetFrameProps(**{ORIGIN: "source", CONFIDENCE: 1.0})
     rebuilt = made.std.CopyFrameProps(clip, ["_DurationNum", "_DurationDen", "_AbsoluteTime"])

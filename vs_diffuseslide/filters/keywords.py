@@ -9,6 +9,7 @@ import vapoursynth as vs
 
 from ..engine.settings import DRAFTS, Options, Settings
 from ..errors import Refusal, check_frame_size, require_choice
+from ..fixes.file import FixesSource
 from ..timeline import Frames, Rational, Repaired, Timeline
 from .graph import Inputs
 from .timelines import rate_of
@@ -28,6 +29,7 @@ class Keywords(TypedDict, total=False):
     shutter: float
     timestamps: Sequence[Rational] | Literal["durations"] | None
     protect: vs.VideoNode | None
+    fixes: FixesSource | None
     prompt: str
     device: str | None
     seed: int
@@ -50,7 +52,7 @@ def options_of(keywords: Keywords) -> Options:
     for name in keywords:
         require_choice("each keyword", name, list(Keywords.__annotations__))
     given: dict[str, Any] = {
-        k: v for k, v in keywords.items() if k not in ("timestamps", "protect")
+        k: v for k, v in keywords.items() if k not in ("timestamps", "protect", "fixes")
     }
     if isinstance(draft := given.get("draft"), vs.VideoNode):
         given["draft"] = "clip"

@@ -177,8 +177,7 @@ def renumbered(options: Options, timeline: Timeline) -> Options:
 
 
 def _renumbered(frames: FrameSet, timeline: Repaired) -> list[int]:
-    count = timeline.length - len(timeline.inserted)
-    return [timeline.output_of(n) for n in range(count) if n in frames]
+    return [timeline.output_of(n) for run in frames.runs() for n in run]
 
 
 def _unchanged(clip: vs.VideoNode, times: Sequence[Rational] | None) -> Timeline:

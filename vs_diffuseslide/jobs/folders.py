@@ -10,7 +10,7 @@ from ..engine.loading import Model
 from ..errors import Refusal
 from ..media.destination import identity
 from ..media.read.listing import files_in, is_video
-from ..media.write.codecs import CONTAINERS, PICTURES
+from ..media.write.codecs import CONTAINERS, MXF, PICTURES
 from .job import Job
 from .receipts import Receipts
 from .run import run_job
@@ -23,8 +23,8 @@ _MOST_NAMED = 5
 def run_folder(job: Job, model: Model) -> None:
     """Failures are told as they happen, and counted in the refusal that ends such a run."""
     receipts, failed = Receipts(job.destination), []
-    paths, originals, notices = _survey(job, receipts)
-    jobs = [each for each in _jobs(job, paths) if job.overwrite or not receipts.done(each)]
+    paths, originals, notices = survey_folder(job, receipts)
+    jobs = [each for each in jobs_of(job, paths) if job.overwrite or not receipts.done(each)]
     if jobs:
         model.announce()
     for notice in notices:
@@ -32,7 +32,7 @@ def run_folder(job: Job, model: Model) -> None:
     for each in jobs:
         log.warning("Converting %s", each.source)
         try:
-            _check(each, originals)
+            check_output(each, originals)
             each.destination.parent.mkdir(parents=True, exist_ok=True)
             each.check()
             run_job(each, model)
@@ -47,7 +47,7 @@ def run_folder(job: Job, model: Model) -> None:
     log.warning(tally)
 
 
-def _survey(job: Job, receipts: Receipts) -> tuple[list[Path], set[object], list[str]]:
+def survey_folder(job: Job, receipts: Receipts) -> tuple[list[Path], set[object], list[str]]:
     """The videos to convert, every file that must not be replaced, and notices of the rest."""
     source, out = job.source.resolve(), job.destination.resolve()
     if source.is_relative_to(out) or out.is_file():
@@ -84,7 +84,7 @@ def _survey(job: Job, receipts: Receipts) -> tuple[list[Path], set[object], list
     return videos, originals, notices
 
 
-def _check(job: Job, originals: set[object]) -> None:
+def check_output(job: Job, originals: set[object]) -> None:
     if not job.destination.exists():
         return
     if identity(job.destination) in originals:
@@ -98,7 +98,7 @@ def _check(job: Job, originals: set[object]) -> None:
         )
 
 
-def _jobs(job: Job, paths: list[Path]) -> list[Job]:
+def jobs_of(job: Job, paths: list[Path]) -> list[Job]:
     names = [_name(path.relative_to(job.source), job.request.codec) for path in paths]
     uses = Counter(str(name).lower() for name in names)
     jobs = []
@@ -117,6 +117,6 @@ def _name(relative: Path, codec: str | None) -> Path:
         ".mov" if codec and codec.startswith(("prores", "dnx")) else ".mkv",
     ):
         held = CONTAINERS.get(suffix.lower(), ())
-        if held and suffix.lower() not in PICTURES and (codec is None or codec in held):
+        if held and suffix.lower() not in (*PICTURES, MXF) and (codec is None or codec in held):
             return relative.with_suffix(suffix)
     raise Refusal(f"a folder cannot be converted to {codec}")

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from ..engine.settings import RUNTIME_SETTINGS, Options
 from ..errors import Refusal
+from ..fixes.file import files_of_fixes
 from ..media.destination import check_destination
 from ..media.files import digest_of
 from ..media.options import Reading
@@ -52,6 +53,8 @@ class Job:
     frames: list[tuple[int, int]] | Literal["auto"] | None = None
     draft_video: Path | None = None
     protect: Path | None = None
+    fixes: Path | None = None
+    at: str | None = None
     start: Fraction | str | None = None
     end: Fraction | str | None = None
     """Seconds, or timecode."""
@@ -70,7 +73,8 @@ class Job:
 
     @property
     def inputs(self) -> list[Path]:
-        return [path for path in (self.source, self.draft_video, self.protect) if path]
+        named = [path for path in (self.source, self.draft_video, self.protect) if path]
+        return named + (files_of_fixes(self.fixes) if self.fixes else [])
 
     @property
     def parts(self) -> Path:
@@ -109,7 +113,9 @@ class Job:
         files = {**vars(self), **({"weights": weights} if weights.is_file() else {})}
         for name in found.keys() & files.keys():
             if isinstance(files[name], Path):
-                found[name] = _digest(files_of(files[name]))
+                found[name] = _digest(
+                    (files_of_fixes if name == "fixes" else files_of)(files[name])
+                )
         return found
 
 

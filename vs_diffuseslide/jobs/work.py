@@ -2,22 +2,29 @@
 
 import sys
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import torch
 import vapoursynth as vs
 
 from ..engine.loading import Model
-from ..engine.renderer import Renderer
+from ..engine.renderer import Renderer, check_options
 from ..engine.worker import Worker
 from ..errors import Refusal
 from ..filters import timelines
 from ..filters.animation import fit_picture, plan_animation
+from ..filters.fixes.graph import FixedJob
 from ..filters.graph import build
 from ..filters.keywords import check_clip, inputs_of
+from ..fixes.file import files_of_fixes, read_fixes
+from ..fixes.numbering import Numbering
+from ..media.files import Signature
 from ..media.formats import BT709, FULL, LIMITED, RGB, FrameFormat
 from ..media.options import Reading
 from ..media.planes import pixels_of
@@ -38,6 +45,9 @@ def ahead_on(device: torch.device) -> int:
 
 
 class Work:
+    _fixed: FixedJob | None = None
+    _fix_files: Sequence[Signature] = ()
+
     def __init__(self, job: Job, model: Model) -> None:
         self.job, self._model, self._animation = job, model, None
         self.stdout = sys.stdout
@@ -76,6 +86,15 @@ class Work:
                 {"draft": draft, "protect": protect, "timestamps": self.video.timestamps},
             )
         self.options = timelines.renumbered(job.options, self.timeline)
+        check_options(self.timeline, self.options)
+        if job.fixes:
+            self._fix_files = list(
+                map(Signature.of, filter(Path.exists, files_of_fixes(job.fixes)))
+            )
+            numbering = Numbering(self.timeline, self.video.frame_at, self.video.first_number)
+            fixes = read_fixes(job.fixes, numbering, (self.video.fmt.height, self.video.fmt.width))
+            self._fixed = FixedJob(self._inputs, self.timeline, self.options, fixes)
+            self.timeline = self._fixed.timeline
         self.ahead = ahead_on(model.device)
         self._plan_output(part)
 
@@ -103,11 +122,15 @@ class Work:
 
     @cached_property
     def clip(self) -> vs.VideoNode:
-        return self.encoding.conversion.clip(build(self._inputs, self.renderer))
+        if self._fixed:
+            made = self._fixed.clip(self.renderer, self._model, self.ahead)
+        else:
+            made = build(self._inputs, self.renderer)
+        return self.encoding.conversion.clip(made)
 
     def check_inputs(self) -> None:
         """Refuse to go on if a file that frames or tracks come from is no longer the same."""
-        for file in (file for video in self._videos for file in video.files):
+        for file in chain(self._fix_files, *(video.files for video in self._videos)):
             file.check()
 
     def close(self) -> None:
@@ -147,8 +170,8 @@ def _counted_from_zero(job: Job, video: Video) -> Job:
 
 def _timeline(job: Job, video: Video) -> Timeline:
     clip, times = video.clip, video.timestamps
-    if job.frames is not None:
-        return timelines.for_repair(clip, job.frames, times, video.missing, is_aligned(job))
+    if job.command == "repair":
+        return timelines.for_repair(clip, job.frames or (), times, video.missing, is_aligned(job))
     if job.command == "retime":
         pace, first = timelines.Pace(job.speed, job.duration, job.keys), video.first_number
         return timelines.for_speed(

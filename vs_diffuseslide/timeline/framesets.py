@@ -46,6 +46,9 @@ class FrameSet:
     def __contains__(self, frame: int) -> bool:
         return self.below(frame + 1) > self.below(frame)
 
+    def runs(self) -> list[range]:
+        return list(map(range, self._starts, self._stops))
+
     def below(self, frame: int) -> int:
         """How many of the set come before this frame."""
         run = bisect_right(self._starts, frame) - 1

@@ -126,6 +126,10 @@ class Repaired(Timeline):
         added = FrameSet("frames", inserted, count)
         return cls(good, count, source.rate, None, source=source, damaged=damaged, inserted=added)
 
+    def with_damaged(self, frames: Frames) -> Self:
+        damaged = FrameSet("frames", [*self.damaged.runs(), *frames], self.length)
+        return self.of(self.source, damaged, self.inserted.runs())
+
     def output_of(self, source_frame: int) -> int:
         """The output frame that stands where this frame of the source did."""
         return bisect_left(range(self.length), source_frame, key=self.source_of)

@@ -118,7 +118,7 @@ def of_source(work: Work, number: int) -> Image.Image:
 def _of_output(work: Work, frame: av.VideoFrame) -> Image.Image:
     """It lies as the source is stored, even if the output was turned upright."""
     conversion, (width, height) = work.encoding.conversion, _size(work.video.fmt)
-    transposed, vflip, hflip = conversion._orient
+    transposed, vflip, hflip = conversion.orient
     small = _small(frame, conversion.fmt, (height, width) if transposed else (width, height))
     pixels = np.asarray(small)[:: -1 if vflip else 1, :: -1 if hflip else 1]
     return _over_black(Image.fromarray(pixels.swapaxes(0, 1) if transposed else pixels))

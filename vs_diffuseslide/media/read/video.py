@@ -1,5 +1,6 @@
 """An opened source: its clip, format, timestamps and metadata."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -51,6 +52,12 @@ class Video:
 
     def timecode_at(self, time: Fraction) -> str:
         return moved(self.timecode or "00:00:00:00", self.coded_rate, self.coded_rate, time)
+
+    def frame_at(self, timecode: str) -> int:
+        """The frame that starts nearest to a timecode."""
+        time = self.seconds(timecode)
+        after = min(max(bisect_left(self.timestamps, time), 1), len(self.timestamps) - 1)
+        return after - (time - self.timestamps[after - 1] < self.timestamps[after] - time)
 
     def seconds(self, time: Rational) -> Fraction:
         """Parse a time as seconds from the first frame. Timecode is the file's own, if any."""

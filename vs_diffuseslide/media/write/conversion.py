@@ -59,13 +59,13 @@ class Conversion:
         if self._to_srgb:
             new = replace(new, primaries=BT709, transfer=SRGB)
 
-        display_matrix, self._orient = orientation(video)
-        self.upright = suffix in (*PICTURES, MXF) and any(self._orient)
+        display_matrix, self.orient = orientation(video)
+        self.upright = suffix in (*PICTURES, MXF) and any(self.orient)
         """Whether the display matrix is applied to the pixels, since the file cannot store it."""
         self.display_matrix = None if self.upright else display_matrix
         self._planes = replace(pixels, subsampling=(0, 0)) if self.upright else pixels
         """The format that `clip` and `frame` return. Chroma is subsampled after it is turned."""
-        if self.upright and self._orient[0]:
+        if self.upright and self.orient[0]:
             sar = new.sample_aspect_ratio and 1 / new.sample_aspect_ratio
             new = replace(new, width=new.height, height=new.width, sample_aspect_ratio=sar)
         if not CODECS[codec].odd:
@@ -95,7 +95,7 @@ class Conversion:
         if self.upright:
             yield "to stand upright"
         size = (
-            (old.height, old.width) if self.upright and self._orient[0] else (old.width, old.height)
+            (old.height, old.width) if self.upright and self.orient[0] else (old.width, old.height)
         )
         if size != (new.width, new.height):
             same_sar = old.sample_aspect_ratio == new.sample_aspect_ratio
@@ -147,7 +147,7 @@ class Conversion:
             alpha = opacity_of(frame) if self._source.alpha else np.ones(planes[0].shape)
             planes.append(alpha if pixels.bits == 32 else np.rint(alpha * (2**pixels.bits - 1)))
         if self.upright:
-            transposed, vflip, hflip = self._orient
+            transposed, vflip, hflip = self.orient
             planes = [x[: self._old.height, : self._old.width] for x in planes]
             planes = [x.T if transposed else x for x in planes]
             planes = [x[:: -1 if vflip else 1, :: -1 if hflip else 1] for x in planes]

@@ -1,0 +1,1 @@
+"""Applying an editor's fixes to a clip."""
