@@ -162,13 +162,15 @@ def _corrupt(found: _Measures, known: set[int]) -> set[int]:
     Flicker and fast motion give outliers repeatedly. A known fault is neither, and hides no other.
     """
     corrupt = set[int]()
-    for run, scores in enumerate(found.outliers.copy(), 1):
-        scores[[n for n in range(len(scores)) if known.intersection(range(n, n + run))]] = 0
+    for run, scores in enumerate(found.outliers, 1):
+        every = range(len(scores))
         for first in np.flatnonzero(found.blocky[run - 1]).tolist():
-            earlier, later = scores[: max(first - run, 0)], scores[first + run + 1 :]
-            around = [0, 0, *earlier[-_AROUND:], *later[:_AROUND]]
-            frames, own = range(first, first + run), found.outliers[run - 1, first]
-            stands_out = own - sorted(around)[-2] > _ODD + _ODD_RUN * (run > 1)
+            earlier, later = every[: max(first - run, 0)], every[first + run + 1 :]
+            nearby, frames = [*earlier[-_AROUND:], *later[:_AROUND]], range(first, first + run)
+            # Right beside a known fault, more outliers are more likely to be one burst of motion.
+            explained = set() if known & {first - 1, frames.stop} else known
+            around = [scores[n] for n in nearby if explained.isdisjoint(range(n, n + run))]
+            stands_out = scores[first] - sorted([0, 0, *around])[-2] > _ODD + _ODD_RUN * (run > 1)
             lit = found.brightest[frames].min() >= _BLACK
             if lit and (stands_out or found.green[run - 1, first]):
                 corrupt.update(frames)
