@@ -135,7 +135,7 @@ def main() -> None:
     parser.add_argument(
         "--sections",
         nargs="+",
-        choices=[*sections, "cuts", "playback", "features"],
+        choices=[*sections, "cuts", "playback", "features", "editing"],
         default=sections,
     )
     parser.add_argument("--factors", nargs="+", type=int, default=[2, 4])
@@ -178,6 +178,8 @@ def main() -> None:
         playback(clips, methods)
     if "features" in args.sections:
         timings.features(source)
+    if "editing" in args.sections:
+        timings.editing(source)
     if "cuts" in args.sections:
         cuts(args.folder)
 

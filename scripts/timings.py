@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
-from contextlib import redirect_stderr
+from contextlib import chdir, redirect_stderr
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -256,6 +256,55 @@ def features(source: Path, frames: int = 16) -> None:
         _idle_command(
             _there_and_back(source, folder / "long.mp4", "1920:1080", 150), folder / "out.mp4"
         )
+
+
+def editing(source: Path, frames: int = 25) -> None:
+    """Each feature's processor time over that of a plain job with as many frames, once warm."""
+
+    def seconds(work: Callable[[], object]) -> float:
+        started = time.process_time()
+        work()
+        return time.process_time() - started
+
+    def play(clip: vs.VideoNode, **keywords: Any) -> None:
+        for _ in retime(clip, **keywords).frames(close=True):
+            pass
+
+    columns, source = [], source.resolve()
+    with TemporaryDirectory() as name, chdir(name):
+        for width, height in ((640, 360), (1920, 1080)):
+            path = _there_and_back(source, Path(f"{height}.mp4"), f"{width}:{height}", frames)
+            main(["frame", str(path), "9.5", "guide.png", "--overwrite", "--quiet"])
+            points = f"15 = [{width / 2}, {height / 2}], 16 = [{width * 0.6}, {height / 2}]"
+            Path("fixes.toml").write_text(
+                "[[range]]\nframes = 3\nmode = 'blend'\n"
+                "[[guide]]\nat = 9.5\npicture = 'guide.png'\n"
+                f"[[track]]\npoints = {{ {points} }}\n"
+            )
+            clip, length = open_video(path).clip, 2 * frames / 24
+            keys = [(n, 2 * n) for n in (0, 12, frames - 1)]
+            scripts = {
+                "Plain": {"speed": 0.5},
+                "Fixes": {"speed": 0.5, "fixes": "fixes.toml"},
+                "Duration": {"duration": length},
+                "Keys": {"keys": keys},
+            }
+            lines = {
+                "Plain": "out.mp4 --speed=0.5",
+                "Fixes": "out.mp4 --speed=0.5 --fixes=fixes.toml",
+                "Duration": f"out.mp4 --duration={length}",
+                "Keys": f"out.mp4 --keys={','.join(f'{a}:{b}' for a, b in keys)}",
+                "Review and markers": "out.mp4 --speed=0.5 --review=r.html --markers=m.edl",
+                "MXF": "out.mxf --speed=0.5",
+                "GIF": "out.gif --speed=0.5",
+            }
+            play(clip[:3], speed=0.5)
+            columns.append({k: seconds(partial(play, clip, **v)) for k, v in scripts.items()})
+            start = ["retime", "--overwrite", "--quiet", str(path)]
+            columns.append({k: seconds(partial(main, start + v.split())) for k, v in lines.items()})
+    header("Feature", "360p, filter", "360p, command", "1080p, filter", "1080p, command")
+    for label in list(columns[1])[1:]:
+        row(label, *(f"{x[label] / x['Plain']:.2f}" if label in x else "" for x in columns))
 
 
 def _idle_command(source: Path, out: Path) -> None:
