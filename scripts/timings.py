@@ -283,7 +283,7 @@ def editing(source: Path, frames: int = 25) -> None:
             )
             clip, length = open_video(path).clip, 2 * frames / 24
             keys = [(n, 2 * n) for n in (0, 12, frames - 1)]
-            scripts = {
+            scripts: dict[str, dict[str, Any]] = {
                 "Plain": {"speed": 0.5},
                 "Fixes": {"speed": 0.5, "fixes": "fixes.toml"},
                 "Duration": {"duration": length},

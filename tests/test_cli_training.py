@@ -188,16 +188,17 @@ def test_refusals(tmp_path, monkeypatch, capsys, arguments, cause):
 @pytest.mark.parametrize(
     ("after", "kept"),
     [
-        (Check(30.4, 0.1), True),
-        (Check(29.9, 0.09), False),
-        (Check(30.02, 0.09), False),
-        (Check(31, 0.12), False),
+        (Check([30.3, 30.5], 0.1), True),
+        (Check([29.9, 30.9], 0.1), False),
+        (Check([29.9] * 2, 0.09), False),
+        (Check([30.02] * 2, 0.09), False),
+        (Check([31] * 2, 0.12), False),
     ],
 )
 def test_adapted_weights_are_kept_only_if_they_gain_and_do_not_blur(
     folder, tmp_path, monkeypatch, capsys, after, kept
 ):
-    result = Adapted(load_weights(), 2, Check(30, 0.1), after, 9)
+    result = Adapted(load_weights(), 2, Check([30] * 2, 0.1), after, 9)
     monkeypatch.setattr(adapt_command, "adapt", lambda *_: result)
     out = tmp_path / "w.safetensors"
     assert main(["adapt", str(next(folder.rglob("v_*.avi"))), "--out", str(out)]) == 0

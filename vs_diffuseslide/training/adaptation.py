@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, stdev
 
 from ..errors import Refusal
 from ..models.mivid.weights import MotionNetwork, Weights
@@ -11,7 +11,7 @@ from .data.clips import Clip, centre
 from .losses.perceptual import Perceptual
 from .recipe import Recipe
 from .run import Run
-from .validation import Sample, mean_psnr, rebuild
+from .validation import Sample, rebuild
 
 _HELD_EVERY, _MOST_CHECKS, _LEAST_CHECKS = 6, 8, 2
 _KEPT = 0.5
@@ -24,9 +24,14 @@ _SOFTER = 1.03
 
 @dataclass(frozen=True)
 class Check:
-    psnr: float
+    each: Sequence[float]
+    """The PSNR of each held-out frame."""
     lpips: float
     """0 if it was not measured."""
+
+    @property
+    def psnr(self) -> float:
+        return fmean(self.each)
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,9 @@ class Adapted:
 
     @property
     def improved(self) -> bool:
-        gain = self.after.psnr - self.before.psnr
+        """A mean gain that one frame carries says little about the frames that were not tried."""
+        gains = [new - old for new, old in zip(self.after.each, self.before.each, strict=True)]
+        gain = fmean(gains) - stdev(gains) / len(gains) ** 0.5
         return gain >= _LEAST_GAIN and self.after.lpips <= self.before.lpips * _SOFTER
 
 
@@ -68,7 +75,7 @@ def adapt(
         samples = [_around(network, clips[i], n) for i, n in held]
         centres = ([centre(x, (256, 256)).to(device) for x in sample.rgb] for sample in samples)
         lpips = fmean(float(perceptual(*pair)[1]) for pair in centres) if perceptual else 0
-        return Check(mean_psnr(samples), lpips)
+        return Check([sample.psnr for sample in samples], lpips)
 
     before, start = check(network), time.monotonic()
     seconds = deadline - start - 1.2 * (start - began)
