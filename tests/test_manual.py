@@ -32,7 +32,7 @@ SHELLS, PROSE = ("sh", "bat"), ("", "text")
 NOT_RUN = {
     r"pip install|-m venv": "installers; .ci/run runs the README's",
     r"^mpv ": "needs mpv; test_examples.py runs its script",
-    r"^vs-diffuseslide prepare ": "exports for 15 s or more; test_runtimes.py runs the command",
+    r"^vs-diffuseslide prepare ": "exports for 15 s or more; test_scripts.py runs the command",
     r"dask (scheduler|worker)|--scheduler ": "needs a cluster at that address",
     r"--model (svd|i2vgen)": "real weights; test_pretrained_end_to_end.py has tiny ones",
     r"vs.diffuseslide (train|adapt) ": "minutes of training; test_cli_training.py has short runs",
@@ -55,21 +55,21 @@ RUN_ELSEWHERE = {
 @dataclass(frozen=True)
 class Clip:
     frames: int = 7
-    fps: str = "24"
+    fps: str = "30"
     width: int = 64
     height: int = 48
 
 
 CLIPS = {
-    "editing#editing": Clip(48),
+    "editing#editing": Clip(8, "4"),
     "editing#variable-frame-rate": Clip(4),
-    "editing#ramps": Clip(14, "4"),
-    "editing#fit-to-a-length": Clip(7, "4"),
+    "editing#ramps": Clip(7, "2"),
+    "editing#fit-to-a-length": Clip(4, "2"),
     "editing#keys": Clip(22),
-    "editing#sound": Clip(14, "4"),
-    "editing#freeze-and-reverse": Clip(10, "4"),
+    "editing#sound": Clip(7, "2"),
+    "editing#freeze-and-reverse": Clip(5, "2"),
     "editing#repair": Clip(305),
-    "recipes#slow-motion": Clip(4, "6"),
+    "recipes#slow-motion": Clip(3, "4"),
     "fixes#tracks": Clip(8),
     "review#mending-a-moment": Clip(43, width=128, height=72),
 }
@@ -212,7 +212,7 @@ class Reader:
             job = "repair in.mp4 fixed.mp4"
         else:
             frames = [int(n) for track in entries.get("track", []) for n in track["points"]]
-            job = f"interpolate in.mp4 fixed.mp4 --factor 2 --start {min(frames, default=0) / 24}"
+            job = f"interpolate in.mp4 fixed.mp4 --factor 2 --start {min(frames, default=0) / 30}"
         self.command(f"{job} --fixes fixes.toml".split())
 
     def python(self, block):
