@@ -8,9 +8,11 @@ import vapoursynth as vs
 from helpers import decoded, drawn, ffmpeg, luma, pictures, planes, psnr, renders, same, terrain
 from PIL import Image
 
-from vs_diffuseslide import interpolate, repair, retime
+from vs_diffuseslide import Settings, interpolate, repair, retime
 from vs_diffuseslide.cli import main
+from vs_diffuseslide.engine import loading
 from vs_diffuseslide.filters.fixes.painting import rgba_of
+from vs_diffuseslide.runtime.eager import Tuning
 
 pytestmark = pytest.mark.usefixtures("undoubled")
 SIZE = (128, 96)
@@ -59,8 +61,6 @@ def test_a_range_changes_its_own_frames_and_no_others(how):
 
 
 def test_a_range_takes_a_mode_or_a_seed_that_the_job_does_not():
-    from vs_diffuseslide import Settings
-
     clip, sampled = scene(4), {"settings": Settings(steps=2)}
     cel = interpolate(clip, 2, fixes=ranged(1, mode="cel"))
     assert same(cel, 3, interpolate(clip, 2, duplicates="cel"), 3)
@@ -151,12 +151,28 @@ def test_a_track_keeps_a_thing_that_the_network_loses(seed):
     for n in (1, 2, 3):
         made, wanted = luma(fixed, n) > 190, thing(n / 4)
         assert made[wanted].mean() > 0.85 and made.sum() < 1.25 * wanted.sum()
+        assert fixed.get_frame(n).props["DiffuseSlideConfidence"] > 0.5
 
 
 def test_a_track_reaches_only_the_frames_between_its_points():
-    fixes = {"track": [{"points": {1: [20, 40], 3: [100, 50]}}]}
-    reached = changed(interpolate(scene(), 2), interpolate(scene(), 2, fixes=fixes))
-    assert set(reached) <= {3, 5}
+    def picture(x, y, n):
+        return np.where(np.hypot(x - 20 - 80 * (n % 2), y - 40) < 5, 235, terrain(x + n, y) / 2)
+
+    clip, points = drawn(picture, 6, SIZE), {1: [100, 40], 2: [20, 40], 3: [100, 40]}
+    fixed = interpolate(clip, 2, fixes={"track": [{"points": points}]})
+    assert changed(interpolate(clip, 2), fixed) == [3, 5]
+
+
+def test_fixed_frames_do_not_depend_on_the_order_or_on_a_gpus_batches(tmp_path, monkeypatch):
+    guide = {"at": 3.5, "picture": spot(tmp_path / "a.png")}
+    fixes = {"track": [{"points": {0: [20, 40], 1: [90, 50]}}], "guide": [guide]}
+    fixes |= ranged(2, mode="blend")
+    wanted, backwards = (interpolate(scene(), 3, fixes=fixes) for _ in range(2))
+    frames = [luma(backwards, n) for n in reversed(range(len(wanted)))][::-1]
+    assert all(np.array_equal(luma(wanted, n), x) for n, x in enumerate(frames))
+    monkeypatch.setattr(loading, "Tuning", lambda _, *rest: Tuning(4, *rest))
+    batched = interpolate(scene(), 3, fixes=fixes)
+    assert min(psnr(luma(batched, n), x) for n, x in enumerate(frames)) > 50
 
 
 def test_a_track_keeps_the_birds_wing(footage):

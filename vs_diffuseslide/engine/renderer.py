@@ -62,19 +62,21 @@ class Renderer:
         in_flight: int = 1,
         model: Model | None = None,
         animation: Animation | None = None,
-        worker: Worker | None = None,
+        beside: "Renderer | None" = None,
         mode: Mode | None = None,
     ) -> None:
         """`size` is the frames'. The host may request `in_flight` of them at once, in any order.
 
         `model` is one loaded already. `animation` is what generated the source, if anything did.
-        `worker` is another renderer's, to share, and `mode` replaces the one that the options give.
+        It shares the thread of one that it is `beside`, and what that has found of the same frames.
+        `mode` replaces the one that the options give.
         """
         if animation:
             options = replace(options, cuts="off")
         check_options(timeline, options)
         self.timeline, self._rules = timeline, ShotRules(timeline, options)
-        self.worker = animation.worker if animation else worker or Worker(options)
+        other = animation or beside
+        self.worker: Worker = other.worker if other else Worker(options)
         model = model or Model(options)
         network, self.runtime = model.motion(size)
         self._mode = mode = mode or choose_mode(timeline, options, model, self.worker, animation)
@@ -86,6 +88,8 @@ class Renderer:
         self._ahead = self.runtime.batch * self.runtime.overlaps
         memory = len(self.source_range(0)) + in_flight
         self._cache = StageCache(network, self.runtime, options.plan, memory)
+        if beside and timeline.source_count == beside.timeline.source_count:
+            self._cache.share(beside._cache)
         kept = 2 + in_flight // self.runtime.batch if self._ahead else 1
         self._sources = Memo[int, Source](memory + self._ahead)
         self._begun = Memo[range, Future[_Begun]](kept)

@@ -66,6 +66,11 @@ class StageCache:
         self.changes = Memo[int, float](memory + batch)
         self.cuts, self.identical = Memo[Pair, bool](memory), Memo[Pair, bool](64)
 
+    def share(self, other: "StageCache") -> None:
+        """Use another renderer's flows, if they would be the same. Its frames must be too."""
+        if (self.model, self.preset) == (other.model, other.preset):
+            self.samples, self.encoded, self.matched = other.samples, other.encoded, other.matched
+
 
 class BatchContext:
     """One batch's source frames, and the stages run on them through the cache."""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ...analysis.confidence import agreement, nothing_lost
 from ...analysis.tracks import track_mattes
 from ...fixes.entries import Displacement
 from ...fixes.timelines import Steered
@@ -23,7 +24,7 @@ from ...ops.warp import axis, sample, scaled, warp
 from ..shots import Position, Shots
 from ..sources import Pair
 from ..stage_cache import BatchContext
-from ..stages import Encoded
+from ..stages import Draft, Encoded
 from .drafts import Drafts
 from .protocol import Mode, Output
 
@@ -54,7 +55,7 @@ class Tracks(Mode):
             return None
         layers = self._layers.get(pair, lambda: [_layer(batch, pair, x) for x in moves])
         drafts, sources = Drafts(shots), batch.planes(*pair)
-        draft = drafts.draft(position, _without(layers, drafts.synthesis(position)))
+        draft = _background(drafts, position, layers)
         planes, restored = draft.planes, draft.restored
         for layer in layers:
             own = batch.stages(*pair).model.synthesize(layer.paths, drafts.time(t))
@@ -92,15 +93,19 @@ def _layer(batch: BatchContext, pair: Pair, move: Displacement) -> _Layer:
     return _Layer(centres, extent, mattes, paths)
 
 
-def _without(layers: list[_Layer], synthesis: Synthesis) -> Synthesis:
+def _background(drafts: Drafts, position: Position, layers: list[_Layer]) -> Draft:
     """Where one warped frame shows a tracked thing, the other shows what is behind it."""
+    synthesis, lumas = drafts.synthesis(position), drafts.pair_state(position.pair).lumas
     things = dilate((torch.stack([x.mattes for x in layers]).amax(0) > 0.1).byte(), 2).float()
     first, second = sides(warp(things, synthesis.flows))
-    mask = resize(synthesis.mask, size_of(things)).lerp(
-        ramp(first - second, -1, 1), (first - second).abs()
-    )
+    mask = resize(synthesis.mask, size_of(things))
+    mask = mask.lerp((first > second).float(), (first - second).abs())
     still = resize(synthesis.still, size_of(things)) * (1 - torch.maximum(*sides(things)))
-    return synthesis._replace(mask=mask, still=still)
+    draft = drafts.draft(position, synthesis._replace(mask=mask, still=still))
+    # The tracked things are not lost, so only the rest of the frame is scored.
+    rest = warp(lumas, synthesis.flows) * (resize(first + second, size_of(lumas)) == 0)
+    confidence = agreement(rest, mask).minimum(nothing_lost(rest, synthesis.flows, mask))
+    return draft._replace(confidence=confidence.maximum(draft.confidence))
 
 
 def _laid_over(

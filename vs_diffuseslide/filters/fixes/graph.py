@@ -17,7 +17,6 @@ from ...engine.modes.protocol import Mode
 from ...engine.modes.tracks import Tracks
 from ...engine.renderer import Renderer
 from ...engine.settings import RUNTIME_SETTINGS, Options, Settings
-from ...engine.worker import Worker
 from ...errors import Refusal
 from ...fixes.entries import Fixes, GuideFix, Treatment
 from ...fixes.timelines import Instant, Steered, moment_at
@@ -66,21 +65,22 @@ class FixedJob:
         """`renderer` is the job's own, which knows nothing of fixes."""
         timeline, clip, fixes = self.timeline, self._inputs.clip, self._fixes
         self._models[self._options.model, self._options.preset] = model
-        make = partial(self._rendered, renderer.worker, in_flight)
+        make = partial(self._rendered, renderer, in_flight)
         clips = {x: make(self._inputs, timeline, x) for x in fixes.treatments() - {Treatment()}}
         clips[Treatment()] = build(self._inputs, renderer)
-        steered = Steered.of(timeline, fixes)
-        steered_clips = {}
-        if fixes.guides or fixes.tracks:
-            keyframes = (painted(self._frame(make, x.at), x) for x in fixes.guides)
-            guides = dict(zip(steered.guide_indices, keyframes, strict=True))
-            inputs = replace(self._inputs, guides=guides, declared=None)
-            steered_clips = {x: make(inputs, steered, x) for x in clips}
+        tracked, guided = (Steered.of(timeline, x) for x in (replace(fixes, guides=[]), fixes))
+        keyframes = (painted(self._frame(make, x.at), x) for x in fixes.guides)
+        guides = dict(zip(guided.guide_indices, keyframes, strict=True))
+        inputs = replace(self._inputs, guides=guides, declared=None)
+        with_guides = {x: make(inputs, guided, x) for x in clips if guides}
+        with_tracks = {x: make(self._inputs, tracked, x) for x in clips if fixes.tracks}
 
         def chosen(n: int) -> vs.VideoNode:
-            index = steered.moment(n).source_index
-            frame = n if isinstance(timeline, Repaired) else steered.frame(index) or 0
-            own = steered_clips if steered.steers(index, index + 1) else clips
+            index = timeline.moment(n).source_index
+            frame = n if isinstance(timeline, Repaired) else timeline.frame(index) or 0
+            if (start := guided.moment(n).source_index) in guides or start + 1 in guides:
+                return with_guides[fixes.treatment(frame)]
+            own = with_tracks if tracked.displacements(index, index + 1) else clips
             return own[fixes.treatment(frame)]
 
         made = clips[Treatment()].std.FrameEval(chosen)
@@ -91,7 +91,7 @@ class FixedJob:
     def frame(self, place: Fraction, model: Model) -> vs.VideoNode:
         """The frame that a guide at this place is painted on, as a clip."""
         self._models[self._options.model, self._options.preset] = model
-        return self._frame(partial(self._rendered, Worker(self._options), 1), place)
+        return self._frame(partial(self._rendered, None, 1), place)
 
     def _frame(
         self, make: Callable[[Inputs, Timeline, Treatment], vs.VideoNode], place: Fraction
@@ -101,7 +101,12 @@ class FixedJob:
         return make(self._inputs, instant, self._fixes.treatment(int(place)))
 
     def _rendered(
-        self, worker: Worker, in_flight: int, inputs: Inputs, timeline: Timeline, how: Treatment
+        self,
+        beside: Renderer | None,
+        in_flight: int,
+        inputs: Inputs,
+        timeline: Timeline,
+        how: Treatment,
     ) -> vs.VideoNode:
         options = self._treated(how)
         # A pretrained model's weights are large, and the same for every preset.
@@ -112,7 +117,7 @@ class FixedJob:
             mode = Tracks(timeline)
         inputs = inputs if options.draft == "clip" else replace(inputs, draft=None)
         return build(
-            inputs, Renderer(timeline, options, inputs.size, in_flight, model, None, worker, mode)
+            inputs, Renderer(timeline, options, inputs.size, in_flight, model, None, beside, mode)
         )
 
     def _treated(self, treatment: Treatment) -> Options:

@@ -82,7 +82,9 @@ def worth_a_look(work: Work, summary: Summary) -> list[str]:
 def _advice(work: Work, worst: Finding) -> list[str]:
     ways = [] if work.job.review else ["add --review review.html"]
     if not isinstance(work.timeline, Repaired):
-        ways.append(f"run vs-diffuseslide frame IN {worst.at} OUT.png")
+        flags = f" --preset {work.options.preset}" * (work.options.preset != "standard")
+        flags += " with the same --fixes" * bool(work.job.fixes)
+        ways.append(f"run vs-diffuseslide frame IN {worst.at} OUT.png{flags}")
     return [
         *[f"To see the worst, {', or '.join(ways)}"] * bool(ways),
         "To mend one, give --fixes fixes.toml with a [[track]], a [[guide]] or a [[range]]",
