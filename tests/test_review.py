@@ -391,3 +391,10 @@ def test_a_script_is_named_by_its_output_frames(tmp_path, capfd):
     assert main(["render", str(script), str(tmp_path / "out.mkv")]) == 0
     last = capfd.readouterr().err.splitlines()[-1]
     assert last == "Worth a look: output frame 3 (00:00:00.120), confidence 0.25"
+
+
+def test_markers_never_replace_a_list_that_the_job_reads(source, capfd):
+    (listed := source.parent / "cuts.csv").write_text("3\n")
+    flags = "--cut-list", listed, "--markers", listed, "--overwrite"
+    assert "is the input" in refusal(capfd, source, "out.mp4", *flags)
+    assert listed.read_text() == "3\n"

@@ -24,6 +24,7 @@ from .arguments import make_parser
 from .commands import run
 from .messages import AboveTheBar
 from .training import COMMANDS
+from .values import FrameFile
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -87,5 +88,6 @@ def _job(args: Namespace) -> Job:
         job.command not in ("check", "prepare") and not job.source.is_dir()
     ):
         job.check()
-    check_reports(job)
+    lists = [x.path for x in given.values() if isinstance(x, FrameFile)]
+    check_reports(job, job.inputs + lists)
     return job

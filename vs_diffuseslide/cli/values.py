@@ -21,6 +21,14 @@ from ..timeline.timecode import is_timecode, parse_time
 _NUMBER = re.compile("[0-9]{1,10}")
 
 
+class FrameFile(list[tuple[int, int]]):
+    """Frames that were read from a file, which no output may replace."""
+
+    def __init__(self, path: Path, frames: list[tuple[int, int]]) -> None:
+        super().__init__(frames)
+        self.path = path
+
+
 def _flag[Value](read: Callable[[str], Value]) -> Callable[[str], Value]:
     """argparse hides the message of any other kind of error."""
 
@@ -44,7 +52,7 @@ def frames(text: str) -> list[tuple[int, int]]:
     if "\0" in listed:
         raise Refusal(f"{text} is not UTF-8 text: save it as that")
     try:
-        return parse_frames(listed)
+        return FrameFile(Path(text), parse_frames(listed))
     except Refusal as refusal:
         raise Refusal(f"{text}, {refusal}") from None
 

@@ -9,7 +9,7 @@ from ...media.destination import check_destination
 from ..job import Job
 
 
-def check_reports(job: Job) -> None:
+def check_reports(job: Job, inputs: list[Path]) -> None:
     """Every check of the two files that needs no decoding."""
     taken = {job.destination.resolve(): "OUT"}
     for flag, path, suffixes in (
@@ -27,7 +27,7 @@ def check_reports(job: Job) -> None:
             raise Refusal(f"{flag} must end in {' or '.join(suffixes)}, and {path} does not")
         if path.resolve().is_relative_to(job.parts.resolve()):
             raise Refusal(f"{job.parts} is removed when the render ends: put {flag} elsewhere")
-        check_destination(path, job.inputs, job.overwrite)
+        check_destination(path, inputs, job.overwrite)
         _check_writable(path)
 
 
