@@ -299,8 +299,9 @@ def editing(source: Path, frames: int = 25) -> None:
                 "GIF": "out.gif --speed=0.5",
             }
             play(clip[:3], speed=0.5)
-            columns.append({k: seconds(partial(play, clip, **v)) for k, v in scripts.items()})
             start = ["retime", "--overwrite", "--quiet", str(path)]
+            main([*start, "out.mp4", "--speed=0.5", "--end=0.1"])
+            columns.append({k: seconds(partial(play, clip, **v)) for k, v in scripts.items()})
             columns.append({k: seconds(partial(main, start + v.split())) for k, v in lines.items()})
     header("Feature", "360p, filter", "360p, command", "1080p, filter", "1080p, command")
     for label in list(columns[1])[1:]:

@@ -1,3 +1,4 @@
+import gc
 import os
 import sysconfig
 from dataclasses import replace
@@ -12,6 +13,8 @@ from vs_diffuseslide.models.diffusion.catalogue import BACKBONES
 # Tests run side by side, one on each core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["XDG_CACHE_HOME"] = str(ROOT / ".pytest_cache/user")
+# torch and diffusers leave many objects for each collection to go through.
+gc.set_threshold(200_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
