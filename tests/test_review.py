@@ -231,12 +231,22 @@ def test_numbered_pictures_go_by_their_own_numbers(tmp_path, capfd):
 
 
 @pytest.mark.parametrize("turn", [90, 180, 270])
-def test_pictures_that_were_turned_upright_are_shown_as_stored(source, turn):
+@pytest.mark.parametrize("output", ["%d.png", "out.mp4"])
+def test_rotated_video_is_shown_as_stored(source, turn, output):
     turned = ffmpeg(
         f"-i {source} -c copy -metadata:s:v rotate={turn}", source.with_name("turned.mov")
     )
-    page, _ = reviewed(turned, "%d.png", "--factor=2", "--start=0.08", "--end=0.16")
+    page, _ = reviewed(turned, output, "--factor=2", "--start=0.08", "--end=0.16")
     assert_plays(page, (0, 2), (2, 3))
+
+
+def test_frames_that_a_repair_puts_back_do_not_renumber_the_source(tmp_path):
+    whole = ffmpeg(f"{scene(frames=24, turns='gte(N,21)')} -c:v ffv1", tmp_path / "whole.mkv")
+    drops = "-vf select='not(eq(n\\,5)+eq(n\\,21))' -fps_mode passthrough -c:v ffv1"
+    path = ffmpeg(f"-i {whole} {drops}", tmp_path / "in.mkv")
+    page, (row,) = reviewed(path, "out.mkv", "--frames=auto", command="repair")
+    assert (pair_of(row), row["Source position"], row["Output frame"]) == ((19, 20), "19.5", "21")
+    assert_plays(page, (20, 19), (22, 20))
 
 
 def test_repeats_that_were_passed_over_are_not_named(tmp_path):

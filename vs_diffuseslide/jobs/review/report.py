@@ -50,7 +50,11 @@ def _finding(work: Work, doubt: Doubt, repeated: set[int]) -> Finding:
     if timeline.frame(after) is None:
         before, after = max(before - 1, 0), before
     first, second = (timeline.frame(index) or 0 for index in (before, after))
-    place = doubt.n if isinstance(timeline, Repaired) else moment.place
+    place = moment.place
+    if isinstance(timeline, Repaired):  # It counts the dropped frames that it puts back.
+        first, second, own = map(timeline.source_of, (first, second, doubt.n))
+        start, end = timeline.output_of(own), timeline.output_of(own + 1)
+        place = own + Fraction(doubt.n - start, end - start)
     return Finding(
         doubt,
         (video.first_number + first, video.first_number + second),

@@ -59,13 +59,15 @@ class Conversion:
         if self._to_srgb:
             new = replace(new, primaries=BT709, transfer=SRGB)
 
-        display_matrix, self.orient = orientation(video)
-        self.upright = suffix in (*PICTURES, MXF) and any(self.orient)
+        display_matrix, orient = orientation(video)
+        self.upright = suffix in (*PICTURES, MXF) and any(orient)
         """Whether the display matrix is applied to the pixels, since the file cannot store it."""
+        self.orient = orient if self.upright else (False,) * 3
+        """Whether the pixels are transposed, flipped vertically and flipped horizontally."""
         self.display_matrix = None if self.upright else display_matrix
         self._planes = replace(pixels, subsampling=(0, 0)) if self.upright else pixels
         """The format that `clip` and `frame` return. Chroma is subsampled after it is turned."""
-        if self.upright and self.orient[0]:
+        if self.orient[0]:
             sar = new.sample_aspect_ratio and 1 / new.sample_aspect_ratio
             new = replace(new, width=new.height, height=new.width, sample_aspect_ratio=sar)
         if not CODECS[codec].odd:
@@ -94,9 +96,7 @@ class Conversion:
             yield "to linear light" if new.transfer == LINEAR else f"from linear light to {curve}"
         if self.upright:
             yield "to stand upright"
-        size = (
-            (old.height, old.width) if self.upright and self.orient[0] else (old.width, old.height)
-        )
+        size = (old.height, old.width) if self.orient[0] else (old.width, old.height)
         if size != (new.width, new.height):
             same_sar = old.sample_aspect_ratio == new.sample_aspect_ratio
             why = "even sides" if same_sar else "square pixels"
