@@ -8,9 +8,10 @@ from ..jobs.folders import check_output, jobs_of, survey_folder
 from ..jobs.inspect import tried_plan
 from ..jobs.job import Job
 from ..jobs.receipts import Receipts
-from ..jobs.review.report import counted
+from ..jobs.review.report import counted, rebuilt
 from ..jobs.segments.resume import as_begun
 from ..timeline import Repaired
+from ..timeline.rates import rate_text
 
 
 def dry_run(job: Job, model: Model) -> None:
@@ -38,11 +39,9 @@ def dry_run(job: Job, model: Model) -> None:
 def _described(job: Job, model: Model) -> str:
     work, _ = as_begun(job, model)
     plan, timeline, frames = tried_plan(work), work.timeline, work.frames
-    seconds = float(timeline.time(frames.stop) - timeline.time(frames.start))
-    rate = f"{float(timeline.rate):.6g} fps" if timeline.rate else "a variable rate"
-    length = f"{counted(len(frames), 'frame')} at {rate}, {seconds:.3f} s"
+    count = counted(len(frames), "frame")
+    length = f"{count} at {rate_text(timeline.rate)}, {float(plan.duration):.3f} s"
     lines = [f"{job.destination}: {length}, {plan.encoding.codec}"]
     if isinstance(timeline, Repaired):
-        rebuilt = (str(work.video.first_number + n) for n in frames if n in timeline.damaged)
-        lines.append(f"frames to rebuild: {', '.join(rebuilt) or 'none'}")
+        lines.append(f"frames to rebuild: {rebuilt(work)}")
     return "\n  ".join([*lines, *work.video.notices, *map(str, plan.fates)])

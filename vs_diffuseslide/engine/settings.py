@@ -232,7 +232,7 @@ class Options:
         ):
             raise Refusal(f"shutter must be from 0 to 360 degrees, not {self.shutter!r}")
         for name, used in (("shutter", self.shutter), ("duplicates cel", self.duplicates == "cel")):
-            if used and (self.pretrained or self.preset == "paper" or self.plan.refines):
+            if used and not self.one_pass:
                 raise Refusal(f"{name} needs mivid's one pass, with no other model, draft or steps")
         if self.shutter and self.duplicates == "cel":
             raise Refusal("shutter would dissolve the drawings that duplicates cel keeps whole")
@@ -254,6 +254,11 @@ class Options:
     @property
     def pretrained(self) -> bool:
         return self.model in BACKBONES
+
+    @property
+    def one_pass(self) -> bool:
+        """Whether new frames are the motion model's single pass, with no sampler."""
+        return not (self.pretrained or self.preset == "paper" or self.plan.refines)
 
     def plan_at(self, factor: int) -> Preset:
         """The paper gives no stride. Its authors take one keyframe, but two for SVD at 4x."""

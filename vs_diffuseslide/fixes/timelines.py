@@ -98,13 +98,7 @@ class Steered(_Derived):
 
     def outputs_around(self, n: int, count: int = 1) -> range:
         """The base finds the run of one pair, since it knows where time turns back."""
-        run, chunk = self.base.outputs_around(n), self.moment(n).source_index // count
-        way = 1 if self.moment(run[0]) <= self.moment(run[-1]) else -1
-
-        def key(frame: int) -> int:
-            return way * (self.moment(frame).source_index // count)
-
-        return run[bisect_left(run, way * chunk, key=key) : bisect_right(run, way * chunk, key=key)]
+        return self._same_chunk(self.base.outputs_around(n), n, count)
 
     def displacements(self, first: int, second: int) -> list[Displacement]:
         """Of the things that are tracked from one source index to another."""

@@ -14,12 +14,12 @@ from ..media.destination import writing
 from ..media.write.codecs import IMAGES, STDOUT
 from ..media.write.preflight import try_plan
 from ..progress import Progress
-from ..timeline import Repaired
+from ..timeline.rates import rate_text
 from .job import Job
 from .review.markers import check_markers, markers
 from .review.page import page
 from .review.pictures import Keeper, Pictures, from_segments
-from .review.report import counted, findings, worth_a_look
+from .review.report import counted, findings, rebuilt, worth_a_look
 from .review.summary import Summary
 from .segments.assemble import assemble, order_of
 from .segments.cluster import render_on_cluster
@@ -55,15 +55,13 @@ def run_work(job: Job, work: Work, model: str, reading: dict[str, Any]) -> None:
 
 
 def _outcome(job: Job, work: Work, summary: Summary) -> str:
-    rate = f"{float(work.timeline.rate):.6g} fps" if work.timeline.rate else "a variable rate"
+    rate = rate_text(work.timeline.rate)
     wrote = f"Wrote {job.destination}: {len(work.frames)} frames at {rate}, {work.encoding.codec}"
     wrote += f", {counted(summary.cuts, 'cut')}" * bool(summary.cuts)
     if job.options.duplicates != "keep":
         wrote += f", {counted(summary.repeats, 'repeated frame')} found"
-    if job.frames == "auto" and isinstance(work.timeline, Repaired):
-        first, bad = work.video.first_number, work.timeline.damaged
-        listed = ", ".join(str(first + n) for n in work.frames if n in bad)
-        wrote += f", rebuilt: {listed or 'none'}"
+    if job.frames == "auto":
+        wrote += f", rebuilt: {rebuilt(work)}"
     return wrote
 
 

@@ -142,6 +142,15 @@ class Timeline:
         """The run of output frames round `n` that show the same chunk of `count` source frames."""
         return self.outputs_during(self.moment(n).source_index // count * count, count)
 
+    def _same_chunk(self, leg: range, n: int, count: int) -> range:
+        """As `outputs_around`, within a `leg` of output frames that runs one way in the source."""
+        way = 1 if self.moment(leg[0]) <= self.moment(leg[-1]) else -1
+
+        def chunk(frame: int) -> int:
+            return way * (self.moment(frame).source_index // count)
+
+        return leg[bisect_left(leg, chunk(n), key=chunk) : bisect_right(leg, chunk(n), key=chunk)]
+
     def _first_output(self, index: int) -> int:
         frames, moment = range(self.length), Moment(index, Fraction(0))
         if self.factor is not None and self.frame(index) is not None:

@@ -59,6 +59,10 @@ def parse_fps(value: Rational) -> Fraction:
     return _NTSC_SPELLINGS.get(rate, rate)
 
 
+def rate_text(rate: Fraction | None) -> str:
+    return f"{float(rate):.6g} fps" if rate else "a variable rate"
+
+
 def undo_rounding(ticks: Sequence[int], tick: Fraction, declared: Fraction) -> list[Fraction]:
     """Frame times in seconds from the first, with the container's rounding taken out.
 

@@ -92,13 +92,7 @@ class Retimed(Timeline):
         assert self.rate is not None
         inner = (min(ceil(time * self.rate), self.length) for time in self.ramp.turns)
         turns = [0, *inner, self.length]
-        leg = range(*turns[bisect_right(turns, n) - 1 :][:2])
-        way = 1 if self.moment(leg[0]) <= self.moment(leg[-1]) else -1
-
-        def chunk(frame: int) -> int:
-            return way * (self.moment(frame).source_index // count)
-
-        return leg[bisect_left(leg, chunk(n), key=chunk) : bisect_right(leg, chunk(n), key=chunk)]
+        return self._same_chunk(range(*turns[bisect_right(turns, n) - 1 :][:2]), n, count)
 
     def position(self, n: int | Fraction) -> Moment:
         time = self.ramp.source_time(self.time(n))

@@ -51,7 +51,7 @@ class FixedJob:
         if steering and (timeline.untimed or inputs.draft):
             cause = "cannot steer a draft clip" if inputs.draft else 'needs timestamps="durations"'
             raise Refusal(f"{steering[0]} {cause}")
-        if fixes.tracks and (options.shutter or _one_pass(options) is not options):
+        if fixes.tracks and (options.shutter or not options.one_pass):
             raise Refusal(f"{fixes.tracks[0].name} needs mivid's one pass, with no shutter")
 
     def _check(self, guide: GuideFix) -> None:
@@ -139,7 +139,7 @@ class FixedJob:
 
 def _one_pass(options: Options) -> Options:
     """Cross-fades and cels need the motion model's single pass, whatever the job samples with."""
-    if not (options.pretrained or options.preset == "paper" or options.plan.refines):
+    if options.one_pass:
         return options
     settings = Settings(**{x: getattr(options.settings, x, None) for x in RUNTIME_SETTINGS})
     kept = {x: getattr(options, x) for x in ("cuts", "cut_list", "duplicates", "device")}

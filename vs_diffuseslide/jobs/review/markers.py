@@ -5,6 +5,7 @@ from io import StringIO
 from pathlib import Path
 
 from ...errors import Refusal
+from ...timeline.rates import rate_text
 from ...timeline.timecode import FASTEST
 from ..work import Work
 from .report import MOST_NAMED, Finding, output_time, output_timecode, printable
@@ -21,7 +22,7 @@ def check_markers(work: Work) -> None:
     """What can be refused only once the output's rate is known."""
     rate = work.timeline.rate
     if work.job.markers and _is_edl(work.job.markers) and not (rate and 1 <= rate <= FASTEST):
-        own = f"{float(rate):.6g} fps" if rate else "a variable rate"
+        own = rate_text(rate)
         raise Refusal(
             f"an EDL needs a constant rate of 1 to {FASTEST} fps, and the output has {own}: "
             "write --markers to a .csv"

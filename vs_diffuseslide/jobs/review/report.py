@@ -95,6 +95,13 @@ def _advice(work: Work, worst: Finding) -> list[str]:
     ]
 
 
+def rebuilt(work: Work) -> str:
+    """The output frames that a repair makes anew."""
+    assert isinstance(work.timeline, Repaired)
+    first, damaged = work.video.first_number, work.timeline.damaged
+    return ", ".join(str(first + n) for n in work.frames if n in damaged) or "none"
+
+
 def output_time(work: Work, n: int) -> Fraction:
     """Seconds from the first frame that is written to frame `n` of the timeline."""
     return work.timeline.time(n) - work.timeline.time(work.frames.start)

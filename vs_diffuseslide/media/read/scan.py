@@ -7,11 +7,12 @@ differences, but cannot tell interlaced video from progressive video shifted by 
 from collections.abc import Sequence
 from fractions import Fraction
 from itertools import pairwise
-from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ...timeline.gaps import Gaps
 
 
 class FieldMetrics(NamedTuple):
@@ -94,12 +95,13 @@ class Scan:
     ) -> None:
         """`bottom_first` is the declared field order. `fields` is each frame's length in fields."""
         self._log_metrics = np.log(np.reshape(metrics, (-1, 5)) + _NOISE)
-        rate = 1 / median_low(b - a for a, b in pairwise(times))
+        spacing = Gaps(times)
+        rate = 1 / spacing.usual
         scans = [forced] if forced else _possible_scans(float(rate), any(flagged))
         states = [state for state in _STATES if state.scan in scans]
         costs = np.stack([self._costs(state, flagged, bottom_first) for state in states], 1)
         # True for each frame that is followed by dropped frames.
-        gaps = [(b - a) * rate > 1.75 for a, b in pairwise(times)]
+        gaps = [n in spacing.after for n in range(len(times) - 1)]
         path = _viterbi(states, costs, fields, gaps)
         self.notices = _notices(path, flagged, forced)
         self.pictures: list[Reconstruction] = []

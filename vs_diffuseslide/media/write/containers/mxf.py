@@ -10,6 +10,7 @@ from typing import Any
 import av
 
 from ....errors import Refusal
+from ....timeline.rates import rate_text
 from ...files import exact
 
 SAMPLE_RATE, ENCODER, _SAMPLE_BYTES = 48_000, "pcm_s24le", 3
@@ -24,7 +25,7 @@ _HEADER_BYTES = 2**20
 
 def check_rate(rate: Fraction | None) -> None:
     if rate not in _RATES:
-        own = f"{float(rate):.6g} fps" if rate else "a variable rate"
+        own = rate_text(rate)
         allowed = ", ".join(f"{float(x):.5g}" for x in sorted(_RATES))
         raise Refusal(f"a .mxf file cannot hold {own}: use .mov, or give an --fps of {allowed}")
 
