@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from types import SimpleNamespace
 from unittest import mock
 
@@ -90,6 +91,13 @@ def test_a_card_that_torch_was_not_built_for_gives_way_to_the_cpu(monkeypatch, c
 def test_every_kind_of_exhaustion_is_a_refusal(error):
     with pytest.raises(Refusal, match="ran out of memory"):
         Worker(Options()).run(mock.Mock(side_effect=error))
+
+
+def test_jobs_on_a_device_share_a_thread_and_are_cancelled_apart():
+    first, second = Worker(Options()), Worker(Options())
+    thread = first.run(threading.current_thread)
+    first.cancel()
+    assert second.run(threading.current_thread) is thread is not threading.current_thread()
 
 
 @pytest.mark.parametrize(("device", "non_blocking"), [("mps", False), ("cuda", True)])

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from functools import cache
 from traceback import extract_tb
 
 import torch
@@ -19,6 +20,13 @@ _QUIET_SECONDS = 30
 _TRACEBACK_DEPTH = 8
 
 
+@cache
+def _thread(device: torch.device) -> ThreadPoolExecutor:
+    """One for all jobs on a device. torch keeps a thread pool and caches for each thread that calls
+    it, and the allocator keeps a heap, so memory would otherwise grow with every job."""
+    return ThreadPoolExecutor(1, "diffuseslide")
+
+
 class Worker:
     def __init__(self, options: Options) -> None:
         self.device = choose_device(options.device)
@@ -29,8 +37,6 @@ class Worker:
         self._pretrained = options.pretrained
         self._cancelled = threading.Event()
         self._logged = time.monotonic()
-        # Hosts call from many threads, and torch would keep a thread pool and caches for each.
-        self._worker = ThreadPoolExecutor(1, "diffuseslide")
 
     def run[Result](self, work: Callable[[], Result]) -> Result:
         return self.result(self.submit(work))
@@ -41,7 +47,7 @@ class Worker:
             with torch.inference_mode():
                 return work()
 
-        return self._worker.submit(task)
+        return _thread(self.device).submit(task)
 
     def result[Result](self, work: Future[Result]) -> Result:
         try:
