@@ -76,6 +76,23 @@ def test_mxf_codecs(tmp_path, made, flags, codec, pix_fmt):
     assert psnr(pictures(out, "rgb24")[1], pictures(source, "rgb24")[1]) > 35
 
 
+@pytest.mark.parametrize(
+    ("name", "matrix", "said"),
+    [
+        ("o.mov", "smpte170m", "BT.601"),
+        ("o.mov", "bt2020nc", "BT.2020"),
+        ("o.mxf", "bt470bg", "BT.601"),
+    ],
+)
+def test_dnxhr_keeps_the_colours_of_another_matrix(tmp_path, capfd, name, matrix, said):
+    green = "color=s=256x120:d=0.08,format=gbrp,geq=r=40:g=200:b=60"
+    scale = f"scale=out_color_matrix={matrix},format=yuv422p -colorspace {matrix}"
+    source = ffmpeg(f"-f lavfi -i {green} -vf {scale} -c:v ffv1", tmp_path / "in.mkv")
+    made = pictures(convert(source, name, "--codec=dnxhr"), "rgb24")[1]
+    assert made.mean((0, 1, 2)) == pytest.approx([40, 200, 60], abs=3)
+    assert f"from the {said} matrix to BT.709" in capfd.readouterr().err
+
+
 @pytest.mark.parametrize("codec", ["dnxhr", "prores"])
 def test_mxf_keeps_pixel_shape_colour_and_reel(tmp_path, codec):
     tags = "-colorspace bt709 -color_primaries bt709 -color_trc bt709 -metadata:s:v reel_name=A7"

@@ -28,6 +28,8 @@ class Codec:
     odd: bool = True
     """Whether odd widths and heights are allowed with subsampled chroma."""
     hardware: str = ""
+    only_bt709: bool = False
+    """Whether its frame header always says BT.709, which decoders believe over the file's tags."""
 
     def options_with(self, quality: float | None, given: dict[str, str]) -> dict[str, str]:
         """The default options, minus those that would override rate control set in `given`."""
@@ -66,6 +68,10 @@ def _videotoolbox(name: str, *formats: str) -> Codec:
     return Codec(
         f"{name}_videotoolbox", options, None, 1, tuple(options), formats, _P010, False, needs
     )
+
+
+def _dnxhr(profile: str, pix_fmt: str) -> Codec:
+    return Codec("dnxhd", {"profile": f"dnxhr_{profile}"}, formats=(pix_fmt,), only_bt709=True)
 
 
 def _images(encoder: str, end: str) -> Codec:
@@ -108,11 +114,11 @@ CODECS = {
     "prores-hq": Codec("prores_ks", {"profile": "hq"}, formats=(_422,)),
     "prores-4444": Codec("prores_ks", {"profile": "4444"}, formats=(_444, _ALPHA)),
     "prores-4444xq": Codec("prores_ks", {"profile": "4444xq"}, formats=(_444, _ALPHA)),
-    "dnxhr-lb": Codec("dnxhd", {"profile": "dnxhr_lb"}, formats=("yuv422p",)),
-    "dnxhr-sq": Codec("dnxhd", {"profile": "dnxhr_sq"}, formats=("yuv422p",)),
-    "dnxhr-hq": Codec("dnxhd", {"profile": "dnxhr_hq"}, formats=("yuv422p",)),
-    "dnxhr-hqx": Codec("dnxhd", {"profile": "dnxhr_hqx"}, formats=(_422,)),
-    "dnxhr-444": Codec("dnxhd", {"profile": "dnxhr_444"}, formats=(_444,)),
+    "dnxhr-lb": _dnxhr("lb", "yuv422p"),
+    "dnxhr-sq": _dnxhr("sq", "yuv422p"),
+    "dnxhr-hq": _dnxhr("hq", "yuv422p"),
+    "dnxhr-hqx": _dnxhr("hqx", _422),
+    "dnxhr-444": _dnxhr("444", _444),
     "png": _images("png", "be"),
     "tiff": _images("tiff", "le"),
     "dpx": Codec("dpx", formats=(*_DPX, "gbrp10le", "gbrp12le"), packing=_DPX),

@@ -18,8 +18,8 @@ from .codecs import CODECS, GIF, MASTERING, MXF, PICTURES
 
 _WIDE_GAMUTS = (BT2020, 11, 12)
 """With DCI-P3 and Display P3."""
-_SD_MATRICES = (5, BT601)
-"""BT.470 BG has the same coefficients."""
+_OTHER_MATRICES = {5: "BT.601", BT601: "BT.601", BT2020: "BT.2020"}
+"""5 is BT.470 BG, which has BT.601's coefficients."""
 _HDR_WHITE = 203
 """BT.2408's reference white, in cd/m²."""
 
@@ -40,11 +40,11 @@ class Conversion:
         if pixels.family == "rgb":
             new = replace(new, matrix=RGB, range=FULL, chroma_location=0)
         elif source.family == "rgb" or (source.family == "grey" != pixels.family):
-            wide = old.primaries == BT2020
+            wide = old.primaries == BT2020 and not CODECS[codec].only_bt709
             matrix = UNSPECIFIED if pixels.family == "grey" else BT2020 if wide else BT709
             new = replace(new, matrix=matrix, range=LIMITED)
-        elif suffix == MXF and codec.startswith("dnxhr") and old.likely_matrix in _SD_MATRICES:
-            new = replace(new, matrix=BT709)  # DNxHR's frame header says so, whatever the tags.
+        elif CODECS[codec].only_bt709 and old.likely_matrix in _OTHER_MATRICES:
+            new = replace(new, matrix=BT709)
         self._new_matrix = source.family == pixels.family == "yuv" and old.matrix != new.matrix
         # Readers ignore range tags: they assume limited for ProRes and DNxHR, and full for images.
         if suffix in PICTURES or (codec in MASTERING and old.range == FULL):
@@ -88,7 +88,7 @@ class Conversion:
         if old.range == FULL != new.range and source.family == "yuv":
             yield "from full range to limited"
         if self._new_matrix:
-            yield "from the BT.601 matrix to BT.709"
+            yield f"from the {_OTHER_MATRICES[old.likely_matrix]} matrix to BT.709"
         if self._to_srgb:
             yield "from HDR to sRGB, with highlights clipped" if old.hdr else "to sRGB's gamut"
         elif old.transfer != new.transfer:
