@@ -238,8 +238,33 @@ def test_gif_from_hdr_has_square_pixels_and_reference_white(tmp_path, capfd):
     tags = "-colorspace bt2020nc -color_primaries bt2020 -color_trc smpte2084"
     source = ffmpeg(f"-f lavfi -i {white} {tags} -c:v ffv1", tmp_path / "in.mkv")
     frames = shown(convert(source, "out.gif"))[0]
-    assert frames.shape[1:3] == (48, 96) and frames.min() >= 250
+    assert frames.shape[1:3] == (48, 96) and np.abs(frames[..., :3] - 225.0).max() <= 1
     assert "from HDR to sRGB" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("transfer", "levels", "wanted"),
+    [
+        ("smpte2084", [450, 636, 723, 855], [136, 240, 249, 254]),  # 50, 400, 1000, 4000 cd/m².
+        ("arib-std-b67", [502, 721, 830, 940], [137, 225, 241, 249]),  # 51, 203, 440, 1000.
+    ],
+)
+def test_gif_keeps_hdr_highlights_apart(tmp_path, transfer, levels, wanted):
+    bands = "+".join(f"{level}*eq(floor(X/16),{n})" for n, level in enumerate(levels))
+    made = f"\"color=s=64x32:d=0.04,format=yuv444p10le,geq='{bands}':512:512\""
+    tags = f"-colorspace bt2020nc -color_primaries bt2020 -color_trc {transfer}"
+    source = ffmpeg(f"-f lavfi -i {made} {tags} -c:v ffv1", tmp_path / "in.mkv")
+    row = shown(convert(source, "out.gif"))[0][0, 16, 8::16, :3]
+    assert row == pytest.approx(np.transpose([wanted] * 3), abs=1.5)
+
+
+def test_gif_keeps_the_hue_and_alpha_of_a_bright_hdr_colour(tmp_path):
+    """1000, 250 and 62 cd/m², which would clip to yellow."""
+    made = "color=s=32x32:d=0.04,format=gbrap16le,geq=r=49271:g=39488:b=30257:a='65535*lt(X,16)'"
+    tags = "-color_primaries bt709 -color_trc smpte2084"
+    source = ffmpeg(f'-f lavfi -i "{made}" {tags} -c:v ffv1', tmp_path / "in.mkv")
+    left, right = shown(convert(source, "out.gif"))[0][0, 16, 8::16]
+    assert left == pytest.approx([249, 134, 69, 255], abs=2) and right[3] == 0
 
 
 def test_gif_transparency_leaves_no_trail(tmp_path, short_segments):

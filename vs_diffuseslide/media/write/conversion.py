@@ -22,6 +22,9 @@ _OTHER_MATRICES = {5: "BT.601", BT601: "BT.601", BT2020: "BT.2020"}
 """5 is BT.470 BG, which has BT.601's coefficients."""
 _HDR_WHITE = 203
 """BT.2408's reference white, in cd/m²."""
+_ROLL_OFF = "y 0.5 > x y / 1 0.25 y / - * x ?"
+"""In linear light, x is a channel and y the brightest of the three. Up to half of reference white
+nothing changes. Above that, y becomes 1 - 1/(4y), which joins smoothly and never reaches 1."""
 
 
 def orientation(video: Video) -> tuple[tuple[int, ...] | None, tuple[bool, bool, bool]]:
@@ -30,6 +33,13 @@ def orientation(video: Video) -> tuple[tuple[int, ...] | None, tuple[bool, bool,
     matrix = struct.unpack("9i", packed) if packed else None
     a, b, _, c, d, *_ = matrix or (1, 0, 0, 0, 1)
     return matrix, (abs(b) > abs(a), b + d < 0, a + c < 0)
+
+
+def _tone_mapped(linear: vs.VideoNode) -> vs.VideoNode:
+    """The curve is fixed, so nothing flickers. All channels get the same gain, which keeps hue."""
+    std = vs.core.std
+    brightest = std.Expr(linear.std.SplitPlanes(), "x y max z max")
+    return std.Expr([linear, std.ShufflePlanes(brightest, [0, 0, 0], vs.RGB)], _ROLL_OFF)
 
 
 class Conversion:
@@ -90,7 +100,7 @@ class Conversion:
         if self._new_matrix:
             yield f"from the {_OTHER_MATRICES[old.likely_matrix]} matrix to BT.709"
         if self._to_srgb:
-            yield "from HDR to sRGB, with highlights clipped" if old.hdr else "to sRGB's gamut"
+            yield "from HDR to sRGB, with highlights compressed" if old.hdr else "to sRGB's gamut"
         elif old.transfer != new.transfer:
             curve = "sRGB" if new.transfer == SRGB else "BT.709"
             yield "to linear light" if new.transfer == LINEAR else f"from linear light to {curve}"
@@ -136,6 +146,10 @@ class Conversion:
         if (width, height) != (clip.width, clip.height):
             clip = clip.resize.Point(width, height, src_width=width, src_height=height)
         dither = "error_diffusion" if pixels.bits < source.bits else "none"
+        if self._to_srgb and old.hdr:
+            linear = colour | {"transfer": LINEAR, "matrix": RGB, "range": 1}
+            clip = _tone_mapped(clip.resize.Bicubic(format=vs.RGBS, **linear))
+            colour = {"transfer": SRGB, "range": 1}
         return clip.resize.Bicubic(format=format_of(pixels), dither_type=dither, **colour)
 
     def frame(self, frame: vs.VideoFrame) -> av.VideoFrame:
