@@ -49,7 +49,10 @@ def test_only_a_steady_rate_has_dropped_frames(slots, dropped):
 def test_the_command_puts_dropped_frames_back(gappy, capfd):
     out = gappy.with_name("out.mkv")
     assert main(["repair", str(gappy), str(out), "--frames=auto", "--leave=13"]) == 0
-    assert "25 frames at 25 fps, ffv1, rebuilt: 6, 15, 16" in capfd.readouterr().err
+    said = capfd.readouterr().err
+    assert "25 frames at 25 fps, ffv1, rebuilt: 6, 15, 16" in said
+    assert "about 3 of its frames are missing, first after 0.20 s\n" in said
+    assert "the repair puts back 3 of its missing frames" in said
     made, source = decoded(out), decoded(gappy)
     assert all(same(made, n, source, k) for k, n in enumerate(KEPT))
     assert offset_of(luma(made, 6), 12) == pytest.approx(12, abs=0.5)

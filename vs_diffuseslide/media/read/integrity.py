@@ -93,7 +93,7 @@ class IntegrityCheck:
         if gaps and (faulty or self._corrupt or spacing.steady or self._demuxer in BROADCAST):
             notices.append(
                 f"about {sum(gaps.values())} of its frames are missing, first after "
-                f"{float(times.starts[min(gaps)]):.2f} s, and the rest keep their times"
+                f"{float(times.starts[min(gaps)]):.2f} s"
             )
         if frames.concealed:
             time = float(times.starts[frames.concealed[0]])

@@ -8,7 +8,7 @@ from typing import Any
 from av.stream import Disposition
 
 from ...errors import Refusal
-from ...timeline import Ramp, Retimed, Timeline, timecode
+from ...timeline import Ramp, Repaired, Retimed, Timeline, timecode
 from ..clock import Clock
 from ..files import exact
 from ..outcomes import TrackOutcome
@@ -102,7 +102,11 @@ class Plan:
     @property
     def notices(self) -> list[str]:
         changed = (str(x) for x in self.fates if x.outcome != "kept")
-        return [*self.video.notices, *changed]
+        timeline, frames, filled = self.encoding.timeline, self.frames, []
+        if isinstance(timeline, Repaired):
+            count = timeline.inserted.below(frames.stop) - timeline.inserted.below(frames.start)
+            filled = [f"the repair puts back {count} of its missing frames"] * bool(count)
+        return [*self.video.notices, *filled, *changed]
 
     def tags_of(self, route: Route) -> dict[str, str]:
         """The track's tags, minus statistics that re-encoding or trimming would invalidate."""
