@@ -20,6 +20,8 @@ from PIL import Image
 from test_evaluate import browser  # noqa: F401
 
 from vs_diffuseslide.cli import main
+from vs_diffuseslide.fixes.file import read_fixes
+from vs_diffuseslide.fixes.numbering import Numbering
 from vs_diffuseslide.jobs.review.place import doubtful_place
 from vs_diffuseslide.jobs.review.summary import MOST_KEPT, Summary
 from vs_diffuseslide.jobs.segments import render
@@ -81,6 +83,14 @@ def test_the_worst_source_frames_are_named_with_what_to_try(source, capfd):
     assert named.startswith("Worth a look: source frames 2 and 3 (01:00:00:02), confidence 0.")
     assert "--review review.html" in see and "frame IN 2.5 OUT.png" in see
     assert "--fixes fixes.toml" in mend and "[[track]]" in mend
+
+
+def test_the_page_starts_at_a_tracks_default_radius(source):
+    page, _ = reviewed(source, "out.mov", "--factor=2")
+    entry = {"track": [{"points": {2: [9, 9], 3: [9, 9]}}]}
+    numbering = Numbering(Timeline.plan(6, None, factor=2), int)
+    [track] = read_fixes(entry, numbering, (64, 96)).tracks
+    assert track.radius == 6 and re.search(r'class="radius"[^>]* value="6"', page)
 
 
 def summary_of(tmp_path, scores, size):
@@ -158,7 +168,7 @@ def test_clicks_give_a_track_in_stored_pixels(tmp_path, browser):  # noqa: F811
     find("class name", "radius")[0].send_keys("\ue014")  # The right arrow.
     points = {"2": pytest.approx([225, 225], abs=5), "3": pytest.approx([810, 30], abs=5)}
     assert tomllib.loads(entry.get_property("value")) == {
-        "track": [{"points": points, "radius": 38}]
+        "track": [{"points": points, "radius": 57}]
     }
 
     seen = browser.execute_async_script(

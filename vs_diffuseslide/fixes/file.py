@@ -24,9 +24,12 @@ _KEYS = {
     "region": (["frames", "box"], []),
 }
 """Each kind of entry's required keys, and its optional ones."""
-_RADIUS = 1 / 16
-"""A track's default radius, as a share of the frame's longer side."""
 _BACKSLASHES = "put a path that has backslashes in 'single quotes'"
+
+
+def default_radius(size: tuple[int, int]) -> int:
+    """Of a track, in pixels."""
+    return max(round(max(size) / 16), 1)
 
 
 def files_of_fixes(path: Path) -> list[Path]:
@@ -145,7 +148,7 @@ def _track(
         points[numbering.frame(frame)] = x, y
     if len(points) < len(given):
         raise Refusal("two of its points are on the same frame")
-    radius = plain(entry.get("radius", _RADIUS * max(size)))
+    radius = plain(entry.get("radius", default_radius(size)))
     if type(radius) not in (int, float) or not 0 < radius <= max(size):
         raise Refusal(f"radius must be from 1 to {max(size)} pixels, not {radius!r}")
     return TrackFix(name, sorted(points), [points[frame] for frame in sorted(points)], radius)

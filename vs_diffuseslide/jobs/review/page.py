@@ -9,6 +9,7 @@ from string import Template
 import numpy as np
 from PIL import Image
 
+from ...fixes.file import default_radius
 from ..work import Work
 from .pictures import MOST_SHOWN, Pictures, of_source, played
 from .place import doubtful_place
@@ -94,7 +95,7 @@ def _moment(work: Work, rank: int, finding: Finding, sources: Pictures, made: Pi
         ),
         worst=frames.index(worst),
         last=len(frames) - 1,
-        radius=max(max(fmt.width, fmt.height) // 24, 1),
+        radius=default_radius((fmt.height, fmt.width)),
         widest=max(fmt.width, fmt.height) // 3 + 1,
     )
 
