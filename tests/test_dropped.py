@@ -7,12 +7,14 @@ from itertools import accumulate
 import pytest
 import vapoursynth as vs
 from helpers import TEXTURE, decoded, drawn, ffmpeg, luma, offset_of, pan, planes, same, terrain
+from PIL import Image
 
-from vs_diffuseslide import repair
+from vs_diffuseslide import interpolate, repair, retime
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.filters.arrays import clip_of
 from vs_diffuseslide.filters.faults import faults_of
 from vs_diffuseslide.filters.timelines import for_repair
+from vs_diffuseslide.media.read.source import open_video
 from vs_diffuseslide.timeline.gaps import Gaps
 
 pytestmark = pytest.mark.usefixtures("undoubled")
@@ -67,6 +69,36 @@ def test_a_script_finds_them_by_their_durations(gappy):
         15: "held",
         16: "held",
     }
+
+
+@pytest.mark.parametrize(("label", "frame"), [(6, 5), (16, 14)])
+def test_timecode_names_one_frame_in_a_file_in_keys_and_in_fixes(gappy, label, frame):
+    """Frame 6 was dropped, so its timecode is a tie between its neighbours."""
+    timecode, clip = f"00:00:00:{label:02}", decoded(gappy)
+    cheap = {"timestamps": "durations", "draft": "linear", "cuts": "off"}
+    assert open_video(gappy).frame_at(timecode) == frame
+    assert same(retime(clip, keys=[(timecode, 0)], **cheap), 0, clip, frame)
+    out = interpolate(clip, 2, fixes={"range": [{"frames": timecode, "mode": "hold"}]}, **cheap)
+    assert same(out, 2 * frame + 1, clip, frame)
+
+
+def test_fixes_count_the_sources_frames_when_dropped_ones_are_put_back(gappy):
+    """Source frames 5, 13 and 19 become output frames 5, 14 and 22."""
+    Image.new("RGB", (128, 96), "white").save(gappy.with_name("white.png"))
+    (fixes := gappy.with_name("fixes.toml")).write_text(
+        """[[guide]]\nat = 5.5\npicture = "white.png"
+        [[range]]\nframes = "00:00:00:14-00:00:00:17"\nmode = "blend"
+        [[region]]\nframes = 19\nbox = [0, 0, 64, 96]"""
+    )
+    out = gappy.with_name("out.mkv")
+    assert main(["repair", str(gappy), str(out), "--frames=auto", f"--fixes={fixes}"]) == 0
+    made, source = decoded(out), decoded(gappy)
+    assert [n for k, n in enumerate(KEPT) if not same(made, n, source, k)] == [22]
+    assert len(made) == 25 and (luma(made, 6) == 235).all()
+    for n, t in ((15, 1 / 3), (16, 2 / 3)):
+        assert abs(luma(made, n) - (1 - t) * luma(source, 13) - t * luma(source, 14)).max() < 1
+    assert (luma(made, 22) == luma(source, 19))[:, 64:].all()
+    assert offset_of(luma(made, 22)[:, :64], 44) == pytest.approx(44, abs=0.5)
 
 
 def test_faults_and_masks_keep_the_sources_numbers():

@@ -16,7 +16,6 @@ from ..errors import Refusal
 from ..fixes.file import read_fixes
 from ..fixes.numbering import Numbering
 from ..timeline import Frames, Keys, Rational, Speed, Timeline
-from ..timeline.timecode import parse_time
 from . import timelines
 from .audio import retime_audio
 from .fixes.graph import FixedJob
@@ -116,7 +115,7 @@ def _filter(
         in_flight = vs.core.num_threads
         if (given := keywords.get("fixes")) is None:
             return build(inputs, Renderer(timeline, options, inputs.size, in_flight))
-        numbering = Numbering(timeline, lambda x: round(parse_time(x, clip.fps) * clip.fps))
+        numbering = Numbering(timeline, timelines.timecode_reader(clip, keywords.get("timestamps")))
         job = FixedJob(inputs, timeline, options, read_fixes(given, numbering, inputs.size))
         model = Model(options)
         renderer = Renderer(job.timeline, options, inputs.size, in_flight, model)

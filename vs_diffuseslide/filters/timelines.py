@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate, pairwise
 from math import lcm
 from typing import Literal, cast
@@ -93,15 +93,11 @@ def retimed(
 
     Keys number source frames from `first_number`. `aligned` moves a ramp onto source frames.
     """
-    (usual, rate), count = Retimed.rates(source, fps), source.source_count
-    seconds = seconds or partial(parse_time, rate=source.rate)
+    rate, count = Retimed.rate_for(source, fps), source.source_count
+    seconds = seconds or partial(parse_time, rate=source.usual_rate)
 
     def frame(key: int | str) -> int:
-        if isinstance(key, str):
-            time = seconds(key)
-            n = round(source.locate(time).place if source.starts else time * usual)
-        else:
-            n = key - first_number
+        n = source.nearest_frame(seconds(key)) if isinstance(key, str) else key - first_number
         if not 0 <= n < count:
             has = f"{first_number} to {first_number + count - 1}"
             raise Refusal(f"keys: frame {key} is outside the clip, which has {has}")
@@ -110,13 +106,19 @@ def retimed(
     if pace.speed is not None:
         ramp = Ramp.parse(pace.speed, source.time(count - 1), seconds)
         ramp.check_within(source.time(count))
-        ramp = on_frames(ramp, source, usual, rate) if aligned else ramp
+        ramp = on_frames(ramp, source, rate) if aligned else ramp
     elif pace.duration is not None:
         ramp = to_duration(source.time(count), pace.duration, rate)
     else:
         assert pace.keys is not None
         ramp = through_keys([(frame(at), out) for at, out in parse_keys(pace.keys)], source, rate)
     return Retimed.of(source, ramp, fps)
+
+
+def timecode_reader(clip: vs.VideoNode, times: Timestamps) -> Callable[[str], int]:
+    """From timecode, counted from zero, to a frame. Durations are read only if it is called."""
+    source = cache(lambda: _unchanged(clip, _timed(clip, times)))
+    return lambda label: source().nearest_frame(parse_time(label, source().usual_rate))
 
 
 def for_repair(

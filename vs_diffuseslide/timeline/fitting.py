@@ -1,6 +1,6 @@
 """Ramps that are fitted to frames: through keys, to a duration, or onto the source's own frames."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import pairwise
 from math import ceil
@@ -102,19 +102,16 @@ def through_keys(keys: Sequence[tuple[int, int]], source: Timeline, rate: Fracti
     return _joined([*knots, *ending])
 
 
-def on_frames(ramp: Ramp, source: Timeline, source_rate: Fraction, rate: Fraction) -> Ramp:
+def on_frames(ramp: Ramp, source: Timeline, rate: Fraction) -> Ramp:
     """Move each stop onto a source frame, and put each stretch at speed ±1 in phase with them.
 
     No move adds to a later one: the eases on either side take it up. A ramp whose points are too
     close together for that is returned as it is.
     """
     knots = list(map(_Knot, ramp.sources, ramp.speeds, ramp.outputs))
+    source_rate = source.usual_rate
     # Output frames meet source frames at every phase that is a multiple of this.
     phase = 1 / (source_rate * (rate / source_rate).numerator)
-
-    def nearest_frame(time: Fraction) -> Fraction:
-        place = source.locate(time).place if source.starts else time * source_rate
-        return source.time(ceil(place - _HALF))
 
     def line(i: int) -> tuple[Fraction, Fraction] | None:
         """Slope and intercept of source over output time, if knot `i` begins speed ±1."""
@@ -127,7 +124,7 @@ def on_frames(ramp: Ramp, source: Timeline, source_rate: Fraction, rate: Fractio
     for corner in _corners(knots, 1 / source_rate):
         group = knots[corner.start : corner.stop]
         lines = [x for i in (corner.start - 1, corner[-1]) if i >= 0 and (x := line(i))]
-        at, output = _moved(group, lines, nearest_frame)
+        at, output = _moved(group, lines, source)
         moved += [_Knot(at, knot.speed, output) for knot in group]
     if moved == knots or moved[0].output or not all(map(_joinable, moved, moved[1:])):
         return ramp
@@ -145,13 +142,11 @@ def _corners(knots: list[_Knot], frame: Fraction) -> Iterator[range]:
 
 
 def _moved(
-    group: list[_Knot],
-    lines: list[tuple[Fraction, Fraction]],
-    nearest_frame: Callable[[Fraction], Fraction],
+    group: list[_Knot], lines: list[tuple[Fraction, Fraction]], source: Timeline
 ) -> tuple[Fraction, Fraction]:
     """The source and output time of a corner, which must lie on the lines either side of it."""
     at, speed, output = min(group, key=lambda knot: abs(knot.speed))
-    at = at if speed else nearest_frame(at)
+    at = at if speed else source.time(source.nearest_frame(at))
     if not lines:
         return at, output
     (slope, intercept), (other_slope, other_intercept) = lines[0], lines[-1]

@@ -4,8 +4,10 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from itertools import pairwise
 from math import ceil
+from statistics import median_low
 from typing import NamedTuple
 
 from ..errors import Refusal
@@ -115,6 +117,21 @@ class Timeline:
             return Moment(-1, max(1 + time / self.span(0), Fraction(0)))
         index = min(bisect_right(self.starts, time), self.source_count) - 1
         return Moment(index, (time - self.starts[index]) / self.span(index))
+
+    def nearest_frame(self, time: Fraction) -> int:
+        """The source frame that starts nearest to a time, in a timeline at factor 1.
+
+        At a tie it is the earlier, which is the one on screen. It may lie outside the source.
+        """
+        place = self.locate(time).place if self.starts else time * self.usual_rate
+        return ceil(place - Fraction(1, 2))
+
+    @cached_property
+    def usual_rate(self) -> Fraction:
+        """Of a timeline at factor 1. If its rate varies, this is the median."""
+        if self.rate is None and self.starts is None:
+            raise Refusal("the source needs a frame rate or timestamps")
+        return self.rate or 1 / median_low(map(self.span, range(self.source_count)))
 
     def time(self, n: int | Fraction) -> Fraction:
         """When output frame `n` begins, in seconds. Needs a rate or timestamps."""

@@ -4,7 +4,6 @@ from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil
-from statistics import median_low
 from typing import Self
 
 from ..errors import Refusal
@@ -63,9 +62,8 @@ class Retimed(Timeline):
 
     @classmethod
     def of(cls, source: Timeline, ramp: Ramp, fps: Rational | None) -> Self:
-        """`source` is at factor 1. If its rate varies, the output defaults to the median rate."""
-        usual, rate = cls.rates(source, fps)
-        count = source.source_count
+        """`source` is at factor 1."""
+        usual, rate, count = source.usual_rate, cls.rate_for(source, fps), source.source_count
         length = ramp.length(source.time(count - 1), source.time(count), rate)
         check_limits("the speed", Fraction(1), length, rate)
         for speed in filter(None, ramp.speeds):
@@ -74,12 +72,8 @@ class Retimed(Timeline):
         return cls(count, length, rate, factor, source.starts, ramp=ramp, source_rate=usual)
 
     @staticmethod
-    def rates(source: Timeline, fps: Rational | None) -> tuple[Fraction, Fraction]:
-        """The source's usual rate, and the output's."""
-        if source.rate is None and source.starts is None:
-            raise Refusal("the source needs a frame rate or timestamps")
-        usual = source.rate or 1 / median_low(map(source.span, range(source.source_count)))
-        return usual, usual if fps is None else parse_fps(fps)
+    def rate_for(source: Timeline, fps: Rational | None) -> Fraction:
+        return source.usual_rate if fps is None else parse_fps(fps)
 
     def pace(self) -> Fraction:
         assert self.rate is not None

@@ -1,6 +1,5 @@
 """An opened source: its clip, format, timestamps and metadata."""
 
-from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -10,7 +9,7 @@ from statistics import median_low
 
 import vapoursynth as vs
 
-from ...timeline import Rational
+from ...timeline import Rational, Timeline
 from ...timeline.timecode import moved, parse_time
 from ..files import Signature
 from ..formats import FrameFormat
@@ -55,9 +54,9 @@ class Video:
 
     def frame_at(self, timecode: str) -> int:
         """The frame that starts nearest to a timecode."""
-        time = self.seconds(timecode)
-        after = min(max(bisect_left(self.timestamps, time), 1), len(self.timestamps) - 1)
-        return after - (time - self.timestamps[after - 1] < self.timestamps[after] - time)
+        count = len(self.timestamps) - 1
+        source = Timeline(count, count, None, Fraction(1), self.timestamps)
+        return source.nearest_frame(self.seconds(timecode))
 
     def seconds(self, time: Rational) -> Fraction:
         """Parse a time as seconds from the first frame. Timecode is the file's own, if any."""
