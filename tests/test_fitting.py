@@ -2,6 +2,7 @@
 
 import io
 import json
+import random
 import shutil
 import sys
 from fractions import Fraction
@@ -17,6 +18,7 @@ from hypothesis import strategies as st
 
 from vs_diffuseslide import retime
 from vs_diffuseslide.cli import main
+from vs_diffuseslide.errors import Refusal
 from vs_diffuseslide.filters.audio import blocks_of
 from vs_diffuseslide.filters.timelines import Pace, retimed
 from vs_diffuseslide.timeline import Timeline
@@ -149,6 +151,9 @@ def test_flags_are_refused_before_a_file_is_read(capfd, flag, cause):
         [(1, 1), (1.51, 0), (1.005, -1)],
         [(1.013, 1), (1.013, -1)],
         [(0.5, 1), (1, 0, 1.01), (2, 1), (4, 1)],
+        [(0.3, 0.25), (0.57, 1), (0.59, 0), (0.61, 1)],
+        [(0.57, 0), (1.04, 2), (1.07, -1), (1.07, 1)],
+        [(3.1, 1), (3.58, 0, 0.61), (3.58, 0.1)],
     ],
 )
 def test_normal_speed_and_freezes_show_source_frames(speed):
@@ -161,6 +166,31 @@ def test_normal_speed_and_freezes_show_source_frames(speed):
         if b - a == c - b and abs(b - a) in (0, 1)
     ]
     assert len(steady) > 20 and all(x.denominator == 1 for x in steady)
+
+
+def random_ramp(rng):
+    """Many of its points lie within a frame of one another. It may be one that is refused."""
+    points, time = [], rng.randrange(40)
+    for speed in rng.choices([1, 1, 1, 0, 0, 0.1, 0.25, 0.5, 2, 3, -0.5, -1], k=rng.randint(2, 5)):
+        way = np.sign(points[-1][1] + speed) if points else 0
+        time += int(way) * rng.choice([0, rng.randint(1, 6), rng.randint(5, 30)])
+        freeze = [rng.randint(1, 40) / 100] * (not speed and rng.random() < 0.7)
+        points.append((time / 100, speed, *freeze))
+    return points
+
+
+def test_random_ramps_move_by_under_a_frame_and_keep_their_length():
+    rng, changed = random.Random(0), 0
+    for speed in (random_ramp(rng) for _ in range(400)):
+        try:
+            typed = places(planned(25, speed=speed, aligned=False))
+        except Refusal:
+            continue
+        moved = places(planned(25, speed=speed))
+        assert abs(len(moved) - len(typed)) <= 1, speed
+        assert all(abs(a - b) < 1 for a, b in zip(moved, typed, strict=False)), speed
+        changed += moved != typed
+    assert changed > 100
 
 
 def test_at_twice_the_rate_every_other_frame_is_the_sources_again():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from itertools import pairwise
+from itertools import groupby, pairwise
 from math import ceil
 from operator import index
 from typing import Any, NamedTuple
@@ -108,8 +108,9 @@ def on_frames(ramp: Ramp, source: Timeline, rate: Fraction) -> Ramp:
     No move adds to a later one: the eases on either side take it up. A ramp whose points are too
     close together for that is returned as it is.
     """
-    knots = list(map(_Knot, ramp.sources, ramp.speeds, ramp.outputs))
     source_rate = source.usual_rate
+    typed = list(map(_Knot, ramp.sources, ramp.speeds, ramp.outputs))
+    knots = list(_sharpened(typed, 1 / source_rate))
     # Output frames meet source frames at every phase that is a multiple of this.
     phase = 1 / (source_rate * (rate / source_rate).numerator)
 
@@ -120,32 +121,53 @@ def on_frames(ramp: Ramp, source: Timeline, rate: Fraction) -> Ramp:
             return None
         return speed, ceil((at - speed * output) / phase - _HALF) * phase
 
-    moved = []
-    for corner in _corners(knots, 1 / source_rate):
-        group = knots[corner.start : corner.stop]
-        lines = [x for i in (corner.start - 1, corner[-1]) if i >= 0 and (x := line(i))]
-        at, output = _moved(group, lines, source)
-        moved += [_Knot(at, knot.speed, output) for knot in group]
-    if moved == knots or moved[0].output or not all(map(_joinable, moved, moved[1:])):
+    moved: list[_Knot] = []
+    for _, together in groupby(knots, lambda knot: knot.output):
+        corner, first = list(together), len(moved)
+        lines = [x for i in (first - 1, first + len(corner) - 1) if i >= 0 and (x := line(i))]
+        at, output = _moved(corner, lines, source)
+        moved += [_Knot(at, knot.speed, output) for knot in corner]
+    moved += _ending(moved[-1], typed[-1], source, rate)
+    if moved == typed or moved[0].output or not all(map(_joinable, moved, moved[1:])):
         return ramp
     return _joined(moved)
 
 
-def _corners(knots: list[_Knot], frame: Fraction) -> Iterator[range]:
-    """Runs of knots that move as one: a single point, or a stop or turn within a frame."""
-    start = 0
-    for i, (a, b) in enumerate(pairwise(knots), 1):
-        brief = abs(b.source - a.source) < frame and b.output - a.output < 2 * frame
-        if not (brief and a.speed != b.speed and a.speed * b.speed <= 0):
-            yield range(start, start := i)
-    yield range(start, len(knots))
+def _sharpened(knots: list[_Knot], frame: Fraction) -> Iterator[_Knot]:
+    """A stop or turn within about a frame has no room to take up a move, so it is made sudden.
+
+    That happens where the tangents at its ends meet, which leaves the rest of the ramp in place.
+    """
+
+    def halves(a: _Knot, b: _Knot) -> list[Fraction]:
+        """The time from either end to the sudden change, or nothing if the ease stays."""
+        length = b.output - a.output
+        brief = length * max(abs(b.speed - a.speed), 1) < 2 * frame
+        return [length / 2] * (brief and a.speed != b.speed and a.speed * b.speed <= 0)
+
+    eases = [[_ZERO], *map(halves, knots, knots[1:]), []]  # The first knot stays at time 0.
+    for (at, speed, output), (before, after) in zip(knots, pairwise(eases), strict=True):
+        for step in dict.fromkeys([*(-x for x in before), *after] or [_ZERO]):
+            yield _Knot(at + speed * step, speed, output + step)
+
+
+def _ending(last: _Knot, typed: _Knot, source: Timeline, rate: Fraction) -> list[_Knot]:
+    """One more knot, if the last one's move would change the length by over a frame.
+
+    Slow motion magnifies such a move.
+    """
+    if not (speed := last.speed):
+        return [last._replace(output=typed.output)] * ((typed.output - last.output) * rate > 1)
+    end = source.time(source.source_count) if speed > 0 else _ZERO
+    reached, due = (x.output + (end - x.source) / speed for x in (last, typed))
+    return [_Knot(end, speed, due)] * (abs(reached - due) * rate > 1 and due > typed.output)
 
 
 def _moved(
-    group: list[_Knot], lines: list[tuple[Fraction, Fraction]], source: Timeline
+    corner: list[_Knot], lines: list[tuple[Fraction, Fraction]], source: Timeline
 ) -> tuple[Fraction, Fraction]:
-    """The source and output time of a corner, which must lie on the lines either side of it."""
-    at, speed, output = min(group, key=lambda knot: abs(knot.speed))
+    """The new source and output time of knots at one time, on the lines either side of them."""
+    at, speed, output = min(corner[0], corner[-1], key=lambda knot: abs(knot.speed))
     at = at if speed else source.time(source.nearest_frame(at))
     if not lines:
         return at, output
