@@ -15,7 +15,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import convert, ffmpeg, ffprobe, refusal, renders, terrain
+from helpers import convert, decoded, ffmpeg, ffprobe, luma, refusal, renders, same, terrain
 from PIL import Image
 from test_evaluate import browser  # noqa: F401
 
@@ -298,14 +298,20 @@ def test_a_resumed_render_is_reviewed_whole(source, monkeypatch, release):
     assert_plays(page, (4, 2), (6, 3))
 
 
-def test_a_cluster_render_is_reviewed(source):
+def test_a_cluster_render_has_its_fixes_and_is_reviewed(source, monkeypatch):
+    monkeypatch.chdir(source.parent)
+    Image.new("RGB", (96, 64), "white").save("white.png")
+    Path("fixes.toml").write_text(
+        '[[guide]]\nat = 0.5\npicture = "white.png"\n[[range]]\nframes = 4\nmode = "hold"'
+    )
     distributed = pytest.importorskip("distributed")
     local = {"host": "127.0.0.1", "dashboard_address": None, "processes": False, "protocol": "tcp"}
     with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
-        page, _ = reviewed(
-            source, "out.mov", "--factor=2", "--scheduler", cluster.scheduler_address
-        )
+        flags = "--fixes=fixes.toml", "--codec=ffv1", "--scheduler", cluster.scheduler_address
+        page, _ = reviewed(source, "out.mkv", "--factor=2", *flags)
     assert_plays(page, (4, 2), (6, 3))
+    made = decoded("out.mkv")
+    assert (luma(made, 1) == 235).all() and same(made, 9, made, 8) and not same(made, 7, made, 6)
 
 
 def test_no_doubtful_moment(source, capfd):

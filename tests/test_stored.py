@@ -1,7 +1,7 @@
 """What users have stored opens in this release.
 
-`format1` holds what version 0.3.0 wrote, and `format2` what 0.4.0 did. If one of these tests fails,
-users' files no longer open: add a format version and a migration.
+`format1` holds what version 0.3.0 wrote, `format2` what 0.4.0 did, and `format3` what 0.5.0 did. If
+one of these tests fails, users' files no longer open: add a format version and a migration.
 """
 
 import gzip
@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import torch
 from headers import rebuilt
-from helpers import ROOT, decoded, drawn, luma, psnr, renders, terrain
+from helpers import ROOT, decoded, drawn, luma, pictures, psnr, renders, same, terrain
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
@@ -24,7 +24,7 @@ from vs_diffuseslide.models.mivid import weights
 from vs_diffuseslide.models.mivid.paper import Published
 from vs_diffuseslide.training.loop import Trainer
 
-FORMAT_1, FORMAT_2 = ROOT / "tests/format1", ROOT / "tests/format2"
+FORMAT_1, FORMAT_2, FORMAT_3 = (ROOT / f"tests/format{n}" for n in (1, 2, 3))
 
 
 def ball_over_a_pan():
@@ -148,6 +148,30 @@ def test_a_render_keeps_its_segments(tmp_path, capfd, fixtures):
     assert sorted(asked) == list(range(8, 96)) and "damaged" not in said and not folder.exists()
     made, old = decoded(tmp_path / "out.mp4"), decoded(kept[0]) + decoded(kept[1])
     assert len(made) == 96 and min(psnr(luma(made, n), luma(old, n)) for n in range(8)) > 45
+
+
+def test_a_render_of_format_3_ends_as_it_would_have(tmp_path, capfd):
+    """It has a ramp that was moved onto source frames, and fixes that need no network."""
+    folder = shutil.copytree(FORMAT_3 / "render", tmp_path / "out.mkv.parts")
+    (fixes := tmp_path / "fixes.toml").write_bytes(b'[[range]]\nframes = "0-9"\nmode = "blend"\n')
+    files = str(FORMAT_2 / "ramp-source.mkv"), str(tmp_path / "out.mkv")
+    flags = "--speed=0.1:1,0.2:0.2,0.3:1", "--cuts=off", "--codec=ffv1", f"--fixes={fixes}"
+    with renders() as asked:
+        assert main(["retime", *files, *flags]) == 0
+    assert min(asked) == 8 and "damaged" not in capfd.readouterr().err and not folder.exists()
+    made, whole = decoded(files[1]), decoded(FORMAT_3 / "render.mkv")
+    assert len(made) == len(whole) and all(same(made, n, whole, n) for n in range(len(whole)))
+
+
+def test_an_odd_size_does_not_jump_where_the_frames_of_format_1_end(tmp_path):
+    """The source is a still picture of 65x49. Format 1 kept that size, and .mp4 now pads it."""
+    shutil.copytree(FORMAT_1 / "odd", tmp_path / "out.mp4.parts")
+    source, out = FORMAT_1 / "odd-source.mkv", tmp_path / "out.mp4"
+    with renders() as asked:
+        assert main(["interpolate", str(source), str(out), "--factor=1"]) == 0
+    made = pictures(out)[1].astype(float)
+    assert sorted(asked) == [2, 3] and made.shape == (4, 50, 66)
+    assert np.abs(made[2] - made[1]).mean() < 3
 
 
 def test_the_bundled_weights_are_small_and_survive_a_round_trip(tmp_path):
