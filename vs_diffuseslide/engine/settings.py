@@ -1,8 +1,11 @@
 """Presets, and the settings that override them. No torch, so that mistakes are refused at once."""
 
+# ruff: noqa: RUF009 (`_usually` gives a dataclass field)
+
 import os
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from math import isfinite
+from typing import Any, Never, get_args
 
 from ..errors import Refusal, require_choice
 from ..models.diffusion.catalogue import BACKBONES
@@ -16,30 +19,37 @@ CUTS = ("hold", "blend", "extend", "off")
 DUPLICATES = ("keep", "retime", "cel")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """Overrides for a preset. Whatever is left at None keeps the preset's value."""
+def _usually(value: float) -> Any:
+    """A field that is None in `Settings`, and has this value in a preset that gives no other."""
+    return field(default=None, metadata={"usually": value})
 
-    steps: int | None = None
+
+@dataclass(frozen=True, kw_only=True)
+class _Tunable[Unset]:
+    """What `Settings` may override in a `Preset`. `Unset` is None in one, Never in the other."""
+
+    steps: int | Unset = _usually(1)
     """The paper's tau: denoising steps. 0 gives the draft alone: for mivid, its one pass."""
-    reinjection_steps: int | None = None
+    reinjection_steps: int | Unset = _usually(0)
     """Delta: on how many of the first steps noise is re-injected."""
-    reinjections: int | None = None
+    reinjections: int | Unset = _usually(0)
     """M: how many times on each of them."""
     window: int | None = None
-    """Frames denoised together, keyframes included. 0 means a whole chunk."""
-    stride: int | None = None
-    """Frames from one window's start to the next."""
-    curves: bool | None = None
+    """Frames denoised together, keyframes included. 0 means a whole chunk, and None in a preset
+    is the number of frames that the checkpoint generates."""
+    stride: int | Unset = _usually(1)
+    """Frames from one window's start to the next. svd and i2vgen round it down to whole keyframes,
+    of which they move at least one."""
+    curves: bool | Unset = _usually(True)
     """Whether paths curve through four source frames."""
-    steady_detail: bool | None = None
+    steady_detail: bool | Unset = _usually(True)
     """Whether the finish keeps grain and texture as strong as the source frames'."""
-    finish: bool | None = None
+    finish: bool | Unset = _usually(True)
     """Whether still regions are put back exactly. Without it, svd and i2vgen give their frames
     just as they decode them, keyframes included."""
-    cut_sensitivity: float | None = None
+    cut_sensitivity: float | Unset = _usually(1)
     """Above 1 finds more cuts, and below 1 fewer."""
-    most_repeats: int | None = None
+    most_repeats: int | Unset = _usually(4)
     """With duplicates="retime", a frame that is repeated more often than this is a hold."""
     longest_gap: float | None = None
     """At a variable rate, a frame that lasts longer than this many seconds is held."""
@@ -47,39 +57,45 @@ class Settings:
     # These choose how the network is run.
     compile: bool | None = None
     """True compiles it for a CUDA card now, and False never uses what has been compiled."""
-    float32: bool | None = None
+    float32: bool | Unset = _usually(False)
     """Whether its layers compute in full precision, even where the device is faster in half."""
-    plain_torch: bool | None = None
+    plain_torch: bool | Unset = _usually(False)
     """Whether it runs as plain torch, with neither OpenVINO nor CUDA graphs."""
 
     # The rest are for svd and i2vgen only.
-    guidance: float | None = None
+    guidance: float | Unset = _usually(1)
     """The scale of classifier-free guidance. 1 turns it off, which halves the cost."""
-    slerp: bool | None = None
+    slerp: bool | Unset = _usually(False)
     """Whether the linear draft follows the arc between latents, as in the authors' code."""
-    keyframe_pull: float | None = None
-    """The share by which keyframes are drawn back to their own latents at every sweep."""
+    keyframe_pull: float | Unset = _usually(0.0775)
+    """The share by which keyframes are drawn back to their own latents at every sweep. The usual
+    figure is the authors'."""
     motion_bucket: int | None = None
     """SVD's amount of motion. The default is 128 over the sampling factor."""
-    scale: float | None = None
+    scale: float | Unset = _usually(1)
     """The most that the model works at, as a share of the width and height it was trained at."""
     decode_chunk: int | None = None
     """Frames that the VAE decodes at once."""
 
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(_Tunable[None]):
+    """Overrides for a preset. Whatever is left at None keeps the preset's value."""
+
     def __post_init__(self) -> None:
-        for field in fields(self):
-            object.__setattr__(self, field.name, value := plain(getattr(self, field.name)))
+        for entry in fields(self):
+            object.__setattr__(self, entry.name, value := plain(getattr(self, entry.name)))
             if value is None:
                 continue
-            if field.type == bool | None:
+            if bool in get_args(entry.type):
                 valid, kind = isinstance(value, bool), "True or False"
-            elif field.type == int | None:
+            elif int in get_args(entry.type):
                 valid, kind = type(value) is int and 0 <= value <= 1000, "a whole number to 1000"
             else:
                 valid = isinstance(value, int | float) and isfinite(value) and value >= 0
                 kind = "a number from 0 up"
             if not valid:
-                raise Refusal(f"settings: {field.name} must be {kind}, not {value!r}")
+                raise Refusal(f"settings: {entry.name} must be {kind}, not {value!r}")
         if self.scale is not None and not 0.1 <= self.scale <= 2:
             raise Refusal(f"settings: scale must be from 0.1 to 2, not {self.scale}")
         if (self.most_repeats or 0) > 12:
@@ -93,19 +109,9 @@ _LATENT_ONLY = ("guidance", "slerp", "keyframe_pull", "motion_bucket", "scale", 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Preset:
-    """A preset with its overrides applied. Fields mean what they do in `Settings`."""
+class Preset(_Tunable[Never]):
+    """A preset with its overrides applied."""
 
-    steps: int
-    stride: int
-    """svd and i2vgen round it down to whole keyframes, of which they move at least one."""
-    window: int | None = None
-    """None is the number of frames that the checkpoint generates."""
-    reinjection_steps: int = 0
-    reinjections: int = 0
-    curves: bool = True
-    steady_detail: bool = True
-    finish: bool = True
     draft: str = "motion"
     shrink: float = 2
     """How many times smaller than the frame, each way, the bundled network's picture is."""
@@ -115,19 +121,11 @@ class Preset:
     """The most that it enlarges a smaller frame."""
     rounds: int = 3
     """Of refining the flow."""
-    cut_sensitivity: float = 1
-    most_repeats: int = 4
-    longest_gap: float | None = None
-    compile: bool | None = None
-    float32: bool = False
-    plain_torch: bool = False
-    guidance: float = 1
-    slerp: bool = False
-    keyframe_pull: float = 0.0775
-    """The authors' figure."""
-    motion_bucket: int | None = None
-    scale: float = 1
-    decode_chunk: int | None = None
+
+    def __post_init__(self) -> None:
+        for entry in fields(self):
+            if getattr(self, entry.name) is None:
+                object.__setattr__(self, entry.name, entry.metadata.get("usually"))
 
     @property
     def refines(self) -> bool:

@@ -5,6 +5,7 @@ import os
 from dataclasses import replace
 from fractions import Fraction
 from math import sqrt
+from typing import Unpack
 
 import numpy as np
 import vapoursynth as vs
@@ -12,7 +13,7 @@ import vapoursynth as vs
 from ..engine.loading import Model
 from ..engine.pretrained.animation import Animation
 from ..engine.renderer import Renderer
-from ..engine.settings import DRAFTS, Options, Settings
+from ..engine.settings import DRAFTS, Options
 from ..engine.worker import Worker
 from ..errors import Refusal, require_choice
 from ..models.diffusion.catalogue import BACKBONES
@@ -20,7 +21,7 @@ from ..timeline import Looped, Rational, Timeline
 from .arrays import clip_of
 from .frames import to_source
 from .graph import Inputs, build
-from .keywords import check_clip, refusing_as
+from .keywords import ModelKeywords, check_clip, refusing_as
 from .pictures import open_picture
 
 log = logging.getLogger("vs_diffuseslide")
@@ -37,13 +38,8 @@ def animate(
     fps: Rational | None = None,
     loop: bool = False,
     model: str = "svd",
-    weights: str | os.PathLike[str] | None = None,
-    preset: str = "standard",
     draft: str | None = None,
-    prompt: str = "",
-    device: str | None = None,
-    seed: int = 0,
-    settings: Settings | None = None,
+    **keywords: Unpack[ModelKeywords],
 ) -> vs.VideoNode:
     """Generate keyframes from a picture, and raise their rate with DiffuseSlide.
 
@@ -60,16 +56,9 @@ def animate(
     The other arguments, and the errors, are those of `interpolate`.
     """
     with refusing_as("animate"):
-        options = Options(
-            model=model,
-            weights=weights,
-            preset=preset,
-            draft=draft,
-            prompt=prompt,
-            device=device,
-            seed=seed,
-            settings=settings,
-        )
+        for name in keywords:
+            require_choice("each keyword", name, list(ModelKeywords.__annotations__))
+        options = Options(model=model, draft=draft, **keywords)
         still = fit_picture(image, options)
         loaded = Model(options)
         inputs, timeline, animation = plan_animation(still, factor, fps, loop, options, loaded)

@@ -1,39 +1,42 @@
 """The keywords that the filters share, and the checks on their clips."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Literal, TypedDict
+from typing import Any, TypedDict
 
 import vapoursynth as vs
 
 from ..engine.settings import DRAFTS, Options, Settings
 from ..errors import Refusal, check_frame_size, require_choice
 from ..fixes.file import FixesSource
-from ..timeline import Frames, Rational, Repaired, Timeline
+from ..timeline import Frames, Repaired, Timeline
 from .graph import Inputs
-from .timelines import rate_of
+from .timelines import Timestamps, rate_of
 
 
-class Keywords(TypedDict, total=False):
-    """docs/reference.md describes each."""
+class ModelKeywords(TypedDict, total=False):
+    """Those that `animate` takes too. docs/reference.md describes each."""
 
-    model: str
     weights: str | os.PathLike[str] | None
     preset: str
+    prompt: str
+    device: str | None
+    seed: int
+    settings: Settings | None
+
+
+class Keywords(ModelKeywords, total=False):
+    model: str
     draft: str | vs.VideoNode | None
     cuts: str
     cut_list: Frames | None
     leave: Frames | None
     duplicates: str
     shutter: float
-    timestamps: Sequence[Rational] | Literal["durations"] | None
+    timestamps: Timestamps
     protect: vs.VideoNode | None
     fixes: FixesSource | None
-    prompt: str
-    device: str | None
-    seed: int
-    settings: Settings | None
 
 
 class FilterError(vs.Error, ValueError):

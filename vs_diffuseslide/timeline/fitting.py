@@ -142,7 +142,7 @@ def _sharpened(knots: list[_Knot], frame: Fraction) -> Iterator[_Knot]:
     def halves(a: _Knot, b: _Knot) -> list[Fraction]:
         """The time from either end to the sudden change, or nothing if the ease stays."""
         length = b.output - a.output
-        brief = length * max(abs(b.speed - a.speed), 1) < 2 * frame
+        brief = length * max(abs(b.speed - a.speed), Fraction(1)) < 2 * frame
         return [length / 2] * (brief and a.speed != b.speed and a.speed * b.speed <= 0)
 
     eases = [[_ZERO], *map(halves, knots, knots[1:]), []]  # The first knot stays at time 0.
