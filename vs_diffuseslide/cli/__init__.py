@@ -1,6 +1,6 @@
 """The `vs-diffuseslide` command. Heavy libraries load only once the arguments are known good."""
 
-__lazy_modules__ = ["vs_diffuseslide.cli.commands"]
+__lazy_modules__ = ["tqdm", "vs_diffuseslide.cli.commands"]
 
 import logging
 import sys
@@ -10,11 +10,13 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from .. import interrupts
 from ..engine.settings import DRAFTS, Options, Settings
 from ..errors import Refusal
 from ..jobs.job import Job
-from ..jobs.review import check_reports
+from ..jobs.review.destinations import check_reports
 from ..media.destination import check_destination
 from ..media.options import Reading
 from ..media.sequences import files_of
@@ -22,14 +24,18 @@ from ..media.write.codecs import STDOUT, EncoderOptions, TrackOptions
 from ..timeline.rates import parse_fps, parse_positive
 from .arguments import make_parser
 from .commands import run
-from .messages import AboveTheBar
 from .training import COMMANDS
 from .values import FrameFile
 
 
+class _AboveTheBar(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(record.getMessage(), file=sys.stderr)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     log = logging.getLogger("vs_diffuseslide")
-    log.handlers = [AboveTheBar()]
+    log.handlers = [_AboveTheBar()]
     try:
         args = make_parser().parse_args(argv)
         log.setLevel(logging.ERROR if args.quiet else logging.NOTSET)
@@ -47,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _convert(args: Namespace) -> None:
-    job = _job(args)
+    job = _job(args)  # Before `run` is looked up, which imports torch.
     run(job, as_json=vars(args).get("json", False))
 
 

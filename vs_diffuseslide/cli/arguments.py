@@ -61,8 +61,7 @@ def make_parser() -> argparse.ArgumentParser:
     command = add("frame", "export one new frame, to paint a guide on", "a video")
     about = "a place in source frames or timecode: 41.5 is halfway from 41 to 42"
     command.add_argument("at", metavar="AT", help=about)
-    command.add_argument("destination", metavar="OUT", type=Path, help="a .png")
-    command.add_argument("--overwrite", action="store_true", help="replace OUT if it exists")
+    _add_destination(command, "a .png")
     command.add_argument("--fixes", type=Path, metavar="FILE", help="apply its ranges and tracks")
     command.add_argument("--duplicates", choices=DUPLICATES, help="as for the job")
     command.add_argument("--weights", help="a file in place of the model's own")
@@ -96,10 +95,7 @@ def make_parser() -> argparse.ArgumentParser:
     command = add(
         "cuts", "list the first frame of each shot, to correct and give as --cut-list", "a video"
     )
-    command.add_argument(
-        "destination", metavar="OUT", type=Path, help="a text file, or - for stdout"
-    )
-    command.add_argument("--overwrite", action="store_true", help="replace OUT if it exists")
+    _add_destination(command, "a text file, or - for stdout")
     _add_reading(command)
     command.add_argument("--sensitivity", type=float, default=1.0, help="above 1 finds more")
     command.add_argument("--device", help=DEVICE)
@@ -171,9 +167,14 @@ def _add_video_job(command: argparse.ArgumentParser) -> None:
     command.add_argument("--dry-run", action="store_true", help=about)
 
 
+def _add_destination(command: argparse.ArgumentParser, about: str) -> None:
+    command.add_argument("destination", metavar="OUT", type=Path, help=about)
+    command.add_argument("--overwrite", action="store_true", help="replace OUT if it exists")
+
+
 def _add_output(command: argparse.ArgumentParser) -> None:
     about = ".mp4, .mov, .mkv, .mxf, .webm, .gif; pictures like out/%%05d.png; a folder; - for Y4M"
-    command.add_argument("destination", metavar="OUT", type=Path, help=about)
+    _add_destination(command, about)
     about = f"{', '.join(NAMES)}; default: one that suits IN and OUT"
     command.add_argument("--codec", choices=NAMES, metavar="NAME", help=about)
     about = "FFmpeg's name, such as yuv422p10le; default: one that suits IN and OUT"
@@ -181,7 +182,6 @@ def _add_output(command: argparse.ArgumentParser) -> None:
     command.add_argument("--quality", type=float, help="the codec's CRF, or NVENC's QP")
     about = "FFmpeg's, such as 'preset=slow tune=film'"
     command.add_argument("--encoder-options", type=values.encoder_options, help=about)
-    command.add_argument("--overwrite", action="store_true", help="replace OUT if it exists")
 
 
 def _add_segments(command: argparse.ArgumentParser) -> None:

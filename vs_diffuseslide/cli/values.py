@@ -72,9 +72,7 @@ def speed(text: str) -> Speed:
     return parsed
 
 
-@_flag
-def duration(text: str) -> Fraction:
-    return parse_duration(text)
+duration = _flag(parse_duration)
 
 
 @_flag

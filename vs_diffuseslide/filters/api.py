@@ -5,6 +5,7 @@ argument raises an error that is both a `vapoursynth.Error` and a `ValueError`.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Literal, Unpack
 
 import vapoursynth as vs
@@ -74,8 +75,8 @@ def retime[Node: (vs.VideoNode, vs.AudioNode)](
             return retime_audio(clip, pace, fps, source_fps, sound)
         if source_fps is not None or sound != "stretch":
             raise Refusal("source_fps and sound are for an audio clip, and this is not one")
-    times = keywords.get("timestamps")
-    return _filter("retime", clip, keywords, lambda: timelines.for_speed(clip, pace, fps, times))
+    source = partial(timelines.unchanged, clip, keywords.get("timestamps"))
+    return _filter("retime", clip, keywords, lambda: timelines.retimed(source(), pace, fps))
 
 
 def repair(

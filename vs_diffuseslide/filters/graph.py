@@ -13,6 +13,7 @@ from ..errors import Refusal
 from ..memo import Memo
 from ..ops.filters import Size
 from ..timeline import Repaired, Timeline
+from .arrays import blank_like
 from .frames import CONFIDENCE, ORIGIN, props_of, to_frame, to_source
 
 
@@ -43,12 +44,9 @@ def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:
 
     def source_frame(place: int) -> int:
         index = place + first
-        nearest = (
-            index
-            if timeline.frame(index) is not None
-            else min(max(index, 0), timeline.source_count - 1)
-        )
-        return timeline.frame(nearest) or 0
+        if timeline.frame(index) is None:
+            index = min(max(index, 0), timeline.source_count - 1)
+        return timeline.frame(index) or 0
 
     guides = {index - first: guide for index, guide in inputs.guides.items()}
     carrier = vs.core.std.BlankClip(None, 1, 1, vs.GRAY8, count, keep=True)
@@ -60,11 +58,9 @@ def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:
             # Chunks overlap, and no frame must be decoded anew for each of them.
             indexed.std.SetVideoCache(mode=1, fixedsize=1, maxsize=len(indices) + stride + 4)
             for i in range(len(indices)):
-                tap = (
-                    indexed[i:].std.SelectEvery(stride, 0, modify_duration=False)
-                    if stride > 1
-                    else indexed[i:]
-                )
+                tap = indexed[i:]
+                if stride > 1:
+                    tap = tap.std.SelectEvery(stride, 0, modify_duration=False)
                 carrier = carrier.std.ClipToProp(tap[:count], f"{name}{i}")
     carrier.std.SetVideoCache(mode=1, fixedsize=1, maxsize=2)
     taps = [
@@ -107,7 +103,7 @@ def build(inputs: Inputs, renderer: Renderer) -> vs.VideoNode:
         index = props_of(carried)[f"source{rendered.source_index - indices.start}"]
         return to_frame(index, rendered, _duration(timeline, n, own))
 
-    made = _blank(clip, timeline).std.ModifyFrame(taps, render)
+    made = blank_like(clip, timeline.length, timeline.rate).std.ModifyFrame(taps, render)
     return patched(clip, made, timeline) if isinstance(timeline, Repaired) else made
 
 
@@ -123,13 +119,6 @@ def _check_rate(rate: Fraction, sources: Mapping[int, Source]) -> None:
             f'{len(durations) / sum(durations):.5g}: give timestamps="durations" to place each by '
             "its own, or use std.AssumeFPS to space them evenly"
         )
-
-
-def _blank(like: vs.VideoNode, timeline: Timeline) -> vs.VideoNode:
-    numerator, denominator = timeline.rate.as_integer_ratio() if timeline.rate else (0, 1)
-    return like.std.BlankClip(
-        length=timeline.length, fpsnum=numerator, fpsden=denominator, keep=True
-    )
 
 
 def _remapped(clip: vs.VideoNode, length: int, frame: Callable[..., int]) -> vs.VideoNode:

@@ -32,6 +32,7 @@ from ..timeline import (
 from ..timeline.fitting import on_frames, parse_keys, through_keys, to_duration
 from ..timeline.gaps import Gaps, fill
 from ..timeline.timecode import parse_time
+from .arrays import blank_like
 from .faults import faults_of
 from .frames import duration_of, to_source
 
@@ -44,15 +45,10 @@ def for_rate(
     if not isinstance(loop, bool):
         raise Refusal(f"loop must be True or False, not {loop!r}")
     times = _timed(clip, times, needed=fps is not None and factor is None)
-    timeline = Timeline.plan(
-        clip.num_frames, rate_of(clip), factor=factor, fps=fps, timestamps=times
-    )
+    plan = partial(Timeline.plan, source_rate=rate_of(clip), factor=factor, fps=fps)
+    timeline = plan(count := clip.num_frames, timestamps=times)
     if loop and _ends_as_it_starts(clip):
-        source_count = clip.num_frames - 1
-        times = None if times is None else times[: source_count + 1]
-        timeline = Timeline.plan(
-            source_count, rate_of(clip), factor=factor, fps=fps, timestamps=times
-        )
+        timeline = plan(count - 1, timestamps=None if times is None else times[:count])
     return Looped.of(timeline) if loop else timeline
 
 
@@ -67,18 +63,6 @@ class Pace:
     def __post_init__(self) -> None:
         if sum(x is not None for x in (self.speed, self.duration, self.keys)) != 1:
             raise Refusal("give exactly one of speed, duration and keys")
-
-
-def for_speed(
-    clip: vs.VideoNode,
-    pace: Pace,
-    fps: Rational | None,
-    times: Timestamps,
-    seconds: Callable[[Rational], Fraction] | None = None,
-    first_number: int = 0,
-    aligned: bool = True,
-) -> Retimed:
-    return retimed(_unchanged(clip, _timed(clip, times)), pace, fps, seconds, first_number, aligned)
 
 
 def retimed(
@@ -117,7 +101,7 @@ def retimed(
 
 def timecode_reader(clip: vs.VideoNode, times: Timestamps) -> Callable[[str], int]:
     """From timecode, counted from zero, to a frame. Durations are read only if it is called."""
-    source = cache(lambda: _unchanged(clip, _timed(clip, times)))
+    source = cache(lambda: unchanged(clip, times))
     return lambda label: source().nearest_frame(parse_time(label, source().usual_rate))
 
 
@@ -131,11 +115,11 @@ def for_repair(
     """`missing` frames are rebuilt too. With `inserting`, "auto" puts dropped frames back."""
     auto, count = isinstance(frames, str) and frames == "auto", clip.num_frames
     listed = FrameSet("frames", list(faults_of(clip).bad) if auto else cast(Frames, frames), count)
-    source, inserted = _unchanged(clip, _timed(clip, times, needed=False)), list[int]()
+    source, inserted = unchanged(clip, times, needed=False), list[int]()
     if auto and inserting:
         # Source filters declare an average rate, so only the durations show a gap.
         hidden = times is None and duration_of(clip.get_frame(0))
-        starts = (_unchanged(clip, _timed(clip, "durations")) if hidden else source).starts
+        starts = (unchanged(clip, "durations") if hidden else source).starts
         if starts and (dropped := Gaps(starts).dropped):
             starts, inserted = fill(starts, dropped)
             source = Timeline.plan(count + len(inserted), None, factor=1, timestamps=starts)
@@ -161,9 +145,7 @@ def padded(clip: vs.VideoNode, timeline: Timeline) -> vs.VideoNode:
         return own.std.RemoveFrameProps(marks) if n in timeline.inserted else own
 
     length = timeline.output_of(clip.num_frames - 1) + 1
-    numerator, denominator = timeline.rate.as_integer_ratio() if timeline.rate else (0, 1)
-    blank = clip.std.BlankClip(length=length, fpsnum=numerator, fpsden=denominator, keep=True)
-    return blank.std.FrameEval(frame, clip_src=clip)
+    return blank_like(clip, length, timeline.rate).std.FrameEval(frame, clip_src=clip)
 
 
 def renumbered(options: Options, timeline: Timeline) -> Options:
@@ -182,7 +164,9 @@ def _renumbered(frames: FrameSet, timeline: Repaired) -> list[int]:
     return [timeline.output_of(n) for run in frames.runs() for n in run]
 
 
-def _unchanged(clip: vs.VideoNode, times: Sequence[Rational] | None) -> Timeline:
+def unchanged(clip: vs.VideoNode, times: Timestamps, needed: bool = True) -> Timeline:
+    """The clip's own timeline, at factor 1."""
+    times = _timed(clip, times, needed)
     return Timeline.plan(clip.num_frames, rate_of(clip), factor=1, timestamps=times)
 
 
@@ -190,7 +174,7 @@ def rate_of(clip: vs.VideoNode) -> Fraction | None:
     return Fraction(clip.fps_num, clip.fps_den) if clip.fps_num else None
 
 
-def _timed(clip: vs.VideoNode, times: Timestamps, needed: bool = True) -> Sequence[Rational] | None:
+def _timed(clip: vs.VideoNode, times: Timestamps, needed: bool) -> Sequence[Rational] | None:
     """Sum the durations if asked to, or if times are `needed` and there is no rate."""
     asked = isinstance(times, str) and times == "durations"
     if not asked and (times is not None or clip.fps_num or not needed):

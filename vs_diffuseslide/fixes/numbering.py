@@ -1,6 +1,5 @@
 """From the places that a user names to a timeline's frames."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -10,8 +9,7 @@ from typing import Any
 from ..errors import Refusal
 from ..timeline import Rational, Repaired, Timeline, parse_rational
 from ..timeline.framesets import parse_frames
-
-_TIMECODE = re.compile(r"[0-9]+:[0-9]+:[0-9]+[:;][0-9]+")
+from ..timeline.timecode import TIMECODE
 
 
 @dataclass(frozen=True)
@@ -60,4 +58,4 @@ class Numbering:
             yield frames
 
     def _numbered(self, text: str) -> str:
-        return _TIMECODE.sub(lambda found: str(self.first + self.frame_at(found[0])), text)
+        return TIMECODE.sub(lambda found: str(self.first + self.frame_at(found[0])), text)

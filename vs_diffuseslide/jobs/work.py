@@ -174,9 +174,8 @@ def _timeline(job: Job, video: Video) -> Timeline:
         return timelines.for_repair(clip, job.frames or (), times, video.missing, is_aligned(job))
     if job.command == "retime":
         pace, first = timelines.Pace(job.speed, job.duration, job.keys), video.first_number
-        return timelines.for_speed(
-            clip, pace, job.fps, times, video.seconds, first, is_aligned(job)
-        )
+        source = timelines.unchanged(clip, times)
+        return timelines.retimed(source, pace, job.fps, video.seconds, first, is_aligned(job))
     return timelines.for_rate(clip, job.factor, job.fps, times, job.loop)
 
 

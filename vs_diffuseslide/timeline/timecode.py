@@ -7,6 +7,8 @@ from ..errors import Refusal
 from .rates import Rational, parse_rational
 
 FASTEST = 255
+TIMECODE = re.compile(r"[0-9]+:[0-9]+:[0-9]+[:;][0-9]+")
+"""As a user gives it. A dot would mean a fraction of a second."""
 _LABEL = re.compile(r"(\d+):(\d+):(\d+)([:;.])(\d+)")
 
 
@@ -26,8 +28,7 @@ def frames_of(label: str, rate: Fraction) -> int | None:
 
 
 def is_timecode(value: object) -> bool:
-    """Whether it is hh:mm:ss:ff or hh:mm:ss;ff. A dot would mean a fraction of a second."""
-    return isinstance(value, str) and "." not in value and bool(_LABEL.fullmatch(value))
+    return isinstance(value, str) and bool(TIMECODE.fullmatch(value))
 
 
 def parse_time(value: Rational, rate: Fraction | None = None, start: str | None = None) -> Fraction:

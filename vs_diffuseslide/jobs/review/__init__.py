@@ -1,5 +1,1 @@
 """What a render tells its user: the moments worth a look, as text, markers and a page."""
-
-from .destinations import check_reports
-
-__all__ = ["check_reports"]

@@ -117,11 +117,8 @@ class Conversion:
     def clip(self, clip: vs.VideoNode) -> vs.VideoNode:
         old, new, source, pixels = self._old, self.fmt, self._source, self._planes
         same = replace(source, alpha=pixels.alpha) == pixels and not self._new_matrix
-        if same and (old.range, old.transfer, old.primaries) == (
-            new.range,
-            new.transfer,
-            new.primaries,
-        ):
+        before, after = ((x.range, x.transfer, x.primaries) for x in (old, new))
+        if same and before == after:
             return clip
         colour: dict[str, Any] = {
             "range": int(new.range == FULL),
