@@ -121,7 +121,8 @@ def test_each_codec_joins_its_segments(tmp_path, monkeypatch, name, codec, found
     clock = iter(range(10**6))
     monkeypatch.setattr(render, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
     inputs = "-f lavfi -i testsrc2=s=256x128:r=24:d=1 -f lavfi -i sine=d=1"
-    path = ffmpeg(f"{inputs} -c:v ffv1 -c:a aac", tmp_path / "in.mkv")
+    # DNxHR would convert any other matrix, and so change the luma.
+    path = ffmpeg(f"{inputs} -colorspace bt709 -c:v ffv1 -c:a aac", tmp_path / "in.mkv")
     out = convert(path, name, "--codec", codec, "--cuts", "off", factor=1)
     video, audio = ffprobe(out)["streams"]
     assert (video["codec_name"], video["profile"], audio["codec_name"]) == (found, profile, sound)
