@@ -5,6 +5,7 @@ argument raises an error that is both a `vapoursynth.Error` and a `ValueError`.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Literal, Unpack
 
 import vapoursynth as vs
@@ -16,7 +17,6 @@ from ..errors import Refusal
 from ..fixes.file import read_fixes
 from ..fixes.numbering import Numbering
 from ..timeline import Frames, Keys, Rational, Speed, Timeline
-from ..timeline.timecode import parse_time
 from . import timelines
 from .audio import retime_audio
 from .fixes.graph import FixedJob
@@ -75,8 +75,8 @@ def retime[Node: (vs.VideoNode, vs.AudioNode)](
             return retime_audio(clip, pace, fps, source_fps, sound)
         if source_fps is not None or sound != "stretch":
             raise Refusal("source_fps and sound are for an audio clip, and this is not one")
-    times = keywords.get("timestamps")
-    return _filter("retime", clip, keywords, lambda: timelines.for_speed(clip, pace, fps, times))
+    source = partial(timelines.unchanged, clip, keywords.get("timestamps"))
+    return _filter("retime", clip, keywords, lambda: timelines.retimed(source(), pace, fps))
 
 
 def repair(
@@ -116,7 +116,7 @@ def _filter(
         in_flight = vs.core.num_threads
         if (given := keywords.get("fixes")) is None:
             return build(inputs, Renderer(timeline, options, inputs.size, in_flight))
-        numbering = Numbering(timeline, lambda x: round(parse_time(x, clip.fps) * clip.fps))
+        numbering = Numbering(timeline, timelines.timecode_reader(clip, keywords.get("timestamps")))
         job = FixedJob(inputs, timeline, options, read_fixes(given, numbering, inputs.size))
         model = Model(options)
         renderer = Renderer(job.timeline, options, inputs.size, in_flight, model)

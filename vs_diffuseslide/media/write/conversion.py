@@ -18,10 +18,13 @@ from .codecs import CODECS, GIF, MASTERING, MXF, PICTURES
 
 _WIDE_GAMUTS = (BT2020, 11, 12)
 """With DCI-P3 and Display P3."""
-_SD_MATRICES = (5, BT601)
-"""BT.470 BG has the same coefficients."""
+_OTHER_MATRICES = {5: "BT.601", BT601: "BT.601", BT2020: "BT.2020"}
+"""5 is BT.470 BG, which has BT.601's coefficients."""
 _HDR_WHITE = 203
 """BT.2408's reference white, in cd/m²."""
+_ROLL_OFF = "y 0.5 > x y / 1 0.25 y / - * x ?"
+"""In linear light, x is a channel and y the brightest of the three. Up to half of reference white
+nothing changes. Above that, y becomes 1 - 1/(4y), which joins smoothly and never reaches 1."""
 
 
 def orientation(video: Video) -> tuple[tuple[int, ...] | None, tuple[bool, bool, bool]]:
@@ -32,6 +35,13 @@ def orientation(video: Video) -> tuple[tuple[int, ...] | None, tuple[bool, bool,
     return matrix, (abs(b) > abs(a), b + d < 0, a + c < 0)
 
 
+def _tone_mapped(linear: vs.VideoNode) -> vs.VideoNode:
+    """The curve is fixed, so nothing flickers. All channels get the same gain, which keeps hue."""
+    std = vs.core.std
+    brightest = std.Expr(linear.std.SplitPlanes(), "x y max z max")
+    return std.Expr([linear, std.ShufflePlanes(brightest, [0, 0, 0], vs.RGB)], _ROLL_OFF)
+
+
 class Conversion:
     def __init__(self, video: Video, suffix: str, codec: str, pixels: PixelFormat) -> None:
         old, source = video.fmt, video.pixels
@@ -40,11 +50,11 @@ class Conversion:
         if pixels.family == "rgb":
             new = replace(new, matrix=RGB, range=FULL, chroma_location=0)
         elif source.family == "rgb" or (source.family == "grey" != pixels.family):
-            wide = old.primaries == BT2020
+            wide = old.primaries == BT2020 and not CODECS[codec].only_bt709
             matrix = UNSPECIFIED if pixels.family == "grey" else BT2020 if wide else BT709
             new = replace(new, matrix=matrix, range=LIMITED)
-        elif suffix == MXF and codec.startswith("dnxhr") and old.likely_matrix in _SD_MATRICES:
-            new = replace(new, matrix=BT709)  # DNxHR's frame header says so, whatever the tags.
+        elif CODECS[codec].only_bt709 and old.likely_matrix in _OTHER_MATRICES:
+            new = replace(new, matrix=BT709)
         self._new_matrix = source.family == pixels.family == "yuv" and old.matrix != new.matrix
         # Readers ignore range tags: they assume limited for ProRes and DNxHR, and full for images.
         if suffix in PICTURES or (codec in MASTERING and old.range == FULL):
@@ -88,9 +98,9 @@ class Conversion:
         if old.range == FULL != new.range and source.family == "yuv":
             yield "from full range to limited"
         if self._new_matrix:
-            yield "from the BT.601 matrix to BT.709"
+            yield f"from the {_OTHER_MATRICES[old.likely_matrix]} matrix to BT.709"
         if self._to_srgb:
-            yield "from HDR to sRGB, with highlights clipped" if old.hdr else "to sRGB's gamut"
+            yield "from HDR to sRGB, with highlights compressed" if old.hdr else "to sRGB's gamut"
         elif old.transfer != new.transfer:
             curve = "sRGB" if new.transfer == SRGB else "BT.709"
             yield "to linear light" if new.transfer == LINEAR else f"from linear light to {curve}"
@@ -107,11 +117,8 @@ class Conversion:
     def clip(self, clip: vs.VideoNode) -> vs.VideoNode:
         old, new, source, pixels = self._old, self.fmt, self._source, self._planes
         same = replace(source, alpha=pixels.alpha) == pixels and not self._new_matrix
-        if same and (old.range, old.transfer, old.primaries) == (
-            new.range,
-            new.transfer,
-            new.primaries,
-        ):
+        before, after = ((x.range, x.transfer, x.primaries) for x in (old, new))
+        if same and before == after:
             return clip
         colour: dict[str, Any] = {
             "range": int(new.range == FULL),
@@ -136,6 +143,10 @@ class Conversion:
         if (width, height) != (clip.width, clip.height):
             clip = clip.resize.Point(width, height, src_width=width, src_height=height)
         dither = "error_diffusion" if pixels.bits < source.bits else "none"
+        if self._to_srgb and old.hdr:
+            linear = colour | {"transfer": LINEAR, "matrix": RGB, "range": 1}
+            clip = _tone_mapped(clip.resize.Bicubic(format=vs.RGBS, **linear))
+            colour = {"transfer": SRGB, "range": 1}
         return clip.resize.Bicubic(format=format_of(pixels), dither_type=dither, **colour)
 
     def frame(self, frame: vs.VideoFrame) -> av.VideoFrame:
