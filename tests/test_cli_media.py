@@ -13,7 +13,6 @@ from helpers import FOOTAGE, PLAIN, TEXTURE, decoded, ffmpeg, ffprobe, luma, off
 
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.jobs.segments import render
-from vs_diffuseslide.media.read.decoder import VideoDecoder
 from vs_diffuseslide.media.read.source import open_video
 from vs_diffuseslide.media.read.timestamps import frame_times
 from vs_diffuseslide.media.write.encoding import last_packets
@@ -383,14 +382,3 @@ def test_times_that_an_earlier_container_rounded_are_a_constant_rate(tmp_path, t
     first = ffmpeg("-f lavfi -i testsrc2=s=64x64:r=60:d=0.5", tmp_path / "in.mkv")
     path = ffmpeg(f"-i {first} -c copy -video_track_timescale {timescale}", tmp_path / "in.mp4")
     assert open_video(path).timestamps == [Fraction(n, 60) for n in range(31)]
-
-
-def test_going_backwards_decodes_a_long_gop_once(tmp_path, monkeypatch):
-    path = ffmpeg("-f lavfi -i testsrc2=s=64x64:d=8 -g 999 -sc_threshold 0", tmp_path / "in.mp4")
-    clip, decoded_packets, decode = open_video(path).clip, [], VideoDecoder.decode
-    monkeypatch.setattr(
-        VideoDecoder, "decode", lambda *a: (decoded_packets.append(1), decode(*a))[1]
-    )
-    for n in reversed(range(len(clip))):
-        clip.get_frame(n)
-    assert len(decoded_packets) < 2.1 * len(clip)

@@ -66,7 +66,9 @@ def test_an_input_that_ends_mid_frame_is_an_error(tmp_path, monkeypatch, piped, 
     monkeypatch.chdir(tmp_path)
     given = ffmpeg(MOVING + " -c:v rawvideo" * ("nut" in name), tmp_path / name).read_bytes()
     assert piped(given[:-5000], "interpolate", "-", out, "--factor", 1)[0] == 1
-    assert ("middle of frame 11" if out == "-" else "stdin is") in capfd.readouterr().err
+    said = capfd.readouterr().err
+    assert ("middle of frame 11" if out == "-" else ": standard input is truncated") in said
+    assert "stdin-" not in said
 
 
 def test_frames_come_out_while_the_input_goes_on(tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from helpers import convert, ffmpeg, ffprobe, pictures, refusal
 
+from vs_diffuseslide.media.options import Reading
 from vs_diffuseslide.media.read.scan import Scan
 from vs_diffuseslide.media.read.source import open_video
 
@@ -46,6 +47,20 @@ def assert_on_time(path, count=None, slips=0):
 )
 def test_scan_type_is_judged_from_the_picture(tmp_path, rate, filters, codec, count):
     assert_on_time(ffmpeg(f"{bar(rate, 1)} -vf {filters} {codec}", tmp_path / "in.mkv"), count)
+
+
+@pytest.mark.parametrize(
+    "graphics",
+    [
+        "testsrc2=s=256x120:d=6",
+        "testsrc2=s=256x120:d=2,setfield=tff",
+        "testsrc2=s=80x200:d=0.04,loop=29:1,format=gray,crop=80:30:0:n,scale=160:60:flags=neighbor",
+    ],
+)
+def test_graphics_that_move_by_whole_pairs_of_lines_are_progressive(tmp_path, graphics):
+    path = ffmpeg(f"-f lavfi -i {graphics} -c:v ffv1", tmp_path / "in.mkv")
+    assert "--scan" not in " ".join(open_video(path).notices)
+    assert "--scan" in " ".join(open_video(path, Reading(older_scan=True)).notices)
 
 
 def test_film_then_video_then_film_in_another_phase(tmp_path):

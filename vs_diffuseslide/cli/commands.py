@@ -38,8 +38,8 @@ def run(job: Job, as_json: bool = False) -> None:
         return
     writes = job.command in ("interpolate", "retime", "repair") and job.suffix != STDOUT
     beside = job.destination.parent if writes and not job.dry_run else None
-    try:
-        with as_file(job.source, beside) as source:
+    with as_file(job.source, beside) as source:
+        try:
             job = replace(job, source=source)
             if job.command == "inspect":
                 found = inspect(job, model)
@@ -56,8 +56,8 @@ def run(job: Job, as_json: bool = False) -> None:
                 run_folder(job, model)
             else:
                 run_job(job, model)
-    except vs.Error as error:
-        raise Refusal(f"{job.source}: {cause_of(error)}") from None
+        except vs.Error as error:
+            raise Refusal(f"{job.source}: {cause_of(error)}") from None
 
 
 def _cuts(job: Job, model: Model) -> None:

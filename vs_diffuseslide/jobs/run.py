@@ -11,6 +11,7 @@ import vapoursynth as vs
 from ..engine.loading import Model
 from ..errors import Refusal, cause_of
 from ..media.destination import writing
+from ..media.read.source import MISREAD
 from ..media.write.codecs import IMAGES, STDOUT
 from ..media.write.preflight import try_plan
 from ..progress import Progress
@@ -33,7 +34,18 @@ log = logging.getLogger("vs_diffuseslide")
 
 def run_job(job: Job, model: Model) -> None:
     try:
-        work, reading = (Work(job, model), {}) if job.suffix == STDOUT else as_begun(job, model)
+        _run(job, model, sampled=not job.full_probe)
+    except Refusal as refusal:
+        # Frames on stdout cannot be taken back, and a cluster may still be writing segments.
+        if MISREAD not in str(refusal) or job.suffix == STDOUT or job.scheduler:
+            raise
+        log.warning("%s: a part differs from those sampled, so the render starts again", job.source)
+        _run(job, model, sampled=False)
+
+
+def _run(job: Job, model: Model, sampled: bool) -> None:
+    try:
+        work, reading = as_begun(job, model, sampled)
     except vs.Error as error:
         raise Refusal(f"{job.source}: {cause_of(error)}") from None
     run_work(job, work, model.name, reading)
@@ -110,9 +122,9 @@ def _to_file(job: Job, work: Work, model: str, reading: dict[str, Any]) -> tuple
             summary = Summary.of(work.timeline, work.frames.start, files)
             made = from_segments(work, summary, segments) if job.review else {}
             assemble(work, parts, segments)
-        except BaseException:
+        except BaseException as error:
             kept = sum(len(segment.frames) for segment in parts.cover(work.frames)[0])
-            if kept and job.resumable:
+            if kept and job.resumable and MISREAD not in str(error):
                 log.warning(
                     "%d frames are kept in %s: the same command goes on from there",
                     kept,

@@ -1,5 +1,6 @@
 """A source on stdin, copied to disk so that it is read as any file is."""
 
+import logging
 import shutil
 import sys
 from collections.abc import Iterator
@@ -8,6 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 
 from filelock import FileLock, Timeout
+
+from ..errors import Refusal
+
+log = logging.getLogger("vs_diffuseslide")
 
 _PREFIX = ".vs-diffuseslide-stdin-"
 
@@ -28,4 +33,27 @@ def as_file(source: Path, folder: Path | None = None) -> Iterator[Path]:
     with TemporaryDirectory(prefix=_PREFIX, dir=folder) as own, FileLock(Path(own, "lock")):
         with (copy := Path(own, "stdin")).open("wb") as file:
             shutil.copyfileobj(sys.stdin.buffer, file)
-        yield copy
+        with _named_as_stdin(copy):
+            yield copy
+
+
+@contextmanager
+def _named_as_stdin(copy: Path) -> Iterator[None]:
+    """In this block, refusals and notices call the copy by a name that the user knows."""
+
+    def renamed(text: str) -> str:
+        for path in (copy.resolve(), copy):
+            text = text.replace(str(path), "standard input")
+        return text
+
+    def rename(record: logging.LogRecord) -> bool:
+        record.msg, record.args = renamed(record.getMessage()), ()
+        return True
+
+    log.addFilter(rename)
+    try:
+        yield
+    except Refusal as refusal:
+        raise Refusal(renamed(str(refusal))) from None
+    finally:
+        log.removeFilter(rename)

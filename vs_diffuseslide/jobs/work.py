@@ -73,6 +73,8 @@ class Work:
                 for path in (job.draft_video, job.protect)
             ]
             self._videos = [video for video in (self.video, *others) if video]
+            if isinstance(self.timeline, Retimed) and not self.timeline.ramp.forwards:
+                self.video.expect_reverse()
             draft, protect = (video and video.clip for video in others)
             fmt = self.video.fmt
             if protect and (protect.width, protect.height) == (fmt.width, fmt.height):

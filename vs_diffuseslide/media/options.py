@@ -13,3 +13,7 @@ class Reading:
     source_fps: str | None = None
     first_number: int | None = None
     """Number of the first frame. The default is 0, or the number in the first image's name."""
+    sampled: bool = False
+    """Whether the probe may leave most frames undecoded. Reading one can then raise `MISREAD`."""
+    older_scan: bool = False
+    """Whether to classify the scan as an unfinished render did whose record has no `sampled`."""

@@ -8,33 +8,40 @@ import av
 from ...engine.loading import Model
 from ...media.files import exact, open_input
 from ...media.options import SCANS
+from ...media.write.codecs import STDOUT
 from ..job import Job
 from ..work import Work
 from .store import Segment, SegmentStore, is_aligned
 
 
-def as_begun(job: Job, model: Model) -> tuple[Work, dict[str, Any]]:
-    """The work, and how its reading differs from the job's own.
+def as_begun(job: Job, model: Model, sampled: bool = False) -> tuple[Work, dict[str, Any]]:
+    """The work, and how its reading differs from the job's own. `sampled` allows a sampled probe.
 
     Format 1 counted every source's frames from 0, and took one scan type for the whole of it.
     Which one it took shows in the times of its segments' frames.
     """
 
     def read(reading: dict[str, Any]) -> tuple[Work, dict[str, Any]]:
-        return Work(replace(job, reading=replace(job.reading, **reading)), model), reading | timing
+        work = Work(replace(job, reading=replace(job.reading, **reading)), model)
+        probe = work.video.probe
+        return work, reading | timing | {"sampled": bool(probe and probe.frames.sampled)}
+
+    if job.suffix == STDOUT:
+        return Work(replace(job, reading=replace(job.reading, sampled=sampled)), model), {}
 
     timing = {} if is_aligned(job) else {"aligned": False}
     parts = SegmentStore(job.parts)
     stored = {} if job.restart else parts.stored()
     if stored.get("version") != 1:
-        kept = stored.get("reading") if stored and parts.segments() else None
-        return read(
-            {k: kept[k] for k in ("scan", "first_number") if k in kept}
-            if isinstance(kept, dict)
-            else {}
-        )
+        kept = stored.get("reading", {}) if stored and parts.segments() else None
+        if not isinstance(kept, dict):
+            return read({"sampled": sampled and not job.scheduler})
+        same = {k: kept[k] for k in ("scan", "first_number", "older_scan") if k in kept}
+        if "sampled" not in kept:
+            return read(same | {"older_scan": True})
+        return read(same | {"sampled": sampled and kept["sampled"] is True})
     scans = [job.reading.scan] if job.reading.scan else [None, *SCANS]
-    readings = [{"first_number": 0, "scan": scan} for scan in scans]
+    readings = [{"first_number": 0, "scan": scan, "older_scan": True} for scan in scans]
     fitting = (x for x in map(read, readings) if all(_fits(s, x[0]) for s in parts.segments()))
     return next(fitting, None) or read(readings[0])
 

@@ -6,6 +6,7 @@ Frames A up to B are in `A-B-C.nut`, `.mov` or `.webm`, as the output's own pack
 start of the file's SHA-256. `A-B.json` has their summary. Format 1 has no model and no checksums.
 In formats 1 and 2, ramps were not moved onto source frames and no dropped frame was put back. A
 render that began so ends so, and its `reading` then has `"aligned": false`.
+`"sampled"` says whether the source's probe was sampled, and every later command probes it likewise.
 """
 
 import hashlib
@@ -137,7 +138,10 @@ class SegmentStore:
         record, fingerprint = self.folder / "job.json", job.fingerprint()
         resumes = bool(self.segments()) and job.resumable and not job.restart
         earlier = self._check(record, fingerprint) if resumes else model
-        self._remove(everything=not resumes)
+        # A sampled probe is given up only if it was wrong, and its segments may then be too.
+        kept = self.stored().get("reading") if resumes else None
+        misread = isinstance(kept, dict) and kept.get("sampled") and not reading.get("sampled")
+        self._remove(everything=not resumes or bool(misread))
         with writing(record, overwrite=True) as partial:
             partial.write_text(json.dumps(_record(fingerprint, model, reading), indent=1))
         return earlier

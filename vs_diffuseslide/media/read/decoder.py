@@ -1,23 +1,31 @@
 """Frame-accurate random access to a video stream, checked against the probe's index."""
 
+import os
+import pickle
+import shutil
 from bisect import bisect_right
 from collections import Counter, OrderedDict
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from contextlib import suppress
 from fractions import Fraction
-from typing import Any
+from tempfile import TemporaryFile, gettempdir
+from typing import IO, Any
 
 import av
+import numpy as np
+from av.container import InputContainer
 
 from ...errors import Refusal
 from ..files import Signature, exact, open_input
-from .index import FrameIndex, fingerprint_of
+from ..planes import PlaneArrays, from_av
+from .index import FrameIndex, PredictionCheck, fingerprint_of
 
 _WITH_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 """Only these decoders read WebM's alpha channel."""
 _SEEK_THRESHOLD = 24
 """To skip fewer frames than this, decoding them is quicker than seeking."""
-_BACKWARDS_BYTES = 2**29
-"""Cache size for reverse access, where each cache miss decodes from a keyframe again."""
+_PICKLE_BYTES = 512
+"""More than pickling adds to a frame's planes."""
 
 
 class VideoDecoder:
@@ -64,69 +72,144 @@ class VideoDecoder:
         return current if current and self._stream_sar == self._codec_sar else self._stream_sar
 
 
-class FrameReader:
-    """Reads frames by number. If a seek gives the wrong frames, it decodes from the start.
+class _Spill:
+    """Decoded frames in a temporary file, which leaves at least half of the free space free."""
 
-    Not thread-safe.
+    def __init__(self) -> None:
+        self._file: IO[bytes] | None = None
+        self._offsets: dict[int, int] = {}
+        self._room = 0
+
+    def put(self, n: int, planes: PlaneArrays, following: int) -> None:
+        """The `following` frames are needed sooner, so this one is kept only if they fit too."""
+        with suppress(OSError):  # A frame that is not kept is decoded again.
+            if not self._file:
+                self._room = shutil.disk_usage(gettempdir()).free // 2
+                self._file = TemporaryFile(buffering=0)  # noqa: SIM115
+            offset, size = self._file.seek(0, os.SEEK_END), sum(x.nbytes for x in planes)
+            if offset + (following + 1) * (size + _PICKLE_BYTES) <= self._room:
+                data = pickle.dumps([np.ascontiguousarray(x) for x in planes], 5)
+                if self._file.write(data) == len(data):
+                    self._offsets[n] = offset
+
+    def get(self, n: int) -> PlaneArrays | None:
+        if not self._file or n not in self._offsets:
+            return None
+        self._file.seek(self._offsets[n])
+        planes: PlaneArrays = pickle.load(self._file)
+        return planes
+
+    def clear(self) -> None:
+        if self._file:
+            self._file.close()
+        self._file, self._offsets = None, {}
+
+
+class FrameReader:
+    """Reads frames by number. Not thread-safe.
+
+    If a seek gives the wrong frames, it decodes from the start. If a frame contradicts a sampled
+    index, it goes on with the index that `reindex` gives.
     """
 
-    def __init__(self, file: Signature, track: int, index: FrameIndex, cache_size: int) -> None:
-        self._file, self._track, self._index, self._cache_size = file, track, index, cache_size
+    def __init__(
+        self,
+        file: Signature,
+        track: int,
+        index: FrameIndex,
+        cache_size: int,
+        reindex: Callable[[], FrameIndex],
+    ) -> None:
+        self._file, self._track, self._cache_size, self._reindex = file, track, cache_size, reindex
+        self._frames: Generator[av.VideoFrame] | None = None
+        self._next, self._asked, self._reverses = 0, len(index), False
+        self._cache: OrderedDict[int, PlaneArrays] = OrderedDict()
+        self._spill = _Spill()
+        self._use(index)
+
+    def _use(self, index: FrameIndex) -> None:
         uses = Counter(index.fingerprints[n] for n in index.keyframes)
         timed = (n for n in index.keyframes if index.timestamps[n] is not None)
+        self._index = index
         self._seek_points = [n for n in timed if uses[index.fingerprints[n]] == 1]
-        self._frames: Generator[av.VideoFrame] | None = None
-        self._next, self._backwards = 0, False
-        self._cache: OrderedDict[int, av.VideoFrame] = OrderedDict()
 
-    def __call__(self, n: int) -> av.VideoFrame:
-        if n in self._cache:
-            return self._cache[n]
+    def expect_reverse(self) -> None:
+        """Keep the frames that are decoded on the way to another, even before any step back."""
+        self._reverses = True
+
+    def __call__(self, n: int) -> PlaneArrays:
+        planes = self._cache.get(n) or self._spill.get(n) or self._decoded(n)
+        self._asked = n
+        self._remember(n, planes)
+        return planes
+
+    def _remember(self, n: int, planes: PlaneArrays) -> None:
+        self._cache[n] = planes
+        self._cache.move_to_end(n)
+        if len(self._cache) > self._cache_size:
+            self._cache.popitem(last=False)
+
+    def _decoded(self, n: int) -> PlaneArrays:
         before = bisect_right(self._seek_points, n)
         start = self._seek_points[before - 1] if before else 0
         if self._frames is None or n < self._next or start > self._next + _SEEK_THRESHOLD:
-            self._backwards = n < self._next and n - start > _SEEK_THRESHOLD
+            self.close()
             self._frames, self._next = self._decode_from(start), start
-        while self._next <= n:
-            if (frame := next(self._frames, None)) is None:
-                self._frames = None
-                if self._seek_points:
-                    self._seek_points = []
-                    return self(n)
-                self._file.check()
-                raise Refusal(f"it is damaged: frame {self._next} cannot be decoded")
-            self._cache[self._next], self._next = frame, self._next + 1
-            room = _BACKWARDS_BYTES // sum(plane.buffer_size for plane in frame.planes)
-            while len(self._cache) > max(self._cache_size, room * self._backwards):
-                self._cache.popitem(last=False)
-        return frame  # type: ignore[return-value]
+        steps_back = n < self._asked <= n + _SEEK_THRESHOLD
+        backwards = steps_back or (self._reverses and n - self._next >= self._cache_size)
+        for frame in self._frames:
+            at, self._next = self._next, self._next + 1
+            if backwards or n - at < self._cache_size:
+                planes = from_av(frame, self._index.formats[at].pixels)
+                if backwards and n - start >= self._cache_size // 2:
+                    self._spill.put(at, planes, n - at)
+                if at == n:
+                    return planes
+                # Going backwards, half of the cache stays for the frames after this one.
+                if n - at < self._cache_size // (1 + backwards):
+                    self._remember(at, planes)
+        self._frames = None
+        self._file.check()
+        if self._index.sampled:
+            self._use(self._reindex())
+        elif self._seek_points:
+            self._seek_points = []
+        else:
+            raise Refusal(f"it is damaged: frame {self._next} cannot be decoded")
+        return self._decoded(n)
 
     def close(self) -> None:
         if self._frames:
             self._frames.close()
         self._frames = None
+        self._spill.clear()
 
     def _decode_from(self, start: int) -> Generator[av.VideoFrame]:
         """Decode from keyframe `start`. Stops early if a frame does not match the index."""
         self._file.check()
-        expected, n = self._index.fingerprints, start
-        with open_input(self._file.path) as container:
+        index, n, check = self._index, start, PredictionCheck(self._index)
+
+        def matches(frame: av.VideoFrame) -> bool:
+            if index.sampled:
+                return not decoder.errors and check.passes(n, frame, decoder.sample_aspect_ratio)
+            return not start or fingerprint_of(frame) == index.fingerprints[n]
+
+        with open_input(self._file.path) as container, suppress(av.FFmpegError):
             stream = container.streams[self._track]
             decoder = VideoDecoder(stream)
-            try:
-                if start:  # Some demuxers overshoot, so seek to the keyframe before.
-                    earlier = self._seek_points[max(bisect_right(self._seek_points, start) - 2, 0)]
-                    accurate = container.format.name.startswith(("mov", "matroska"))
-                    target = self._index.timestamps[start if accurate else earlier]
-                    container.seek(target or 0, stream=stream)
-                for packet in container.demux(stream):
-                    for frame in decoder.decode(packet):
-                        if not start or (
-                            n < len(expected) and fingerprint_of(frame) == expected[n]
-                        ):
-                            n += 1
-                            yield frame
-                        elif n > start or (frame.pts or 0) > (self._index.timestamps[start] or 0):
-                            return
-            except av.FFmpegError:
-                return
+            if start:  # Some demuxers overshoot, so seek to the keyframe before.
+                earlier = self._seek_points[max(bisect_right(self._seek_points, start) - 2, 0)]
+                target = index.timestamps[start if is_indexed(container) else earlier]
+                container.seek(target or 0, stream=stream)
+            for packet in container.demux(stream):
+                for frame in decoder.decode(packet):
+                    if n < len(index) and matches(frame):
+                        n += 1
+                        yield frame
+                    elif n > start or (frame.pts or 0) > (index.timestamps[start] or 0):
+                        return
+
+
+def is_indexed(container: InputContainer) -> bool:
+    """MP4 and Matroska stamp every packet, and seek to the very keyframe that is asked for."""
+    return container.format.name.startswith(("mov", "matroska"))

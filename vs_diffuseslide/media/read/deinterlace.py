@@ -38,7 +38,7 @@ class Deinterlacer:
 
     def __init__(
         self,
-        frames: Callable[[int], av.VideoFrame],
+        frames: Callable[[int], PlaneArrays],
         formats: Sequence[FrameFormat],
         main: FrameFormat,
     ) -> None:
@@ -64,7 +64,7 @@ class Deinterlacer:
         """Frame `n`, or frame `current` if `n` is out of range or has a different format."""
         fmt = self._formats[current]
         usable = 0 <= n < len(self._formats) and self._formats[n] == fmt
-        return from_av(self._frames(n if usable else current), fmt.pixels)
+        return self._frames(n if usable else current)
 
     def _fields(self, n: int, bottom_first: bool) -> list[av.VideoFrame]:
         """One frame for each field of frame `n`. bwdif needs frames n - 1 and n + 1 as well."""

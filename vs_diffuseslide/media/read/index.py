@@ -1,9 +1,11 @@
-"""Per-frame data from one decoding pass over a video stream."""
+"""Per-frame data of a video stream: from decoding all of it, or predicted from its packets."""
 
 import zlib
 from array import array
 from fractions import Fraction
-from typing import Any
+from itertools import pairwise
+from statistics import median_low
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -12,13 +14,21 @@ from numpy.typing import NDArray
 from ...errors import check_frame_size
 from ..formats import FrameFormat
 from ..planes import from_av, rows_of
-from .scan import FieldMetrics, field_metrics
+from .scan import FieldMetrics, ScanWatch, field_metrics, is_broadcast_rate
 
 type Fingerprint = tuple[int | None, int]
 """A frame's pts and a CRC of sampled columns, which identify it after a seek."""
 
 _COLUMNS = 160
 _TALLEST_INTERLACED = 1200
+_CODING_ONLY = ("sei_unregistered", "film_grain_params")
+"""Side data that may come with any frame, and that no output keeps."""
+
+
+class PacketEntry(NamedTuple):
+    pts: int | None
+    is_keyframe: bool
+    duration: int
 
 
 def _columns(frame: av.VideoFrame) -> NDArray[Any]:
@@ -32,7 +42,12 @@ def fingerprint_of(frame: av.VideoFrame, columns: NDArray[Any] | None = None) ->
 
 
 class FrameIndex:
-    def __init__(self) -> None:
+    def __init__(self, measured: bool = True) -> None:
+        self._measured = measured
+        self.sampled = False
+        """Whether most frames are only predicted. A `PredictionCheck` must then pass each one."""
+        self.watched_rate: Fraction | None = None
+        """The rate of a sampled stream, if it is one at which a section may be interlaced."""
         self.fingerprints: list[Fingerprint] = []
         self.timestamps: list[int | None] = []
         self.keyframes: list[int] = []
@@ -81,18 +96,61 @@ class FrameIndex:
             name = kind.name.lower()
             if name == "a53_cc":
                 self.captions.append((n, bytes(data)))
-            elif name not in self.side_data:
+            elif name not in self.side_data and name not in _CODING_ONLY:
                 self.side_data[name] = bytes(data)
         if pixels.alpha and not self.transparent:
             opaque = 1 if pixels.bits == 32 else 2**pixels.bits - 1
             self.transparent = bool(from_av(frame, pixels)[-1].min() < opaque)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether these frames are whole and alike, so that later ones may be taken to be so."""
+        unused_alpha = self.formats[0].pixels.alpha and not self.transparent
+        odd = self.concealed or self.captions or any(self.flagged) or unused_alpha
+        return not odd and set(self.fields) == {2} and len(set(self.formats)) == 1
+
+    def predict(self, packets: list[PacketEntry], time_base: Fraction) -> bool:
+        """Extend the first frames with one for each packet, if the packets' timestamps allow."""
+        times = sorted({x.pts for x in packets if x.pts is not None})
+        if len(times) != len(packets) or times[: len(self)] != self.timestamps:
+            return False
+        packets, count = sorted(packets), len(packets)
+        self.fingerprints, self.timestamps = [(pts, 0) for pts in times], list(times)
+        self.keyframes = [n for n, packet in enumerate(packets) if packet.is_keyframe]
+        self.formats = self.formats[:1] * count
+        self.flagged, self.fields = self.flagged[:1] * count, self.fields[:1] * count
+        self.sampled, self.last_duration = True, packets[-1].duration
+        rate = 1 / (median_low(b - a for a, b in pairwise(times)) * time_base)
+        # A tick's rounding can move the rate a little.
+        self.watched_rate = Fraction(round(rate)) if is_broadcast_rate(round(rate)) else None
+        return True
+
     def _measure(self, columns: NDArray[Any], fmt: FrameFormat, flagged: bool) -> FieldMetrics:
         # RGB is computer-generated, and its dither can look like combing.
         video = fmt.height <= _TALLEST_INTERLACED and fmt.pixels.family != "rgb"
         bits, may_be_interlaced = fmt.pixels.bits, video or flagged
-        if bits == 32 or fmt.height < 8 or not may_be_interlaced:
+        if bits == 32 or fmt.height < 8 or not (may_be_interlaced and self._measured):
             return FieldMetrics()
         current = columns[: fmt.height & ~1] * np.float32(2 ** (8 - bits))
         previous, self._previous = self._previous, current
         return FieldMetrics() if previous is None else field_metrics(previous, current)
+
+
+class PredictionCheck:
+    """Compares consecutive decoded frames with what a sampled index predicts of them."""
+
+    def __init__(self, index: FrameIndex) -> None:
+        self._index, self._seen = index, FrameIndex(measured=bool(index.watched_rate))
+        self._watch = ScanWatch(index.watched_rate) if index.watched_rate else None
+
+    def passes(self, n: int, frame: av.VideoFrame, sar: Fraction) -> bool:
+        index, seen = self._index, self._seen
+        if frame.pts != index.timestamps[n] or not (len(seen) or frame.key_frame):
+            return False
+        seen.add(frame, sar)
+        return (
+            (seen.formats[-1], seen.flagged[-1], seen.fields[-1]) == (index.formats[n], False, 2)
+            and not (seen.concealed or seen.captions)
+            and seen.side_data.keys() <= index.side_data.keys()
+            and (not self._watch or self._watch.is_progressive(seen.metrics[-5:]))
+        )

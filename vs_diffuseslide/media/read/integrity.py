@@ -48,7 +48,9 @@ class IntegrityCheck:
         if any(entry.pos + entry.size > self._size for entry in video.index_entries):
             raise self._truncated()
         self._pts: list[int | None] = []
-        self._seen, self._corrupt, self._end = 0, False, Fraction(0)
+        self._seen, self._corrupt = 0, False
+        self._ends: dict[int, int] = {}
+        """Where each stream ends, in its own time base."""
         self._ending = Ending(self._demuxer)
         self._ends_corrupt: dict[int, bool] = {}
 
@@ -56,8 +58,8 @@ class IntegrityCheck:
         self._ends_corrupt[packet.stream_index] = packet.is_corrupt
         self._ending.add(packet)
         pts = packet.dts if packet.pts is None else packet.pts
-        end = ((pts or 0) + (packet.duration or 0)) * exact(packet.time_base)
-        self._end = max(self._end, end)
+        end = (pts or 0) + (packet.duration or 0)
+        self._ends[packet.stream_index] = max(self._ends.get(packet.stream_index, 0), end)
         if packet.stream_index == self._video.index:
             self._seen += 1
             self._corrupt |= packet.is_corrupt
@@ -101,7 +103,8 @@ class IntegrityCheck:
         elif faulty and not gaps:
             notices.append("parts of it are damaged, and it may be that frames are missing")
         stated = Fraction(self._container.duration or 0, av.time_base)
-        found = max(self._end, times.start + times.starts[-1])
+        ends = (end * exact(self._container.streams[n].time_base) for n, end in self._ends.items())
+        found = max([*ends, times.start + times.starts[-1]])
         ends_early = stated > found + max(median, Fraction(1, 10))
         if self._container.duration_estimation_method == "stream" and ends_early:
             notices.append(

@@ -1,4 +1,8 @@
-"""The single pass over a file before rendering, which decodes and indexes its tracks."""
+"""The pass over a file before rendering, which indexes its tracks.
+
+A sampled probe decodes only the first frames of an ordinary video, and predicts the rest from
+their packets. `FrameReader` checks each of those when it is read.
+"""
 
 import re
 from collections.abc import Iterator
@@ -16,8 +20,8 @@ from ..audio.index import AudioIndex
 from ..files import Signature, exact, ffmpeg_log, read_through
 from ..subtitles import CueIndex
 from . import integrity
-from .decoder import VideoDecoder
-from .index import FrameIndex
+from .decoder import VideoDecoder, is_indexed
+from .index import FrameIndex, PacketEntry
 from .timestamps import Times, frame_times
 
 _TEXT_AS_VIDEO = {"tty", "bin", "xbin", "adf", "idf"}
@@ -26,6 +30,10 @@ _PLAYLISTS = {"concat", "hls", "dash", "imf", "sdp"}
 """Demuxers whose files only refer to other files or URLs."""
 _BOTTOM_FIRST = (3, 5)
 """AV_FIELD_BB and AV_FIELD_BT."""
+_PREDICTABLE = {"h264", "hevc", "vp8", "vp9", "av1", "prores", "dnxhd", "ffv1"}
+"""Codecs that have one frame in each packet, and that decode alike from any keyframe."""
+_HEAD_FRAMES, _HEAD_PIXELS = range(4, 250), 2**23
+"""A sampled probe decodes frames that have this many pixels in all, within those bounds."""
 
 
 @dataclass(kw_only=True)
@@ -82,26 +90,27 @@ class Probe:
         return self.tag("timecode") or (coded if coded and coded.strip("0:;") else None)
 
 
-def probe(path: Path, track: int | None = None) -> Probe:
+def probe(path: Path, track: int | None = None, sampled: bool = False) -> Probe:
     if not path.exists():
         raise Refusal(f"{path} does not exist")
     if not path.is_file():
         raise Refusal(f"{path} is not a file")
     if path.stat().st_size == 0:
         raise Refusal(f"{path} is empty")
-    return _probe(path, Signature.of(path), track)
+    return _probe(path, Signature.of(path), track, sampled)
 
 
 @lru_cache(64)
-def _probe(path: Path, signature: Signature, track: int | None) -> Probe:
+def _probe(path: Path, signature: Signature, track: int | None, sampled: bool) -> Probe:
     with ffmpeg_log() as logs:
         try:
             with read_through(path) as container:
-                return _read(path, signature, container, track, logs)
+                found = _read(path, signature, container, track, logs, sampled)
         except av.FFmpegError:
             if any("moov atom not found" in text for _, _, text in logs):
                 raise Refusal(f"{path} is truncated or is not a video: it has no index") from None
             raise Refusal(f"{path} is not a video, or is truncated or damaged") from None
+    return found or _probe(path, signature, track, False)
 
 
 def video_streams(container: InputContainer) -> list[Any]:
@@ -141,27 +150,64 @@ def _track(stream: Any) -> Track:
     )
 
 
+class _Skimmer:
+    """Finds packets of H.264 and HEVC that are broken, without decoding their pictures."""
+
+    def __init__(self, source: Any) -> None:
+        self._context: Any = None
+        if source.name in ("h264", "hevc"):
+            self._context = context = av.CodecContext.create(source.name, "r")
+            context.extradata, context.thread_count = source.extradata, 1
+            context.options = {"skip_frame": "all", "log_level_offset": "64"}
+
+    def accepts(self, packet: Any) -> bool:
+        try:
+            if self._context and packet.size:
+                self._context.decode(packet)
+        except av.FFmpegError:
+            return False
+        return not packet.is_corrupt
+
+
 def _read(
     path: Path,
     signature: Signature,
     container: InputContainer,
     track: int | None,
     logs: integrity.Logs,
-) -> Probe:
+    sampled: bool,
+) -> Probe | None:
+    """None if it stopped decoding, and then found packets that cannot stand in for frames."""
     stream = _choose_video(path, container, track)
     context, check = stream.codec_context, integrity.IntegrityCheck(path, container, stream, logs)
     tracks = list(map(_track, container.streams))
     frames, decoder = FrameIndex(), VideoDecoder(stream)
     side_data, bottom_first = dict(context.coded_side_data), context.field_order in _BOTTOM_FIRST
+    sampled &= is_indexed(container) and tracks[stream.index].codec in _PREDICTABLE
+    head = _HEAD_PIXELS // max(context.width * context.height, 1)
+    head = min(max(head, _HEAD_FRAMES.start), _HEAD_FRAMES.stop)
+    packets, skimmer = list[PacketEntry](), None
     packet: Any
     for packet in container.demux():
         index = packet.stream.index
         if packet.size:
             check.add(packet)
             tracks[index].add(packet)
-        if index == stream.index:
+        if index != stream.index:
+            continue
+        if sampled and packet.size:
+            if not packet.is_discard:
+                packets.append(PacketEntry(packet.pts, packet.is_keyframe, packet.duration or 0))
+            if not skimmer and len(frames) >= head:
+                sampled = frames.is_plain and not decoder.errors
+                skimmer = _Skimmer(context) if sampled else None
+        if not skimmer:
             for frame in decoder.decode(packet):
                 frames.add(frame, decoder.sample_aspect_ratio, decoder.timestamp(frame))
+        elif not skimmer.accepts(packet):
+            return None
+    if skimmer and not frames.predict(packets, exact(stream.time_base)):
+        return None
     check.refuse_truncated(len(frames))
     time_base, broadcast = exact(stream.time_base), container.format.name in integrity.BROADCAST
     rate, last = exact(stream.guessed_rate), frames.last_duration * time_base

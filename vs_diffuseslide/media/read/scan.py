@@ -4,9 +4,11 @@ Interlace flags are unreliable, so this measures combing. FFmpeg's `idet` measur
 differences, but cannot tell interlaced video from progressive video shifted by one field.
 """
 
+from collections import deque
 from collections.abc import Sequence
 from fractions import Fraction
 from itertools import pairwise
+from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +56,10 @@ _STATES = [
 _SWITCH_COST = 3.0
 """The cost of starting a new section. One frame costs at most 1.5."""
 _NOISE = 0.05
+_PROGRESSIVE_PRIOR = 0.1
+"""What any other scan type costs for a frame that is flagged as progressive."""
+_BETTER, _FAR_BETTER, _EVEN = 0.35, 3.0, 0.1
+"""Log ratios: two of one field match's combing to another's, and one of the two fields' changes."""
 _FIELD = Fraction(1001, 60000)
 _NOTICES = {
     "interlaced": "interlaced, so each field is made a frame first",
@@ -92,9 +98,18 @@ class Scan:
         times: Sequence[Fraction],
         bottom_first: bool,
         forced: str | None,
+        older: bool = False,
     ) -> None:
-        """`bottom_first` is the declared field order. `fields` is each frame's length in fields."""
+        """`bottom_first` is the declared field order. `fields` is each frame's length in fields.
+
+        `older` is `Reading.older_scan`.
+        """
+        self._older, self.notices = older, list[str]()
         self._log_metrics = np.log(np.reshape(metrics, (-1, 5)) + _NOISE)
+        self.pictures = [Reconstruction(n, "whole") for n in range(len(fields))]
+        self.times = _without_flagged_pulldown(times)
+        if forced == "progressive":
+            return
         spacing = Gaps(times)
         rate = 1 / spacing.usual
         scans = [forced] if forced else _possible_scans(float(rate), any(flagged))
@@ -104,9 +119,7 @@ class Scan:
         gaps = [n in spacing.after for n in range(len(times) - 1)]
         path = _viterbi(states, costs, fields, gaps)
         self.notices = _notices(path, flagged, forced)
-        self.pictures: list[Reconstruction] = []
-        self.times: list[Fraction] = []
-        times = _without_flagged_pulldown(times)
+        times, self.pictures, self.times = self.times, [], []
         for n, state in enumerate(path):
             before_gap = gaps[n] and state.scan != "progressive"
             length = 1 / rate if before_gap else times[n + 1] - times[n]
@@ -128,8 +141,16 @@ class Scan:
         equal, repeat = np.abs(first - second), first - second
         straddles = np.maximum((far + near) / 2 - own, 0) + np.maximum(near - far, 0)
         adjacent = np.abs(own - near) + np.maximum(near - far, 0)
+        lopsided = np.abs(near - far)
+        if state.scan == "progressive" and not self._older:
+            # Graphics whose edges lie on even lines comb more in one match than the other as they
+            # move up or down. Unlike interlaced video, they comb least with their own fields.
+            best = own < np.maximum(
+                np.minimum(near, far) - _BETTER, np.maximum(near, far) - _FAR_BETTER
+            )
+            lopsided[best & (equal < _EVEN)] = 0
         terms = {
-            "P": (np.abs(near - far), equal),
+            "P": (lopsided, equal),
             "I": (adjacent, equal),
             "S": (straddles, equal),
             "D": (straddles, repeat),
@@ -139,8 +160,8 @@ class Scan:
         cost = excess / (1 + excess / 1.5)
         # Flags break ties. A progressive flag is more often right, so it weighs more.
         as_flagged = state.scan == "interlaced" and state.bottom_first == bottom_first
-        prior = np.where(flagged, 0.002 * (not as_flagged), 0.1 * (state.scan != "progressive"))
-        return cost + prior
+        unflagged = _PROGRESSIVE_PRIOR * (state.scan != "progressive")
+        return cost + np.where(flagged, 0.002 * (not as_flagged), unflagged)
 
     def _pictures(
         self, n: int, state: _State, fields: int
@@ -168,8 +189,33 @@ class Scan:
         return len(nearby) > 2 and bool(combing > np.sort(nearby)[-2] + 1)
 
 
+class ScanWatch:
+    """Notices when consecutive frames that are flagged as progressive stop looking so."""
+
+    def __init__(self, rate: Fraction) -> None:
+        self._rate, self._misfit = rate, 0.0
+        self._recent = deque[Sequence[float]]([FieldMetrics()] * 50, 50)
+
+    def is_progressive(self, metrics: Sequence[float]) -> bool:
+        """Takes the next frame. The recent ones are classified once they could start a section."""
+        self._recent.append(metrics)
+        _, near, far, first, second = (log(max(x, 0) + _NOISE) for x in metrics)
+        self._misfit += max(abs(near - far) + abs(first - second) - _PROGRESSIVE_PRIOR, 0)
+        if self._misfit < _SWITCH_COST:
+            return True
+        self._misfit, count = 0, len(self._recent)
+        recent = [x for frame in self._recent for x in frame]
+        times = [n / self._rate for n in range(count + 1)]
+        return not Scan(recent, [0] * count, [2] * count, times, False, None).notices
+
+
+def is_broadcast_rate(rate: float | Fraction) -> bool:
+    """At any other rate, video that is flagged as progressive is taken to be so."""
+    return 24.9 < rate < 30.1
+
+
 def _possible_scans(rate: float, flagged: bool) -> list[str]:
-    if not (flagged or 24.9 < rate < 30.1):
+    if not (flagged or is_broadcast_rate(rate)):
         return ["progressive"]
     return list(_CADENCES)[: 5 if abs(rate - 30) < 0.1 else 3]
 
@@ -219,7 +265,8 @@ def _notices(path: list[_State], flagged: Sequence[int], forced: str | None) -> 
 
 def _without_flagged_pulldown(times: Sequence[Fraction]) -> list[Fraction]:
     """Even out soft telecine: progressive frames timed to last two and three fields in turn."""
-    lengths = (float((b - a) / _FIELD) for a, b in pairwise(times))
+    field = float(_FIELD)
+    lengths = ((b - a) / field for a, b in pairwise(map(float, times)))
     fields = [round(n) if abs(n - round(n)) < 0.1 else 0 for n in lengths]
     even, start = list(times), 0
     for stop in range(1, len(times)):

@@ -5,9 +5,10 @@ import sys
 import threading
 from bisect import bisect_left
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from fractions import Fraction
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import av
@@ -36,6 +37,10 @@ type Part = tuple[Fraction | None, Fraction | None]
 
 _IPT = 15
 """The matrix of Dolby Vision's own colour space."""
+_SAMPLES, _SAMPLE_FRAMES, _SAMPLE_SPACING = 6, 6, 400
+"""The most places that are sampled, the frames read at each, and the frames for each place."""
+MISREAD = "a part of it differs from the parts that were sampled, so it needs --full-probe"
+"""The text identifies this refusal, since VapourSynth passes on only the text of an exception."""
 
 
 def open_video(
@@ -47,15 +52,66 @@ def open_video(
         return _open_images(pattern, reading, gaps)
     if path.is_file() and path.stat().st_size > 200e6 and sys.stderr.isatty():
         log.warning("%s: reading all of it first, to find every frame", path)
-    found = probe(path, reading.track)
+    sampled = reading.sampled and reading.scan in (None, "progressive") and not reading.source_fps
+    found = probe(path, reading.track, sampled)
     try:
-        return _open_file(found, reading, part)
+        return _open_file(path, found, reading, part)
     except Refusal as refusal:
+        if MISREAD in str(refusal):
+            return open_video(path, replace(reading, sampled=False), part)
         raise Refusal(f"{path}: {refusal}") from None
 
 
-def _open_file(found: Probe, reading: Reading, part: Part) -> Video:
-    frames, times, notices = found.frames, found.times.starts, list(found.notices)
+def _scan(found: Probe, reading: Reading) -> Scan:
+    frames, times = found.frames, found.times.starts
+    if reading.source_fps is not None:
+        times = [n / parse_fps(reading.source_fps) for n in range(len(times))]
+    forced = "progressive" if frames.sampled else reading.scan
+    measures = frames.metrics, frames.flagged, frames.fields
+    return Scan(*measures, times, found.bottom_first, forced, reading.older_scan)
+
+
+def _reindexer(path: Path, sampled: Probe, reading: Reading) -> Callable[[], FrameIndex]:
+    """A function that probes the file in full, and refuses if that would change the job's plan."""
+
+    def planned(found: Probe) -> object:
+        frames, scan = found.frames, _scan(found, reading)
+        extras = frames.captions, found.side_data.keys()
+        return scan.pictures, scan.times, found.times.start, frames.formats, extras
+
+    @cache
+    def outcome() -> FrameIndex | Refusal:
+        try:
+            found = probe(path, reading.track)
+        except Refusal as refusal:
+            return Refusal(str(refusal).replace(str(path), "it", 1))
+        if planned(found) != planned(sampled):
+            return Refusal(MISREAD)
+        for notice in found.notices:
+            if notice not in sampled.notices:
+                log.warning("%s: %s", path, notice)
+        return found.frames
+
+    def reindex() -> FrameIndex:
+        if isinstance(found := outcome(), Refusal):
+            raise found
+        return found
+
+    return reindex
+
+
+def _try_samples(reader: FrameReader, frames: FrameIndex) -> None:
+    """Read a few frames all over a sampled file, so that most errors show before rendering."""
+    keyframes, count = frames.keyframes, min(len(frames) // _SAMPLE_SPACING, _SAMPLES)
+    starts = {keyframes[(len(keyframes) - 1) * (n + 1) // count] for n in range(count) if keyframes}
+    with closing(reader):
+        for start in sorted(starts):
+            for n in range(start, min(start + _SAMPLE_FRAMES, len(frames))):
+                reader(n)
+
+
+def _open_file(path: Path, found: Probe, reading: Reading, part: Part) -> Video:
+    frames, notices = found.frames, list(found.notices)
     dovi = found.side_data.get("dovi_conf", b"")
     if dovi[7:8] == b"\0" or frames.formats[0].matrix == _IPT:
         raise Refusal(
@@ -63,17 +119,17 @@ def _open_file(found: Probe, reading: Reading, part: Part) -> Video:
             "cannot have: convert it to HDR10 first"
         )
     if reading.source_fps is not None:
-        times = [n / parse_fps(reading.source_fps) for n in range(len(times))]
         notices.append("--source-fps changes the picture's times alone, and not the other tracks'")
-    scan = Scan(
-        frames.metrics, frames.flagged, frames.fields, times, found.bottom_first, reading.scan
-    )
-    starts = [time - scan.times[0] for time in scan.times]
+    scan = _scan(found, reading)
+    starts = [time - scan.times[0] for time in scan.times] if scan.times[0] else scan.times
     first = min(bisect_left(starts, part[0] or 0), len(starts) - 2)
     wanted = slice(first, max(bisect_left(starts, part[1] or starts[-1]), first + 1))
     formats = [frames.formats[x.frame] for x in scan.pictures[wanted]]
     fmt, changes = main_format(formats, starts[wanted])
-    reader = FrameReader(found.signature, found.video.index, frames, max(12, vs.core.num_threads))
+    cache_size, reindex = max(12, vs.core.num_threads), _reindexer(path, found, reading)
+    reader = FrameReader(found.signature, found.video.index, frames, cache_size, reindex)
+    if frames.sampled:
+        _try_samples(reader, frames)
     deinterlacer = Deinterlacer(reader, frames.formats, fmt)
     pixels = replace(fmt.pixels, alpha=fmt.pixels.alpha and frames.transparent)
     return Video(
@@ -87,6 +143,7 @@ def _open_file(found: Probe, reading: Reading, part: Part) -> Video:
         side_data=found.side_data,
         notices=notices + scan.notices + changes,
         close=reader.close,
+        expect_reverse=reader.expect_reverse,
     )
 
 

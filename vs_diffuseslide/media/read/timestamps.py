@@ -34,18 +34,28 @@ def frame_times(
     broadcast: bool,
 ) -> Times:
     """`rate` and the `last` frame's duration are the container's, and may be nonsense."""
-    elapsed = [Fraction(n, 2) for n in accumulate(fields, initial=0)]
     known = [(n, pts) for n, pts in enumerate(ticks) if pts is not None]
-    gaps = [Fraction(b - a, j - i) for (i, a), (j, b) in pairwise(known) if a < b]
+    gaps = [
+        b - a if j == i + 1 else Fraction(b - a, j - i)
+        for (i, a), (j, b) in pairwise(known)
+        if a < b
+    ]
     if not known or len(gaps) < 0.75 * (len(known) - 1) or (not gaps and len(ticks) > 1):
         # Raw streams and some AVIs have no usable timestamps, only a frame rate.
         if not rate:
             raise Refusal("it has neither rising timestamps nor a frame rate")
+        elapsed = [Fraction(n, 2) for n in accumulate(fields, initial=0)]
         start = known[0][1] * time_base - elapsed[known[0][0]] / rate if known else Fraction(0)
         return Times(start, [n / rate for n in elapsed], [])
-    median = median_low(gaps) if gaps else Fraction(1)
-    repaired, splices = _repair(ticks, known, median, _JUMP / time_base if broadcast else None)
-    if all(pts.denominator == 1 for pts in repaired):
+    median, jump = Fraction(median_low(gaps or [1])), _JUMP / time_base if broadcast else None
+    repaired: Sequence[int | Fraction] = [pts for _, pts in known]
+    splices: list[Fraction] = []
+    if len(gaps) < len(ticks) - 1 or (jump and max(gaps, default=0) >= jump):
+        repaired, splices = _repair(ticks, known, median, jump)
+    step = median * time_base
+    if len(set(gaps)) == 1 and len(gaps) == len(ticks) - 1 and step.numerator in (1, 1001):
+        times = [n * step for n in range(len(ticks))]  # A standard rate, stored exactly.
+    elif all(pts.denominator == 1 for pts in repaired):
         times = undo_rounding([int(pts) for pts in repaired], time_base, rate)
     else:
         times = [(pts - repaired[0]) * time_base for pts in repaired]
@@ -86,11 +96,11 @@ def _final_duration(
     times: list[Fraction], stated: Fraction, time_base: Fraction, rate: Fraction
 ) -> Fraction:
     """The stated duration, or the previous frame's if `stated` merely rounds it or is too short."""
-    gaps = [later - earlier for earlier, later in pairwise(times)]
-    if not gaps:
+    if len(times) == 1:
         return stated if stated > 0 else 1 / (rate or Fraction(25))
-    rounded = abs(stated - gaps[-1]) < min(max(time_base * 2, MATROSKA_TICK), gaps[-1] / 2)
-    return gaps[-1] if rounded or stated <= min(gaps) * 0.6 else stated
+    gap = times[-1] - times[-2]
+    rounded = abs(stated - gap) < min(max(time_base * 2, MATROSKA_TICK), gap / 2)
+    return gap if rounded or all(stated <= (b - a) * 0.6 for a, b in pairwise(times)) else stated
 
 
 class SpliceOffsets:

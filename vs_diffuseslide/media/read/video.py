@@ -39,6 +39,8 @@ class Video:
     """What the user should know before anything is rendered."""
     close: Callable[[], object] = bool
     """Closes the source file. It is reopened when another frame is requested."""
+    expect_reverse: Callable[[], object] = bool
+    """Says that frames will be requested backwards, which spares decoding them twice."""
 
     @cached_property
     def coded_rate(self) -> Fraction:
