@@ -122,9 +122,10 @@ def test_a_section_that_the_samples_missed_starts_the_render_again(tmp_path, cap
 
 
 def test_on_stdout_a_change_that_the_samples_missed_is_refused(tmp_path, capfdbinary):
-    for n, size in enumerate(("64x48", "96x48")):
-        moving(tmp_path / f"{n}.ts", 12, f"-s {size} -bf 0 -output_ts_offset {n}")
-    path = ffmpeg(f"-i concat:{tmp_path}/0.ts|{tmp_path}/1.ts -c copy", tmp_path / "in.mkv")
+    parts = [
+        moving(tmp_path / f"{size}.h264", 12, f"-s {size} -bf 0") for size in ("64x48", "96x48")
+    ]
+    path = ffmpeg(f"-i concat:{parts[0]}|{parts[1]} -c copy", tmp_path / "in.mp4")
     line = ["interpolate", str(path), "-", "--fps=24", "--cuts=off"]
     assert main(line) == 1 and b"needs --full-probe" in capfdbinary.readouterr().err
     assert main([*line, "--full-probe"]) == 0

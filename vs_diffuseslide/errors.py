@@ -31,4 +31,4 @@ def needing(extra: str) -> Iterator[None]:
 
 def cause_of(error: BaseException) -> str:
     """VapourSynth's errors may carry a whole traceback, which ends with the cause."""
-    return str(error).strip().rpartition("\n")[2]
+    return str(error).strip().rpartition("\n")[2].removeprefix(f"{__name__}.Refusal: ")

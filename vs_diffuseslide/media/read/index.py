@@ -145,7 +145,8 @@ class PredictionCheck:
 
     def passes(self, n: int, frame: av.VideoFrame, sar: Fraction) -> bool:
         index, seen = self._index, self._seen
-        if frame.pts != index.timestamps[n] or not (len(seen) or frame.key_frame):
+        seeked_to = n and not len(seen)
+        if frame.pts != index.timestamps[n] or (seeked_to and not frame.key_frame):
             return False
         seen.add(frame, sar)
         return (
