@@ -1,15 +1,15 @@
 """Frame-accurate random access to a video stream, checked against the probe's index."""
 
 import os
-import pickle
 import shutil
 from bisect import bisect_right
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from fractions import Fraction
+from io import FileIO
 from tempfile import TemporaryFile, gettempdir
-from typing import IO, Any
+from typing import Any
 
 import av
 import numpy as np
@@ -24,8 +24,6 @@ _WITH_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 """Only these decoders read WebM's alpha channel."""
 _SEEK_THRESHOLD = 24
 """To skip fewer frames than this, decoding them is quicker than seeking."""
-_PICKLE_BYTES = 512
-"""More than pickling adds to a frame's planes."""
 
 
 class VideoDecoder:
@@ -76,8 +74,9 @@ class _Spill:
     """Decoded frames in a temporary file, which leaves at least half of the free space free."""
 
     def __init__(self) -> None:
-        self._file: IO[bytes] | None = None
-        self._offsets: dict[int, int] = {}
+        self._file: FileIO | None = None
+        self._kept: dict[int, tuple[int, list[Any]]] = {}
+        """Each frame's offset, and the shape and type of its planes."""
         self._room = 0
 
     def put(self, n: int, planes: PlaneArrays, following: int) -> None:
@@ -87,22 +86,24 @@ class _Spill:
                 self._room = shutil.disk_usage(gettempdir()).free // 2
                 self._file = TemporaryFile(buffering=0)  # noqa: SIM115
             offset, size = self._file.seek(0, os.SEEK_END), sum(x.nbytes for x in planes)
-            if offset + (following + 1) * (size + _PICKLE_BYTES) <= self._room:
-                data = pickle.dumps([np.ascontiguousarray(x) for x in planes], 5)
-                if self._file.write(data) == len(data):
-                    self._offsets[n] = offset
+            if offset + (following + 1) * size <= self._room:
+                written = sum(self._file.write(np.ascontiguousarray(x).data) for x in planes)
+                if written == size:
+                    self._kept[n] = offset, [(x.shape, x.dtype) for x in planes]
 
     def get(self, n: int) -> PlaneArrays | None:
-        if not self._file or n not in self._offsets:
+        if not self._file or n not in self._kept:
             return None
-        self._file.seek(self._offsets[n])
-        planes: PlaneArrays = pickle.load(self._file)
-        return planes
+        offset, layouts = self._kept[n]
+        self._file.seek(offset)
+        planes = [np.empty(*layout) for layout in layouts]
+        whole = all(self._file.readinto(x.data) == x.nbytes for x in planes)
+        return planes if whole else None
 
     def clear(self) -> None:
         if self._file:
             self._file.close()
-        self._file, self._offsets = None, {}
+        self._file, self._kept = None, {}
 
 
 class FrameReader:
