@@ -1,10 +1,12 @@
 """Retiming to a duration, through keys and onto source frames; sound in scripts; dry runs."""
 
+import hashlib
 import io
 import json
 import random
 import shutil
 import sys
+from contextlib import suppress
 from fractions import Fraction
 from itertools import accumulate, pairwise
 from unittest.mock import Mock
@@ -29,8 +31,8 @@ CLICK = "-f lavfi -i \"aevalsrc='0.8*sin(12566*t)*between(t,0.6,0.602)':s=48000:
 CHEAP = ["--draft=linear", "--cuts=off", "--codec=ffv1"]
 
 
-def planned(count=100, fps=None, aligned=True, **pace):
-    return retimed(Timeline.plan(count, Fraction(25), factor=1), Pace(**pace), fps, aligned=aligned)
+def planned(count=100, fps=None, begun=None, **pace):
+    return retimed(Timeline.plan(count, Fraction(25), factor=1), Pace(**pace), fps, begun=begun)
 
 
 def places(timeline):
@@ -157,7 +159,7 @@ def test_flags_are_refused_before_a_file_is_read(capfd, flag, cause):
     ],
 )
 def test_normal_speed_and_freezes_show_source_frames(speed):
-    moved, typed = (places(planned(speed=speed, aligned=x)) for x in (True, False))
+    moved, typed = (places(planned(speed=speed, begun=x)) for x in (None, 2))
     assert abs(len(moved) - len(typed)) <= 1
     assert all(abs(a - b) < 1 for a, b in zip(moved, typed, strict=False))
     steady = [
@@ -183,7 +185,7 @@ def test_random_ramps_move_by_under_a_frame_and_keep_their_length():
     rng, changed = random.Random(0), 0
     for speed in (random_ramp(rng) for _ in range(400)):
         try:
-            typed = places(planned(25, speed=speed, aligned=False))
+            typed = places(planned(25, speed=speed, begun=2))
         except Refusal:
             continue
         moved = places(planned(25, speed=speed))
@@ -191,6 +193,15 @@ def test_random_ramps_move_by_under_a_frame_and_keep_their_length():
         assert all(abs(a - b) < 1 for a, b in zip(moved, typed, strict=False)), speed
         changed += moved != typed
     assert changed > 100
+
+
+def test_ramps_that_were_begun_in_format_3_keep_its_timing():
+    """The checksum is of the places that the release which wrote that format gave."""
+    rng, checksum = random.Random(0), hashlib.sha256()
+    for speed in (random_ramp(rng) for _ in range(400)):
+        with suppress(Refusal):
+            checksum.update(repr(places(planned(25, speed=speed, begun=3))).encode())
+    assert checksum.hexdigest().startswith("4aacd76c1e79251c")
 
 
 def test_at_twice_the_rate_every_other_frame_is_the_sources_again():
@@ -243,7 +254,7 @@ def test_a_ramp_that_an_earlier_release_began_keeps_its_timing(tmp_path, monkeyp
     with monkeypatch.context() as failing:
         failing.setattr("vs_diffuseslide.jobs.run.render", Mock(side_effect=OSError))
         assert run(*command) == 1
-    assert json.loads((folder / "job.json").read_text())["version"] == 3
+    assert json.loads((folder / "job.json").read_text())["version"] == 4
     with renders() as asked:
         assert run(*command) == 0
     made, old = decoded(out), decoded(fixtures / "ramp.mkv")

@@ -1,8 +1,10 @@
 """MXF and GIF as outputs, read back by ffprobe and Pillow."""
 
 import errno
+import json
 from fractions import Fraction
 from itertools import count
+from unittest import mock
 
 import av
 import numpy as np
@@ -12,7 +14,7 @@ from PIL import Image, ImageSequence
 
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.engine.renderer import Renderer
-from vs_diffuseslide.jobs.segments import render
+from vs_diffuseslide.jobs.segments import render, store
 
 pytestmark = pytest.mark.usefixtures("undoubled")
 FAST = "--preset=fast"
@@ -91,6 +93,22 @@ def test_dnxhr_keeps_the_colours_of_another_matrix(tmp_path, capfd, name, matrix
     made = pictures(convert(source, name, "--codec=dnxhr"), "rgb24")[1]
     assert made.mean((0, 1, 2)) == pytest.approx([40, 200, 60], abs=3)
     assert f"from the {said} matrix to BT.709" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("version", "matrix", "again"), [(3, "smpte170m", 2), (3, "bt709", 0), (4, "smpte170m", 0)]
+)
+def test_unfinished_dnxhr_with_wrong_colours_is_rendered_again(tmp_path, version, matrix, again):
+    how = f"-f lavfi -i color=s=256x120:d=0.08 -colorspace {matrix} -c:v ffv1"
+    source, record = ffmpeg(how, tmp_path / "in.mkv"), tmp_path / "out.mov.parts/job.json"
+    line = ["interpolate", str(source), str(tmp_path / "out.mov"), "--factor=1", "--codec=dnxhr"]
+    with mock.patch("vs_diffuseslide.jobs.run.assemble", side_effect=OSError):
+        assert main(line) == 1
+    kept = json.loads(record.read_text())
+    record.write_text(json.dumps(store._record(kept["job"], kept["model"], {}, version)))
+    with renders() as asked:
+        assert main(line) == 0
+    assert len(asked) == again
 
 
 @pytest.mark.parametrize("codec", ["dnxhr", "prores"])

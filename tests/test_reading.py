@@ -111,24 +111,26 @@ def test_damage_that_only_decoding_shows_is_reported_and_the_render_goes_on(tmp_
     assert sorted(rendered) == list(range(60))
 
 
-def test_a_section_that_the_samples_missed_starts_the_render_again(tmp_path, capfd, short_segments):
+def test_a_section_that_the_samples_missed_starts_the_render_again(
+    tmp_path, capfd, monkeypatch, short_segments
+):
     path = partly_interlaced(tmp_path / "in.mp4")
     out = convert(path, "out.mkv", *LOSSLESS)
     said = capfd.readouterr().err
     assert "starts again" in said and "is interlaced" in said and "are kept" not in said
-    full = convert(path, "full.mkv", "--full-probe", *LOSSLESS)
+    monkeypatch.setattr(probe, "_PREDICTABLE", ())
+    full = convert(shutil.copy(path, tmp_path / "copy.mp4"), "full.mkv", *LOSSLESS)
     assert "starts again" not in capfd.readouterr().err
     assert all(map(np.array_equal, pictures(out), pictures(full)))
 
 
-def test_on_stdout_a_change_that_the_samples_missed_is_refused(tmp_path, capfdbinary):
+def test_on_stdout_a_change_that_samples_would_miss_is_converted(tmp_path, capfdbinary):
     parts = [
         moving(tmp_path / f"{size}.h264", 12, f"-s {size} -bf 0") for size in ("64x48", "96x48")
     ]
     path = ffmpeg(f"-i concat:{parts[0]}|{parts[1]} -c copy", tmp_path / "in.mp4")
-    line = ["interpolate", str(path), "-", "--fps=24", "--cuts=off"]
-    assert main(line) == 1 and b"needs --full-probe" in capfdbinary.readouterr().err
-    assert main([*line, "--full-probe"]) == 0
+    assert main(["interpolate", str(path), "-", "--fps=24", "--cuts=off"]) == 0
+    assert capfdbinary.readouterr().out.startswith(b"YUV4MPEG2 W96 H48")
 
 
 @pytest.mark.parametrize("older", [False, True])
@@ -145,10 +147,10 @@ def test_a_render_resumes_with_the_probe_that_it_began_with(
 
     _, kept = fails()
     if older:
-        record.write_text(json.dumps(store._record(kept["job"], kept["model"], {})))
+        record.write_text(json.dumps(store._record(kept["job"], kept["model"], {}, 3)))
     rendered, kept = fails()
     assert not rendered
-    assert kept["reading"] == {"sampled": not older} | ({"older_scan": True} if older else {})
+    assert kept["reading"] == {"sampled": not older, "began": 3 if older else 4}
 
 
 @pytest.mark.parametrize("gop", [999, 40, 7])

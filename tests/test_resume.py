@@ -138,7 +138,7 @@ def test_a_failure_in_joining_keeps_every_frame(source, rendered, monkeypatch, c
 def test_two_commands_do_not_share_an_output(source, capfd):
     out = source.with_name("out.mkv")
     with SegmentStore(out.with_name(f"{out.name}.parts")).claimed(
-        Job(command="interpolate", source=source, destination=out), "any", {}
+        Job(command="interpolate", source=source, destination=out), "any", {}, False
     ):
         assert main(command(source)) == 1
         assert (out.with_name(f"{out.name}.parts") / "job.json").exists()

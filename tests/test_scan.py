@@ -63,6 +63,13 @@ def test_graphics_that_move_by_whole_pairs_of_lines_are_progressive(tmp_path, gr
     assert "--scan" in " ".join(open_video(path, Reading(older_scan=True)).notices)
 
 
+def test_graphics_that_are_partly_interlaced_are_not_taken_for_progressive(tmp_path):
+    how = "-f lavfi -i testsrc2=s=320x240:r=50:d=6 -vf interlace=lowpass=0,setfield=prog -c:v ffv1"
+    path = ffmpeg(how, tmp_path / "in.mkv")
+    found, strict = (open_video(path, Reading(older_scan=x)).notices for x in (False, True))
+    assert found == strict and "--scan" in " ".join(found)
+
+
 def test_film_then_video_then_film_in_another_phase(tmp_path):
     raw = "-fps_mode passthrough -f rawvideo"
     parts = [

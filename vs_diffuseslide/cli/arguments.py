@@ -143,8 +143,6 @@ def _add_part_and_sound(command: argparse.ArgumentParser) -> None:
 def _add_video_job(command: argparse.ArgumentParser) -> None:
     _add_output(command)
     _add_segments(command)
-    about = "decode all of IN before rendering, and not only samples"
-    command.add_argument("--full-probe", action="store_true", help=about)
     _add_reading(command)
     _add_part_and_sound(command)
     about = "leave out the track with this index; may be repeated"

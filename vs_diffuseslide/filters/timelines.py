@@ -71,11 +71,12 @@ def retimed(
     fps: Rational | None,
     seconds: Callable[[Rational], Fraction] | None = None,
     first_number: int = 0,
-    aligned: bool = True,
+    begun: int | None = None,
 ) -> Retimed:
     """`seconds` reads a point's time. By default, timecode counts from zero at the source's rate.
 
-    Keys number source frames from `first_number`. `aligned` moves a ramp onto source frames.
+    Keys number source frames from `first_number`. An unfinished render keeps the timing of the
+    format that it was `begun` in.
     """
     rate, count = Retimed.rate_for(source, fps), source.source_count
     seconds = seconds or partial(parse_time, rate=source.usual_rate)
@@ -90,7 +91,7 @@ def retimed(
     if pace.speed is not None:
         ramp = Ramp.parse(pace.speed, source.time(count - 1), seconds)
         ramp.check_within(source.time(count))
-        ramp = on_frames(ramp, source, rate) if aligned else ramp
+        ramp = ramp if begun in (1, 2) else on_frames(ramp, source, rate, format_3=begun == 3)
     elif pace.duration is not None:
         ramp = to_duration(source.time(count), pace.duration, rate)
     else:

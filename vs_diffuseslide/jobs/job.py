@@ -60,7 +60,6 @@ class Job:
     """Seconds, or timecode."""
     arg: list[tuple[str, str]] | None = None
     output_index: int = 0
-    full_probe: bool = False
     overwrite: bool = False
     restart: bool = False
     scheduler: str | None = None

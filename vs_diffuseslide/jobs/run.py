@@ -34,10 +34,9 @@ log = logging.getLogger("vs_diffuseslide")
 
 def run_job(job: Job, model: Model) -> None:
     try:
-        _run(job, model, sampled=not job.full_probe)
+        _run(job, model, sampled=True)
     except Refusal as refusal:
-        # Frames on stdout cannot be taken back, and a cluster may still be writing segments.
-        if MISREAD not in str(refusal) or job.suffix == STDOUT or job.scheduler:
+        if MISREAD not in str(refusal) or job.scheduler:  # A cluster may still be writing.
             raise
         log.warning("%s: a part differs from those sampled, so the render starts again", job.source)
         _run(job, model, sampled=False)
@@ -108,7 +107,9 @@ def _reporting(work: Work, bar: Progress) -> Progress:
 
 def _to_file(job: Job, work: Work, model: str, reading: dict[str, Any]) -> tuple[Summary, Pictures]:
     parts = SegmentStore(job.parts)
-    with parts.claimed(job, model, reading) as earlier:
+    with parts.claimed(
+        job, model, reading, work.encoding.conversion.differs_from_format_3
+    ) as earlier:
         job.check()  # Another command may have finished it since.
         _tell(work, None if job.suffix in IMAGES else parts.partial(job.suffix))
         if earlier != model:

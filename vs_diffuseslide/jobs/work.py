@@ -36,7 +36,7 @@ from ..media.write.plan import Plan
 from ..timeline import Frames, Retimed, Timeline
 from ..timeline.chunks import ChunkGrid, sampling_factor
 from .job import Job
-from .segments.store import is_aligned
+from .segments.store import format_begun
 
 
 def ahead_on(device: torch.device) -> int:
@@ -173,11 +173,13 @@ def _counted_from_zero(job: Job, video: Video) -> Job:
 def _timeline(job: Job, video: Video) -> Timeline:
     clip, times = video.clip, video.timestamps
     if job.command == "repair":
-        return timelines.for_repair(clip, job.frames or (), times, video.missing, is_aligned(job))
+        return timelines.for_repair(
+            clip, job.frames or (), times, video.missing, format_begun(job) > 2
+        )
     if job.command == "retime":
         pace, first = timelines.Pace(job.speed, job.duration, job.keys), video.first_number
         source = timelines.unchanged(clip, times)
-        return timelines.retimed(source, pace, job.fps, video.seconds, first, is_aligned(job))
+        return timelines.retimed(source, pace, job.fps, video.seconds, first, format_begun(job))
     return timelines.for_rate(clip, job.factor, job.fps, times, job.loop)
 
 

@@ -16,4 +16,4 @@ class Reading:
     sampled: bool = False
     """Whether the probe may leave most frames undecoded. Reading one can then raise `MISREAD`."""
     older_scan: bool = False
-    """Whether to classify the scan as an unfinished render did whose record has no `sampled`."""
+    """Whether to classify the scan as unfinished renders of formats 1 to 3 did."""

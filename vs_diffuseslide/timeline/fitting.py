@@ -102,15 +102,16 @@ def through_keys(keys: Sequence[tuple[int, int]], source: Timeline, rate: Fracti
     return _joined([*knots, *ending])
 
 
-def on_frames(ramp: Ramp, source: Timeline, rate: Fraction) -> Ramp:
+def on_frames(ramp: Ramp, source: Timeline, rate: Fraction, format_3: bool = False) -> Ramp:
     """Move each stop onto a source frame, and put each stretch at speed ±1 in phase with them.
 
     No move adds to a later one: the eases on either side take it up. A ramp whose points are too
-    close together for that is returned as it is.
+    close together for that is returned as it is. `format_3` finishes a render of that format.
     """
     source_rate = source.usual_rate
     typed = list(map(_Knot, ramp.sources, ramp.speeds, ramp.outputs))
-    knots = list(_sharpened(typed, 1 / source_rate))
+    frame = 1 / source_rate
+    knots = typed if format_3 else list(_sharpened(typed, frame))
     # Output frames meet source frames at every phase that is a multiple of this.
     phase = 1 / (source_rate * (rate / source_rate).numerator)
 
@@ -122,15 +123,27 @@ def on_frames(ramp: Ramp, source: Timeline, rate: Fraction) -> Ramp:
         return speed, ceil((at - speed * output) / phase - _HALF) * phase
 
     moved: list[_Knot] = []
-    for _, together in groupby(knots, lambda knot: knot.output):
-        corner, first = list(together), len(moved)
+    together = (list(group) for _, group in groupby(knots, lambda knot: knot.output))
+    for corner in _corners_of_format_3(knots, frame) if format_3 else together:
+        first = len(moved)
         lines = [x for i in (first - 1, first + len(corner) - 1) if i >= 0 and (x := line(i))]
-        at, output = _moved(corner, lines, source)
+        slowest = min(corner if format_3 else (corner[0], corner[-1]), key=lambda x: abs(x.speed))
+        at, output = _moved(slowest, lines, source)
         moved += [_Knot(at, knot.speed, output) for knot in corner]
-    moved += _ending(moved[-1], typed[-1], source, rate)
+    moved += [] if format_3 else _ending(moved[-1], typed[-1], source, rate)
     if moved == typed or moved[0].output or not all(map(_joinable, moved, moved[1:])):
         return ramp
     return _joined(moved)
+
+
+def _corners_of_format_3(knots: list[_Knot], frame: Fraction) -> Iterator[list[_Knot]]:
+    """Runs of knots that moved as one: a single point, or a stop or turn within a frame."""
+    start = 0
+    for i, (a, b) in enumerate(pairwise(knots), 1):
+        brief = abs(b.source - a.source) < frame and b.output - a.output < 2 * frame
+        if not (brief and a.speed != b.speed and a.speed * b.speed <= 0):
+            yield knots[start : (start := i)]
+    yield knots[start:]
 
 
 def _sharpened(knots: list[_Knot], frame: Fraction) -> Iterator[_Knot]:
@@ -164,10 +177,10 @@ def _ending(last: _Knot, typed: _Knot, source: Timeline, rate: Fraction) -> list
 
 
 def _moved(
-    corner: list[_Knot], lines: list[tuple[Fraction, Fraction]], source: Timeline
+    knot: _Knot, lines: list[tuple[Fraction, Fraction]], source: Timeline
 ) -> tuple[Fraction, Fraction]:
-    """The new source and output time of knots at one time, on the lines either side of them."""
-    at, speed, output = min(corner[0], corner[-1], key=lambda knot: abs(knot.speed))
+    """The new source and output time of a knot, on the lines either side of it."""
+    at, speed, output = knot
     at = at if speed else source.time(source.nearest_frame(at))
     if not lines:
         return at, output

@@ -11,7 +11,7 @@ from ...media.options import SCANS
 from ...media.write.codecs import STDOUT
 from ..job import Job
 from ..work import Work
-from .store import Segment, SegmentStore, is_aligned
+from .store import Segment, SegmentStore, format_begun
 
 
 def as_begun(job: Job, model: Model, sampled: bool = False) -> tuple[Work, dict[str, Any]]:
@@ -22,26 +22,23 @@ def as_begun(job: Job, model: Model, sampled: bool = False) -> tuple[Work, dict[
     """
 
     def read(reading: dict[str, Any]) -> tuple[Work, dict[str, Any]]:
-        work = Work(replace(job, reading=replace(job.reading, **reading)), model)
+        how = replace(job.reading, older_scan=began <= 3, **reading)
+        work = Work(replace(job, reading=how), model)
         probe = work.video.probe
-        return work, reading | timing | {"sampled": bool(probe and probe.frames.sampled)}
+        return work, reading | {"began": began, "sampled": bool(probe and probe.frames.sampled)}
 
-    if job.suffix == STDOUT:
-        return Work(replace(job, reading=replace(job.reading, sampled=sampled)), model), {}
-
-    timing = {} if is_aligned(job) else {"aligned": False}
-    parts = SegmentStore(job.parts)
+    if job.suffix == STDOUT:  # Frames cannot be taken back from there, so the probe is in full.
+        return Work(job, model), {}
+    began, parts = format_begun(job), SegmentStore(job.parts)
     stored = {} if job.restart else parts.stored()
     if stored.get("version") != 1:
         kept = stored.get("reading", {}) if stored and parts.segments() else None
         if not isinstance(kept, dict):
             return read({"sampled": sampled and not job.scheduler})
-        same = {k: kept[k] for k in ("scan", "first_number", "older_scan") if k in kept}
-        if "sampled" not in kept:
-            return read(same | {"older_scan": True})
-        return read(same | {"sampled": sampled and kept["sampled"] is True})
+        same = {k: kept[k] for k in ("scan", "first_number") if k in kept}
+        return read(same | {"sampled": sampled and kept.get("sampled") is True})
     scans = [job.reading.scan] if job.reading.scan else [None, *SCANS]
-    readings = [{"first_number": 0, "scan": scan, "older_scan": True} for scan in scans]
+    readings = [{"first_number": 0, "scan": scan} for scan in scans]
     fitting = (x for x in map(read, readings) if all(_fits(s, x[0]) for s in parts.segments()))
     return next(fitting, None) or read(readings[0])
 

@@ -1,16 +1,20 @@
 """The folder beside an output that holds its finished segments until it is whole.
 
-Format 3: `job.json` has the version, the job's fingerprint, the model, any `reading` of the source
-that its segments depend on, and a checksum of those four.
+Format 4: `job.json` has the version, the job's fingerprint, the model, any `reading` of the source
+that its segments depend on, and a checksum of those four. `"sampled"` in the reading says whether
+the source's probe was sampled, and every later command probes it likewise.
 Frames A up to B are in `A-B-C.nut`, `.mov` or `.webm`, as the output's own packets, where C is the
 start of the file's SHA-256. `A-B.json` has their summary. Format 1 has no model and no checksums.
-In formats 1 and 2, ramps were not moved onto source frames and no dropped frame was put back. A
-render that began so ends so, and its `reading` then has `"aligned": false`.
-`"sampled"` says whether the source's probe was sampled, and every later command probes it likewise.
+
+Older formats have other timing. In 1 and 2, ramps were not moved onto source frames and no dropped
+frame was put back. In 3, a ramp's brief stops were moved otherwise, and some graphics were taken
+for interlaced. A render ends as it began, so its reading has that format as `"began"`. Format 3
+wrote `"aligned": false` for 2.
 """
 
 import hashlib
 import json
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -25,7 +29,9 @@ from ...errors import Refusal
 from ...media.destination import partial_in, writing
 from ..job import Job
 
-VERSION = 3
+log = logging.getLogger("vs_diffuseslide")
+
+VERSION = 4
 _SEGMENT = re.compile(r"([0-9]+)-([0-9]+)(?:-([0-9a-f]{16}))?\.(nut|mov|webm)")
 _OURS = re.compile(r"([0-9]+-[0-9]+(-[0-9a-f]{16})?|job|partial-[0-9a-f]{8})\.\w+")
 
@@ -44,14 +50,15 @@ def _record(
     return {**record, "sha256": hashlib.sha256(summed.encode()).hexdigest()}
 
 
-def is_aligned(job: Job) -> bool:
-    """False if the job goes on with segments that have the timing of formats 1 and 2."""
+def format_begun(job: Job) -> int:
+    """The format whose timing the job's segments have."""
     parts = SegmentStore(job.parts)
     stored = {} if job.restart else parts.stored()
-    if stored.get("version") in (1, 2):
-        return not parts.segments()
-    reading = stored.get("reading")
-    return not (isinstance(reading, dict) and reading.get("aligned") is False)
+    if stored.get("version") not in range(1, VERSION + 1) or not parts.segments():
+        return VERSION
+    reading = stored["reading"] if isinstance(stored.get("reading"), dict) else {}
+    began = 2 if reading.get("aligned") is False else reading.get("began")
+    return began if isinstance(began, int) else stored["version"]
 
 
 @dataclass(frozen=True)
@@ -107,10 +114,13 @@ class SegmentStore:
         return used, [gap for gap in (*gaps, range(reached, frames.stop)) if gap]
 
     @contextmanager
-    def claimed(self, job: Job, model: str, reading: dict[str, Any]) -> Iterator[str]:
+    def claimed(
+        self, job: Job, model: str, reading: dict[str, Any], recoloured: bool
+    ) -> Iterator[str]:
         """Hold the folder for one job. It is removed if the block succeeds, or rendered nothing.
 
         Yields the model that made the segments that it holds already, or else this `model`.
+        If the job is `recoloured` since format 3, segments of that format are rendered again.
         """
         try:
             self.folder.mkdir(exist_ok=True)
@@ -123,7 +133,7 @@ class SegmentStore:
         try:
             with lock:
                 try:
-                    yield self._begin(job, model, reading)
+                    yield self._begin(job, model, reading, recoloured)
                     done = True
                 finally:
                     self._remove(everything=done or not (job.resumable and self.segments()))
@@ -134,14 +144,16 @@ class SegmentStore:
                     (self.folder / "lock").unlink(missing_ok=True)
                     self.folder.rmdir()
 
-    def _begin(self, job: Job, model: str, reading: dict[str, Any]) -> str:
+    def _begin(self, job: Job, model: str, reading: dict[str, Any], recoloured: bool) -> str:
         record, fingerprint = self.folder / "job.json", job.fingerprint()
         resumes = bool(self.segments()) and job.resumable and not job.restart
         earlier = self._check(record, fingerprint) if resumes else model
         # A sampled probe is given up only if it was wrong, and its segments may then be too.
         kept = self.stored().get("reading") if resumes else None
         misread = isinstance(kept, dict) and kept.get("sampled") and not reading.get("sampled")
-        self._remove(everything=not resumes or bool(misread))
+        if miscoloured := resumes and recoloured and self.stored()["version"] <= 3:
+            log.warning("%s has wrong colours, so its frames are rendered again", self.folder)
+        self._remove(everything=not resumes or bool(misread) or miscoloured)
         with writing(record, overwrite=True) as partial:
             partial.write_text(json.dumps(_record(fingerprint, model, reading), indent=1))
         return earlier

@@ -104,7 +104,7 @@ class Scan:
 
         `older` is `Reading.older_scan`.
         """
-        self._older, self.notices = older, list[str]()
+        self.notices: list[str] = []
         self._log_metrics = np.log(np.reshape(metrics, (-1, 5)) + _NOISE)
         self.pictures = [Reconstruction(n, "whole") for n in range(len(fields))]
         self.times = _without_flagged_pulldown(times)
@@ -114,10 +114,17 @@ class Scan:
         rate = 1 / spacing.usual
         scans = [forced] if forced else _possible_scans(float(rate), any(flagged))
         states = [state for state in _STATES if state.scan in scans]
-        costs = np.stack([self._costs(state, flagged, bottom_first) for state in states], 1)
         # True for each frame that is followed by dropped frames.
         gaps = [n in spacing.after for n in range(len(times) - 1)]
-        path = _viterbi(states, costs, fields, gaps)
+
+        def best_path(graphics: bool) -> list[_State]:
+            costs = [self._costs(state, flagged, bottom_first, graphics) for state in states]
+            return _viterbi(states, np.stack(costs, 1), fields, gaps)
+
+        # Some combing suits both graphics and interlacing. The rest of the video decides which.
+        path = best_path(graphics=not older)
+        if any(state.scan != "progressive" for state in path):
+            path = best_path(graphics=False)
         self.notices = _notices(path, flagged, forced)
         times, self.pictures, self.times = self.times, [], []
         for n, state in enumerate(path):
@@ -133,7 +140,7 @@ class Scan:
         self.times.append(end)
 
     def _costs(
-        self, state: _State, flagged: Sequence[int], bottom_first: bool
+        self, state: _State, flagged: Sequence[int], bottom_first: bool, graphics: bool
     ) -> NDArray[np.float64]:
         """Each frame's cost in this state, given that fields further apart in time comb more."""
         columns = [0, 2, 1, 4, 3] if state.bottom_first else ...
@@ -142,7 +149,7 @@ class Scan:
         straddles = np.maximum((far + near) / 2 - own, 0) + np.maximum(near - far, 0)
         adjacent = np.abs(own - near) + np.maximum(near - far, 0)
         lopsided = np.abs(near - far)
-        if state.scan == "progressive" and not self._older:
+        if state.scan == "progressive" and graphics:
             # Graphics whose edges lie on even lines comb more in one match than the other as they
             # move up or down. Unlike interlaced video, they comb least with their own fields.
             best = own < np.maximum(

@@ -39,7 +39,7 @@ _IPT = 15
 """The matrix of Dolby Vision's own colour space."""
 _SAMPLES, _SAMPLE_FRAMES, _SAMPLE_SPACING = 6, 6, 400
 """The most places that are sampled, the frames read at each, and the frames for each place."""
-MISREAD = "a part of it differs from the parts that were sampled, so it needs --full-probe"
+MISREAD = "a part of it differs from the parts that were sampled, so it needs --restart"
 """The text identifies this refusal, since VapourSynth passes on only the text of an exception."""
 
 

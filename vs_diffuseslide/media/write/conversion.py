@@ -68,6 +68,11 @@ class Conversion:
         """A GIF has no colour tags, and is shown as sRGB."""
         if self._to_srgb:
             new = replace(new, primaries=BT709, transfer=SRGB)
+        rematrixed = old.likely_matrix in _OTHER_MATRICES or old.primaries == BT2020
+        self.differs_from_format_3 = (self._paletted and old.hdr) or (
+            CODECS[codec].only_bt709 and rematrixed and (suffix != MXF or old.primaries == BT2020)
+        )
+        """Whether unfinished renders up to that format had other, wrong, colours."""
 
         display_matrix, orient = orientation(video)
         self.upright = suffix in (*PICTURES, MXF) and any(orient)
