@@ -11,7 +11,7 @@ from contextlib import chdir, redirect_stderr
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from tempfile import TemporaryDirectory
 from typing import Any
 from unittest import mock
@@ -259,12 +259,26 @@ def features(source: Path, frames: int = 16) -> None:
 
 
 def editing(source: Path, frames: int = 25) -> None:
-    """Each feature's processor time over that of a plain job with as many frames, once warm."""
+    """Each feature's processor time over that of a plain job with as many frames, once warm.
 
-    def seconds(work: Callable[[], object]) -> float:
-        started = time.process_time()
-        work()
-        return time.process_time() - started
+    A shared processor's speed drifts by more than the features cost. So each job is timed in
+    units of its own mean flow estimation, which is the same work in all of them.
+    """
+    call = Eager._call
+
+    def cost(work: Callable[[], object]) -> float:
+        flows = []
+
+        def timed(runtime: Eager, stage: Any, items: Any) -> Any:
+            started, result = time.process_time(), call(runtime, stage, items)
+            if stage.__name__ == "match":
+                flows.append(time.process_time() - started)
+            return result
+
+        with mock.patch.object(Eager, "_call", timed):
+            started = time.process_time()
+            work()
+        return (time.process_time() - started) / fmean(flows)
 
     def play(clip: vs.VideoNode, **keywords: Any) -> None:
         for _ in retime(clip, **keywords).frames(close=True):
@@ -298,11 +312,11 @@ def editing(source: Path, frames: int = 25) -> None:
                 "MXF": "out.mxf --speed=0.5",
                 "GIF": "out.gif --speed=0.5",
             }
-            play(clip[:3], speed=0.5)
+            play(clip, **scripts["Fixes"])
             start = ["retime", "--overwrite", "--quiet", str(path)]
             main([*start, "out.mp4", "--speed=0.5", "--end=0.1"])
-            columns.append({k: seconds(partial(play, clip, **v)) for k, v in scripts.items()})
-            columns.append({k: seconds(partial(main, start + v.split())) for k, v in lines.items()})
+            columns.append({k: cost(partial(play, clip, **v)) for k, v in scripts.items()})
+            columns.append({k: cost(partial(main, start + v.split())) for k, v in lines.items()})
     header("Feature", "360p, filter", "360p, command", "1080p, filter", "1080p, command")
     for label in list(columns[1])[1:]:
         row(label, *(f"{x[label] / x['Plain']:.2f}" if label in x else "" for x in columns))
