@@ -148,10 +148,11 @@ class SegmentStore:
         record, fingerprint = self.folder / "job.json", job.fingerprint()
         resumes = bool(self.segments()) and job.resumable and not job.restart
         earlier = self._check(record, fingerprint) if resumes else model
+        stored = self.stored() if resumes else {}
         # A sampled probe is given up only if it was wrong, and its segments may then be too.
-        kept = self.stored().get("reading") if resumes else None
+        kept = stored.get("reading")
         misread = isinstance(kept, dict) and kept.get("sampled") and not reading.get("sampled")
-        if miscoloured := resumes and recoloured and self.stored()["version"] <= 3:
+        if miscoloured := resumes and recoloured and stored["version"] <= 3:
             log.warning("%s has wrong colours, so its frames are rendered again", self.folder)
         self._remove(everything=not resumes or bool(misread) or miscoloured)
         with writing(record, overwrite=True) as partial:

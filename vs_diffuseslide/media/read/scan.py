@@ -123,7 +123,7 @@ class Scan:
 
         # Some combing suits both graphics and interlacing. The rest of the video decides which.
         path = best_path(graphics=not older)
-        if any(state.scan != "progressive" for state in path):
+        if not older and any(state.scan != "progressive" for state in path):
             path = best_path(graphics=False)
         self.notices = _notices(path, flagged, forced)
         times, self.pictures, self.times = self.times, [], []
