@@ -1,7 +1,7 @@
 """Bad input gets one line that names the cause, a non-zero exit, and no output file."""
 
 import pytest
-from helpers import ffmpeg, ffprobe
+from helpers import ffmpeg, ffprobe, pictures
 
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.engine.stages import Stages
@@ -60,6 +60,13 @@ def test_truncated_files(tmp_path, refused, name, how, kept):
     path = ffmpeg(f"{MOVING} {how}", tmp_path / name)
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
     assert "truncated" in refused(path)
+
+
+def test_an_avi_that_lacks_only_the_end_of_its_index_is_whole(tmp_path):
+    path, out = ffmpeg(MOVING, tmp_path / "in.avi"), tmp_path / "out.mkv"
+    path.write_bytes(path.read_bytes()[:-100])
+    assert main(["interpolate", str(path), str(out), "--factor=1", "--cuts=off"]) == 0
+    assert len(pictures(out)[0]) == 48
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """What users have stored opens in this release.
 
-`format1` holds what version 0.3.0 wrote, `format2` what 0.4.0 did, and `format3` what 0.5.0 did. If
-one of these tests fails, users' files no longer open: add a format version and a migration.
+`format1` holds what version 0.3.0 wrote, `format2` what 0.4.0 did, and the others what 0.5.0 did.
+If one of these tests fails, users' files no longer open: add a format version and a migration.
 """
 
 import gzip
@@ -24,7 +24,7 @@ from vs_diffuseslide.models.mivid import weights
 from vs_diffuseslide.models.mivid.paper import Published
 from vs_diffuseslide.training.loop import Trainer
 
-FORMAT_1, FORMAT_2, FORMAT_3 = (ROOT / f"tests/format{n}" for n in (1, 2, 3))
+FORMAT_1, FORMAT_2, FORMAT_3, FORMAT_4 = (ROOT / f"tests/format{n}" for n in (1, 2, 3, 4))
 
 
 def ball_over_a_pan():
@@ -134,7 +134,7 @@ def test_a_paper_run_that_began_without_cues_ends_without_them(tmp_path, monkeyp
     assert main(command) == 0 and weights.load_weights(out).cues is None
 
 
-@pytest.mark.parametrize("fixtures", [FORMAT_1, FORMAT_2], ids=["format 1", "format 2"])
+@pytest.mark.parametrize("fixtures", [FORMAT_1, FORMAT_2, FORMAT_4], ids=lambda path: path.name)
 @pytest.mark.exported
 def test_a_render_keeps_its_segments(tmp_path, capfd, fixtures):
     source = shutil.copy(ROOT / "examples/sample.mp4", tmp_path / "in.mp4")
@@ -150,16 +150,17 @@ def test_a_render_keeps_its_segments(tmp_path, capfd, fixtures):
     assert len(made) == 96 and min(psnr(luma(made, n), luma(old, n)) for n in range(8)) > 45
 
 
-def test_a_render_of_format_3_ends_as_it_would_have(tmp_path, capfd):
+@pytest.mark.parametrize("fixtures", [FORMAT_3, FORMAT_4], ids=lambda path: path.name)
+def test_a_render_ends_as_it_would_have(tmp_path, capfd, fixtures):
     """It has a ramp that was moved onto source frames, and fixes that need no network."""
-    folder = shutil.copytree(FORMAT_3 / "render", tmp_path / "out.mkv.parts")
+    folder = shutil.copytree(fixtures / "ramp", tmp_path / "out.mkv.parts")
     (fixes := tmp_path / "fixes.toml").write_bytes(b'[[range]]\nframes = "0-9"\nmode = "blend"\n')
     files = str(FORMAT_2 / "ramp-source.mkv"), str(tmp_path / "out.mkv")
     flags = "--speed=0.1:1,0.2:0.2,0.3:1", "--cuts=off", "--codec=ffv1", f"--fixes={fixes}"
     with renders() as asked:
         assert main(["retime", *files, *flags]) == 0
     assert min(asked) == 8 and "damaged" not in capfd.readouterr().err and not folder.exists()
-    made, whole = decoded(files[1]), decoded(FORMAT_3 / "render.mkv")
+    made, whole = decoded(files[1]), decoded(fixtures / "ramp.mkv")
     assert len(made) == len(whole) and all(same(made, n, whole, n) for n in range(len(whole)))
 
 

@@ -1,6 +1,7 @@
 """Detects truncation and corruption. Lost frames are fatal unless the rest keep their timing."""
 
 import os
+import re
 from bisect import bisect_right
 from fractions import Fraction
 from pathlib import Path
@@ -130,15 +131,15 @@ class IntegrityCheck:
     def _stops_short(self) -> bool:
         """Detect truncation in formats whose demuxers do not report it.
 
-        AVI and ASF headers state the file size, FLV ends with its last tag's size, and Ogg and GIF
-        have end markers.
+        AVI states the size of its frames' list, ASF that of the file, FLV ends with its last tag's
+        size, and Ogg and GIF have end markers.
         """
         if self._ending.is_early(self._size):
             return True
         with self._path.open("rb") as file:
-            head = file.read(4096)
-            if self._demuxer == "avi":
-                return self._size < int.from_bytes(head[4:8], "little") + 8 < 2**32
+            head = file.read(2**20)
+            if self._demuxer == "avi" and (frames := re.search(rb"(?s)LIST(....)movi", head)):
+                return self._size < frames.end(1) + int.from_bytes(frames[1], "little") < 2**32
             if self._demuxer == "asf" and (at := head.find(_ASF_PROPERTIES)) > 0:
                 return self._size < int.from_bytes(head[at + 40 : at + 48], "little")
             if self._demuxer == "flv":
