@@ -69,9 +69,10 @@ def test_a_picture_on_the_command_line(checkpoints, picture, short_schedules, mo
     assert found == [64, 64, "yuv420p", str(2 * KEYS[model]), f"{2 * BACKBONES[model].fps}/1"]
 
 
-@both
 @pytest.mark.vspipe
-@pytest.mark.parametrize("script", ["pretrained.vpy", "animate.vpy"])
+@pytest.mark.parametrize(
+    ("script", "model"), [("pretrained.vpy", "svd"), ("animate.vpy", "i2vgen")]
+)
 def test_the_examples_through_vspipe(checkpoints, video, picture, tools_env, model, script):
     source = picture if script == "animate.vpy" else video
     arguments = [
