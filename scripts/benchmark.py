@@ -42,7 +42,7 @@ METHODS: dict[str, Method] = {
     "best": ours(preset="best"),
     "straight paths": ours(settings=Settings(curves=False, steady_detail=False)),
     "no restorer": ours(settings=Settings(steady_detail=False)),
-    "two steps": ours(settings=Settings(steps=2, steady_detail=False)),
+    "take": ours(settings=Settings(steps=4, reinjection_steps=3, reinjections=2)),
 }
 
 

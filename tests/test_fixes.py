@@ -71,6 +71,41 @@ def test_a_range_takes_a_mode_or_a_seed_that_the_job_does_not():
     assert same(reseeded, 3, interpolate(clip, 2, seed=7, **sampled), 3)
 
 
+def swinging(x, y, n):
+    """A bright limb that swings too far to be followed surely."""
+    place = (x - 128 + 1j * (y - 20)) * np.exp(1.4j * (n - 0.5))
+    limb = (abs(place.real) < 10) & (abs(place.imag - 55) < 55)
+    return np.where(limb, 220, 20 + terrain(x, y) / 4)
+
+
+def test_a_seed_gives_a_more_solid_take():
+    clip = drawn(swinging, 2, (256, 160))
+    usual, *takes = (
+        luma(interpolate(clip, 2, cuts="off", fixes=fixes), 1)
+        for fixes in (None, ranged(0, seed=0), ranged(0, seed=1))
+    )
+    for take in takes:
+        assert (abs(take - 150.0) < 50).sum() < 0.9 * (abs(usual - 150.0) < 50).sum()
+        assert (take >= 200).sum() > (usual >= 200).sum()
+    assert not np.array_equal(*takes)
+
+
+@pytest.mark.parametrize("batch", [1, 4])
+def test_a_take_adds_no_noise_and_reaches_only_its_own_pair(monkeypatch, batch):
+    monkeypatch.setattr(loading, "Tuning", lambda *_: Tuning(batch))
+    true, inner = scene(7, 2), np.s_[16:-16, 16:-16]
+    take = interpolate(true[::2], 2, fixes=ranged(1, seed=1))
+    assert changed(take, interpolate(true[::2], 2)) == [3]
+    assert psnr(luma(take, 3)[inner], luma(true, 3)[inner]) > 42
+    assert all((plane == 128).all() for plane in planes(take, 3)[1:])
+
+
+@pytest.mark.parametrize("how", [{"shutter": 180}, {"duplicates": "cel"}])
+def test_a_seed_leaves_what_cannot_be_sampled(how):
+    seeded = interpolate(scene(3), 2, fixes=ranged(1, seed=1), **how)
+    assert same(seeded, 3, interpolate(scene(3), 2, **how), 3)
+
+
 def test_a_later_range_overrides_only_what_it_names():
     fixes = {"range": [{"frames": "0-4", "preset": "fast"}, {"frames": 2, "mode": "hold"}]}
     out, fast = interpolate(scene(), 2, fixes=fixes), interpolate(scene(), 2, preset="fast")

@@ -24,8 +24,6 @@ class Synthesis(NamedTuple):
     still: Tensor
     """The blend weight of the unwarped cross-fade."""
     residual: Picture | None = None
-    keep: Tensor | None = None
-    """The blend weight of the noisy frame, in a sampler step."""
 
 
 def compose(

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 from ...models.protocol import Noisy
-from ...ops.filters import resize, size_of
-from ...ops.layout import Planes
+from ...ops.layout import Layout
+from ...ops.pairs import sides
+from ...ops.synthesis import Synthesis, compose
 from ...sampling import diffuse_slide, plan_sweeps
 from ..settings import Options
 from ..shots import Position, Shots
@@ -13,11 +14,14 @@ from ..worker import Worker
 from .drafts import Drafts
 from .protocol import Mode, Output
 
+_LUMA = Layout("grey", None)
+
 
 class MaskedRefiner(Mode):
-    """A latent is a frame's own planes, laid end to end.
+    """Samples a frame's motion. Where one pass averages two guesses into a ghost, this picks one.
 
-    The network denoises each frame alone, so a window is one new frame and its two source frames.
+    A latent is a frame's luma at the working size. The network denoises each frame alone, so a
+    window is one new frame and its two source frames.
     """
 
     def __init__(self, options: Options, worker: Worker) -> None:
@@ -27,48 +31,42 @@ class MaskedRefiner(Mode):
         if position.origin != "new":
             return None
         drafts, steps, linear = Drafts(shots), self._preset.steps, self._preset.draft == "linear"
-        draft = drafts.draft(position, drafts.synthesis(position, linear))
-        if n in shots.batch.chunk.drafts:
+        synthesis, is_given = drafts.synthesis(position, linear), n in shots.batch.chunk.drafts
+        if steps and not (linear or is_given):
+            synthesis = self._sample(drafts, position, synthesis)
+        draft = drafts.draft(position, synthesis)
+        if is_given:
             given = drafts.given(n, draft)
             draft = drafts.remade(given, position) if steps else draft._replace(planes=given)
-        elif steps and not linear:
-            draft = draft._replace(planes=self._sample(drafts, position, draft.planes))
         return drafts.finished(draft, *position.pair)
 
-    def _sample(self, drafts: Drafts, position: Position, draft: Planes) -> Planes:
-        preset, pair = self._preset, position.pair
-        first, second = _latents(drafts.batch.planes(*pair)).split(1)
+    def _sample(self, drafts: Drafts, position: Position, draft: Synthesis) -> Synthesis:
+        """Every estimate is a warp of the source frames, so no noise reaches the picture."""
+        preset, pair, batch, t = self._preset, position.pair, drafts.batch, float(position.t)
+        model, paths = batch.stages(*pair).model, drafts.pair_state(pair).paths
+        sources = torch.cat([batch.encoded(pair)[index].picture.luma for index in pair])
+        first, second = sides(sources)
 
-        def denoise(x: Tensor, sigma: float, _: None) -> Tensor:
+        def motion(window: Tensor, sigma: float) -> Synthesis:
             self._worker.check()
-            clean = _denoise(drafts, _planes(x[1:2], draft), sigma, position)
-            return torch.cat([x[:1], _latents(clean), x[2:]])
+            noisy = Noisy(window[1:2], drafts.time(sigma))
+            found: Synthesis = batch.runtime.one(model.synthesize, [paths], [t], [noisy])
+            return found._replace(residual=None)  # It would copy the noise.
 
-        sigmas = drafts.batch.stages(*pair).model.sigmas(preset.steps)
+        def window_of(synthesis: Synthesis) -> Tensor:
+            [luma] = compose(synthesis, [sources], drafts.time(t), _LUMA)
+            return torch.cat([first, luma, second])
+
+        sigmas = model.sigmas(preset.steps)
         sampled = diffuse_slide(
-            torch.cat([first, _latents(draft), second]),
-            denoise,
+            window_of(draft),
+            lambda window, sigma, _: window_of(motion(window, sigma)),
             [(range(3), None)],
             plan_sweeps(sigmas, preset.reinjection_steps, preset.reinjections),
             seed=self._seed,
-            names=[pair.first, pair.first + position.t, pair.second],
+            # A pair's new frames share their noise, so that they tend to choose alike.
+            names=[pair.first] * 3,
             visible=(0, 2),
         )
-        return _planes(sampled[1:2], draft)
-
-
-def _denoise(drafts: Drafts, noisy: Planes, sigma: float, position: Position) -> Planes:
-    stages, paths = drafts.batch.stages(*position.pair), drafts.pair_state(position.pair).paths
-    state, t = Noisy(stages.canvas.picture(noisy).luma, drafts.time(sigma)), float(position.t)
-    synthesis = drafts.batch.runtime.one(stages.model.synthesize, [paths], [t], [state])
-    both = zip(drafts.draft(position, synthesis).planes, noisy, strict=True)
-    return [clean.lerp(own, resize(synthesis.keep, size_of(own))) for clean, own in both]
-
-
-def _latents(planes: Planes) -> Tensor:
-    return torch.cat([plane.flatten(1) for plane in planes], 1)
-
-
-def _planes(latents: Tensor, like: Planes) -> Planes:
-    parts = latents.split([plane[0].numel() for plane in like], 1)
-    return [part.view(-1, 1, *size_of(plane)) for part, plane in zip(parts, like, strict=True)]
+        # One more pass, on the clean sample, gives edges that the last noise has not frayed.
+        return motion(sampled, sigmas[-2])

@@ -115,6 +115,8 @@ class FixedJob:
         mode: Mode | None = CrossFade() if how.mode == "blend" else None
         if isinstance(timeline, Steered) and self._fixes.tracks and how.mode not in _NO_TRACKS:
             mode = Tracks(timeline)
+        if how.seed is not None and not (mode or model.published):
+            options = _sampling(options)
         inputs = inputs if options.draft == "clip" else replace(inputs, draft=None)
         return build(
             inputs, Renderer(timeline, options, inputs.size, in_flight, model, None, beside, mode)
@@ -144,3 +146,11 @@ def _one_pass(options: Options) -> Options:
     settings = Settings(**{x: getattr(options.settings, x, None) for x in RUNTIME_SETTINGS})
     kept = {x: getattr(options, x) for x in ("cuts", "cut_list", "duplicates", "device")}
     return Options(settings=settings, **kept)
+
+
+def _sampling(options: Options) -> Options:
+    """Options in which the seed matters. Motion blur and cels cannot be sampled."""
+    if not options.one_pass or options.shutter or options.duplicates == "cel":
+        return options
+    settings = replace(options.settings or Settings(), steps=4, reinjection_steps=3, reinjections=2)
+    return replace(options, settings=settings)

@@ -270,7 +270,7 @@ class Detailer(nn.Module):
             (sides(flows.detach())[0] * (4 * torch.pi)).cos(),  # The sub-pixel phase.
         )
         out = self.head(self.body(hidden * 0.5 + x))
-        change, full_size, chroma, keep = out.split([5, 16, 2, 1], 1)
+        change, full_size, chroma, _ = out.split([5, 16, 2, 1], 1)
         field = _updated(field, change, t)
         logit, still, paint, sharpen = F.pixel_shuffle(full_size, 2).split(1, 1)
         # The residual scales with local detail and warping error, so flat areas stay flat.
@@ -284,7 +284,6 @@ class Detailer(nn.Module):
                 (paint * enlarge(activity) + sharpen * detail) * distance,
                 chroma * activity * distance / 4,
             ),
-            noisy and (keep + 2 * (SIGMA_DATA / 2 / noisy.sigma).log()).sigmoid(),
         ), estimate
 
 

@@ -141,18 +141,17 @@ class MotionTask:
         batches = [x for x in (batch, hd) if x]
         counts, t = [len(x.t) for x in batches], _joined(*(x.t for x in batches))
         given = model.pair(pictures, features, flow, neighbours)
-        losses, noisy, rough = {}, None, []
+        losses, rough = {}, []
         if isinstance(model, Network):
             if self._faithful:  # Otherwise it would memorise this clip's camera shake.
                 paths = fit_acceleration(mapped(Tensor.detach, given.paths), labels)
                 given = given._replace(paths=paths)
-            noisy = _noised(target)
-            synthesis, (fields, lumas) = model.denoiser["frame"](given, t, noisy)
+            synthesis, (fields, lumas) = model.denoiser["frame"](given, t, _noised(target))
             rough = [(lumas[0], halve(target)), (lumas[1], target)]
             losses["alignment"] = 0.2 * self._alignment_loss(fields, t, batch.frame_flows, labels)
         else:
             synthesis = model.synthesize(given, t)
-        parts = zip(batches, _split((synthesis, noisy, rough), counts), strict=True)
+        parts = zip(batches, _split((synthesis, rough), counts), strict=True)
         each = [self._picture_losses(x, *own, self._recipe.size) for x, own in parts]
         pixels, detail, *rgb = zip(*each, strict=True)
         losses["pixels"] = _mean(pixels, counts)
@@ -215,15 +214,12 @@ def _mean(losses: Sequence[Tensor], counts: list[int]) -> Tensor:
 def _picture_losses(
     batch: Batch,
     synthesis: Synthesis,
-    noisy: Noisy | None,
     rough: list[tuple[Tensor, Tensor]],
     smallest: Size,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The loss on pixels and on detail, and patches of the prediction and the target as RGB."""
     size, target = size_of(batch.target[0]), batch.target
     planes = compose(synthesis, batch.sources, batch.t, PLANES)
-    if noisy and synthesis.keep is not None:
-        planes[0] = planes[0].lerp(resize(noisy.luma, size), resize(synthesis.keep, size))
     terms = [*zip(planes, target, strict=True), *rough]
     weights = 10, 3.5, 3.5, 1.5, 1.5
     pixels = torch.stack([w * distance(*two) for w, two in zip(weights, terms, strict=False)]).sum()

@@ -77,7 +77,7 @@ class DenoiserV1(nn.Module):
         out = self.finish(
             self.half_body(self.up_half(self.merge(hidden + self.context(fine))) + fine)
         )
-        shift, lean, paint, steepen, sharpen, soften, keep = out.split([4, 4, 4, 1, 1, 1, 1], 1)
+        shift, lean, paint, steepen, sharpen, soften, _ = out.split([4, 4, 4, 1, 1, 1, 1], 1)
         moved = shift[0].unflatten(0, (2, 2)) + edge * steepen * 4
         added = paint * box_blur(cells.abs().sum(1, True) / 4, 1)
         added = added + (sharpen * cells[:, :4] + soften * cells[:, 4:]) / 2
@@ -87,7 +87,6 @@ class DenoiserV1(nn.Module):
             F.pixel_shuffle(logit + lean, 2).sigmoid(),
             torch.zeros_like(logit),
             Picture(residual, torch.zeros_like(edge)),
-            noisy and keep.sigmoid() * done**2,
         )
 
     def _steer(
