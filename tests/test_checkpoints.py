@@ -1,6 +1,7 @@
 """A gated, missing, damaged or wrong model gets one message that says what to do."""
 
 import shutil
+import socket
 from fnmatch import fnmatch
 from unittest.mock import Mock
 
@@ -8,11 +9,12 @@ import pytest
 import torch
 import vapoursynth as vs
 from helpers import pan
-from huggingface_hub import errors
+from huggingface_hub import constants, errors
 from huggingface_hub.utils import httpx
 from safetensors.torch import load_file, save_file
 
 from vs_diffuseslide import Settings, animate, interpolate
+from vs_diffuseslide.hub import downloading
 from vs_diffuseslide.models.diffusion import checkpoint
 
 UNET = "unet/diffusion_pytorch_model.safetensors"
@@ -116,3 +118,13 @@ def test_mistakes_are_refused_before_anything_is_downloaded(monkeypatch, tmp_pat
 
 def test_a_prompt_is_never_cut_short(checkpoints):
     assert "shorten it" in refusal(model="i2vgen", weights=checkpoints / "i2vgen", prompt="a " * 80)
+
+
+def test_a_timeout_that_means_never_still_connects(monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 2**31)
+    with socket.create_server(("127.0.0.1", 0)) as server, downloading("a model"):
+        timeout = httpx.Timeout(constants.HF_HUB_ETAG_TIMEOUT, read=0.01)
+        with pytest.raises(httpx.ReadTimeout):  # It connected, and nothing answers.
+            httpx.get(
+                "http://{}:{}".format(*server.getsockname()), timeout=timeout, trust_env=False
+            )
