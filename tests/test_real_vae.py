@@ -9,6 +9,7 @@ from helpers import decoded, planes, psnr
 from standin import StandIn
 
 from vs_diffuseslide import Settings, interpolate
+from vs_diffuseslide.hub import downloading
 from vs_diffuseslide.models.diffusion.i2vgen import I2vgen
 
 
@@ -21,10 +22,8 @@ def test_the_vaes_loss_stays_out_and_the_models_gain_comes_through(
     clip = decoded(footage / f"eval/{name}.mp4")[8:13:2].std.CropAbs(128, 96, left, top)
     true = clip.resize.Bicubic(format=vs.RGB24, matrix_in=1)
     real = I2vgen.__new__(I2vgen)
-    real.vae, real.placement = (
-        AutoencoderKL.from_pretrained("stabilityai/sd-vae-ft-mse"),
-        StandIn.placement,
-    )
+    with downloading(vae := "stabilityai/sd-vae-ft-mse"):
+        real.vae, real.placement = AutoencoderKL.from_pretrained(vae), StandIn.placement
     real.bring = lambda _: None
     model, known = StandIn(monkeypatch), {}
 
