@@ -42,22 +42,21 @@ class MaskedRefiner(Mode):
 
     def _sample(self, drafts: Drafts, position: Position, draft: Synthesis) -> Synthesis:
         """Every estimate is a warp of the source frames, so no noise reaches the picture."""
-        preset, pair, batch, t = self._preset, position.pair, drafts.batch, float(position.t)
-        model, paths = batch.stages(*pair).model, drafts.pair_state(pair).paths
-        sources = torch.cat([batch.encoded(pair)[index].picture.luma for index in pair])
+        preset, pair, t = self._preset, position.pair, drafts.time(position.t)
+        encoded = drafts.batch.encoded(pair)
+        sources = torch.cat([encoded[index].picture.luma for index in pair])
         first, second = sides(sources)
 
         def motion(window: Tensor, sigma: float) -> Synthesis:
             self._worker.check()
-            noisy = Noisy(window[1:2], drafts.time(sigma))
-            found: Synthesis = batch.runtime.one(model.synthesize, [paths], [t], [noisy])
+            found = drafts.synthesis(position, noisy=Noisy(window[1:2], drafts.time(sigma)))
             return found._replace(residual=None)  # It would copy the noise.
 
         def window_of(synthesis: Synthesis) -> Tensor:
-            [luma] = compose(synthesis, [sources], drafts.time(t), _LUMA)
+            [luma] = compose(synthesis, [sources], t, _LUMA)
             return torch.cat([first, luma, second])
 
-        sigmas = model.sigmas(preset.steps)
+        sigmas = drafts.batch.stages(*pair).model.sigmas(preset.steps)
         sampled = diffuse_slide(
             window_of(draft),
             lambda window, sigma, _: window_of(motion(window, sigma)),

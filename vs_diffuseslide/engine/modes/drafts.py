@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ...analysis.confidence import agreement
+from ...models.protocol import Noisy
 from ...ops.filters import blur, halve, ramp, resize, size_of
 from ...ops.layout import Planes
 from ...ops.pairs import mapped, sides, twice
@@ -32,13 +33,15 @@ class Drafts:
     def time(self, t: Any) -> Tensor:
         return torch.full((1, 1, 1, 1), float(t), device=self.batch.runtime.device)
 
-    def synthesis(self, position: Position, linear: bool = False) -> Synthesis:
-        """A `linear` one is the plain cross-fade."""
+    def synthesis(
+        self, position: Position, linear: bool = False, noisy: Noisy | None = None
+    ) -> Synthesis:
+        """A `linear` one is the plain cross-fade. A sampler step gives its `noisy` frame."""
         if linear:
             t = self.time(position.t).expand(1, 1, 4, 4)
             return Synthesis(t.new_zeros(2, 2, 4, 4), t, torch.ones_like(t))
         return self._synthesize(
-            position.pair, self.pair_state(position.pair).paths, float(position.t)
+            position.pair, self.pair_state(position.pair).paths, float(position.t), noisy
         )
 
     def draft(self, position: Position, synthesis: Synthesis) -> Draft:
@@ -108,6 +111,8 @@ class Drafts:
         first, second = sides(self._synthesize(Pair(index, index), paths, _NEAR).flows)
         return second - first
 
-    def _synthesize(self, pair: Pair, paths: Any, t: float) -> Synthesis:
+    def _synthesize(
+        self, pair: Pair, paths: Any, t: float, noisy: Noisy | None = None
+    ) -> Synthesis:
         model = self.batch.stages(*pair).model
-        return self.batch.runtime.one(model.synthesize, [paths], [t])
+        return self.batch.runtime.one(model.synthesize, [paths], [t], *([[noisy]] if noisy else []))

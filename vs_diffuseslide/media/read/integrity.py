@@ -137,7 +137,7 @@ class IntegrityCheck:
         if self._ending.is_early(self._size):
             return True
         with self._path.open("rb") as file:
-            head = file.read(2**20)
+            head = file.read(2**20 if self._demuxer == "avi" else 4096)
             if self._demuxer == "avi" and (frames := re.search(rb"(?s)LIST(....)movi", head)):
                 return self._size < frames.end(1) + int.from_bytes(frames[1], "little") < 2**32
             if self._demuxer == "asf" and (at := head.find(_ASF_PROPERTIES)) > 0:
