@@ -18,7 +18,7 @@ from peers import RIFE
 from tables import header, row
 
 from vs_diffuseslide import Settings, find_cuts, interpolate
-from vs_diffuseslide.engine.settings import PRESETS
+from vs_diffuseslide.engine.settings import PRESETS, TAKE
 from vs_diffuseslide.evaluation.playback import play
 from vs_diffuseslide.evaluation.results import Case, Results, shown
 from vs_diffuseslide.evaluation.scores import METRICS, Judge
@@ -42,7 +42,7 @@ METHODS: dict[str, Method] = {
     "best": ours(preset="best"),
     "straight paths": ours(settings=Settings(curves=False, steady_detail=False)),
     "no restorer": ours(settings=Settings(steady_detail=False)),
-    "take": ours(settings=Settings(steps=4, reinjection_steps=3, reinjections=2)),
+    "take": ours(settings=Settings(**TAKE)),
 }
 
 

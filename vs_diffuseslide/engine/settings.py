@@ -104,6 +104,8 @@ class Settings(_Tunable[None]):
             raise Refusal(f"settings: keyframe_pull must be from 0 to 1, not {self.keyframe_pull}")
 
 
+TAKE: dict[str, Any] = {"steps": 4, "reinjection_steps": 3, "reinjections": 2}
+"""The settings with which mivid samples another take."""
 RUNTIME_SETTINGS = ("compile", "float32", "plain_torch")
 _LATENT_ONLY = ("guidance", "slerp", "keyframe_pull", "motion_bucket", "scale", "decode_chunk")
 

@@ -16,7 +16,7 @@ from ...engine.modes.cross_fade import CrossFade
 from ...engine.modes.protocol import Mode
 from ...engine.modes.tracks import Tracks
 from ...engine.renderer import Renderer
-from ...engine.settings import RUNTIME_SETTINGS, Options, Settings
+from ...engine.settings import RUNTIME_SETTINGS, TAKE, Options, Settings
 from ...errors import Refusal
 from ...fixes.entries import Fixes, GuideFix, Treatment
 from ...fixes.timelines import Instant, Steered, moment_at
@@ -152,5 +152,4 @@ def _sampling(options: Options) -> Options:
     """Options in which the seed matters. Motion blur and cels cannot be sampled."""
     if not options.one_pass or options.shutter or options.duplicates == "cel":
         return options
-    settings = replace(options.settings or Settings(), steps=4, reinjection_steps=3, reinjections=2)
-    return replace(options, settings=settings)
+    return replace(options, settings=replace(options.settings or Settings(), **TAKE))

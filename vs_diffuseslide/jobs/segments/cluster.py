@@ -24,7 +24,7 @@ def render_on_cluster(
         import distributed
     except ImportError:
         raise Refusal("--scheduler needs Dask: pip install 'vs-diffuseslide[cluster]'") from None
-    job, run = _with_whole_paths(work.job), (parts.folder / "job.json").read_text()
+    job, run = _with_whole_paths(work.job), parts.record.read_text()
     try:
         client = distributed.Client(job.scheduler, timeout=10, set_as_default=False)
     except (OSError, ValueError):
@@ -62,10 +62,9 @@ def _with_whole_paths(job: Job) -> Job:
 def _render_part(job: Job, run: str, frames: range) -> int:
     """On a worker. `run` is the text of the folder's record, which tells this job from others."""
     parts = SegmentStore(job.parts)
-    record = parts.folder / "job.json"
-    if not record.is_file() or record.read_text() != run:
+    if not parts.record.is_file() or parts.record.read_text() != run:
         raise Refusal(
-            f"a worker cannot see {record}: workers need the same files at the same paths"
+            f"a worker cannot see {parts.record}: workers need the same files at the same paths"
         )
     with _turn:
         # It is put back only on success, since a failure stops its renderer for good.

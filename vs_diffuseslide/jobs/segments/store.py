@@ -76,10 +76,14 @@ class Segment:
 class SegmentStore:
     folder: Path
 
+    @property
+    def record(self) -> Path:
+        return self.folder / "job.json"
+
     def stored(self) -> dict[str, Any]:
         """The record as it stands, unchecked. It is empty if there is none to read."""
         try:
-            return dict(json.loads((self.folder / "job.json").read_bytes()))
+            return dict(json.loads(self.record.read_bytes()))
         except (OSError, ValueError, TypeError):
             return {}
 
@@ -145,9 +149,9 @@ class SegmentStore:
                     self.folder.rmdir()
 
     def _begin(self, job: Job, model: str, reading: dict[str, Any], recoloured: bool) -> str:
-        record, fingerprint = self.folder / "job.json", job.fingerprint()
+        fingerprint = job.fingerprint()
         resumes = bool(self.segments()) and job.resumable and not job.restart
-        earlier = self._check(record, fingerprint) if resumes else model
+        earlier = self._check(fingerprint) if resumes else model
         stored = self.stored() if resumes else {}
         # A sampled probe is given up only if it was wrong, and its segments may then be too.
         kept = stored.get("reading")
@@ -155,14 +159,14 @@ class SegmentStore:
         if miscoloured := resumes and recoloured and stored["version"] <= 3:
             log.warning("%s has wrong colours, so its frames are rendered again", self.folder)
         self._remove(everything=not resumes or bool(misread) or miscoloured)
-        with writing(record, overwrite=True) as partial:
+        with writing(self.record, overwrite=True) as partial:
             partial.write_text(json.dumps(_record(fingerprint, model, reading), indent=1))
         return earlier
 
-    def _check(self, record: Path, now: dict[str, str]) -> str:
+    def _check(self, now: dict[str, str]) -> str:
         """Gives the model that it was begun with."""
         remedy = "or give --restart to discard it"
-        damaged = Refusal(f"{record} is missing or damaged: restore it, {remedy}")
+        damaged = Refusal(f"{self.record} is missing or damaged: restore it, {remedy}")
         try:
             stored = self.stored()
             version, then = stored["version"], dict(stored.get("job", {}))
