@@ -65,6 +65,15 @@ def tools_env(tmp_path):
     return {**os.environ, "PATH": path, "XDG_CONFIG_HOME": str(tmp_path / "config")}
 
 
+@pytest.fixture
+def without_openvino(tools_env, tmp_path):
+    """`tools_env` as on a platform that OpenVINO has no wheels for. It spares a test an export."""
+    (folder := tmp_path / "absent").mkdir()
+    (folder / "openvino.py").write_text("raise ImportError")
+    path = filter(None, [str(folder), tools_env.get("PYTHONPATH")])
+    return tools_env | {"PYTHONPATH": os.pathsep.join(path)}
+
+
 @pytest.fixture(scope="session")
 def checkpoints(tmp_path_factory):
     """A folder with a tiny `svd` and a tiny `i2vgen`, saved as the real ones are."""

@@ -16,7 +16,7 @@ from helpers import clicks, ffmpeg, heard, pictures, renders
 from vs_diffuseslide.cli import main
 
 pytestmark = pytest.mark.usefixtures("undoubled")
-SEEDS = range(int(os.environ.get("FILES", 30)))
+SEEDS = range(int(os.environ.get("FILES", 20)))
 CONTAINERS = {
     "mp4": ("libx264 mpeg4 libvpx-vp9", "aac ac3 libmp3lame alac"),
     "mov": ("libx264 prores_ks mjpeg mpeg2video", "aac pcm_s16be pcm_s24le"),

@@ -39,13 +39,13 @@ def test_real_footage_by_a_relative_name_on_the_tuned_runtime(footage, tmp_path,
 
 
 @pytest.mark.vspipe
-def test_the_pipe_to_ffmpeg_keeps_the_sources_own_tags(tmp_path, tools_env):
+def test_the_pipe_to_ffmpeg_keeps_the_sources_own_tags(tmp_path, without_openvino):
     tags = "-color_primaries bt470bg -color_trc gamma28 -colorspace bt470bg -timecode 01:00:00:12"
     ffmpeg(
         f"-i {SAMPLE} -t 0.25 -vf setsar=64/45 -crf 8 -c:a pcm_s16le {tags}", tmp_path / "in.mov"
     )
     command = ["bash", EXAMPLES / "pipe_to_ffmpeg.sh", "in.mov", "out.mp4"]
-    subprocess.run(command, env=tools_env, cwd=tmp_path, check=True)
+    subprocess.run(command, env=without_openvino, cwd=tmp_path, check=True)
     video, audio, _ = ffprobe(tmp_path / "out.mp4")["streams"]
     keys = "nb_read_packets", "color_space", "color_transfer", "sample_aspect_ratio"
     assert [video[key] for key in keys] == ["15", "bt470bg", "bt470bg", "64:45"]

@@ -145,27 +145,14 @@ def test_a_ghost_is_given_no_outline():
     assert (made - blend).abs().max() < 4 / 255
 
 
+PROSE = "seven editors wait for their render to end and drink cold tea"
+
+
 @pytest.mark.parametrize(
     ("pitch", "step", "paper"), [(14, 20, 255), (20, 16, 16), (28, 32, 255), (40, 22, 16)]
 )
 def test_a_scrolling_page_keeps_its_ink(pitch, step, paper):
-    words, rng = (
-        [
-            "seven",
-            "editors",
-            "wait",
-            "for",
-            "their",
-            "render",
-            "to",
-            "end",
-            "and",
-            "drink",
-            "cold",
-            "tea",
-        ],
-        Random(0),
-    )
+    words, rng = PROSE.split(), Random(0)
     page, font = Image.new("L", (448, 400)), ImageFont.load_default(min(pitch * 0.7, 24))
     for top in range(0, 400, pitch):
         ImageDraw.Draw(page).text((10, top), " ".join(rng.choices(words, k=14)), 255, font)

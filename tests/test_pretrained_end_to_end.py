@@ -73,7 +73,7 @@ def test_a_picture_on_the_command_line(checkpoints, picture, short_schedules, mo
 @pytest.mark.parametrize(
     ("script", "model"), [("pretrained.vpy", "svd"), ("animate.vpy", "i2vgen")]
 )
-def test_the_examples_through_vspipe(checkpoints, video, picture, tools_env, model, script):
+def test_the_examples_through_vspipe(checkpoints, video, picture, without_openvino, model, script):
     source = picture if script == "animate.vpy" else video
     arguments = [
         f"source={source}",
@@ -84,7 +84,7 @@ def test_the_examples_through_vspipe(checkpoints, video, picture, tools_env, mod
     command = ["vspipe", "-c", "y4m", "--end", "2", *(x for a in arguments for x in ("--arg", a))]
     piped = subprocess.run(
         [*command, ROOT / "examples" / script, "-"],
-        env=tools_env,
+        env=without_openvino,
         stdout=subprocess.PIPE,
         check=True,
     )

@@ -18,7 +18,7 @@ from vs_diffuseslide.ops.filters import halve
 from vs_diffuseslide.ops.pairs import leaves, swapped, twice
 from vs_diffuseslide.ops.warp import warp
 from vs_diffuseslide.training import adaptation
-from vs_diffuseslide.training.data import pool
+from vs_diffuseslide.training.data import overlays, pool
 from vs_diffuseslide.training.data.clips import HD_TILE, busiest_tile
 from vs_diffuseslide.training.data.labels import fit_acceleration, labels_of
 from vs_diffuseslide.training.data.scenes import Mix, Scenes
@@ -61,6 +61,18 @@ def test_a_scenes_flows_carry_its_source_frames_onto_its_target(clips):
         followed += (warp(sources, batch.frame_flows) - target).abs().median()
         ignored += (warp(sources, swapped(batch.frame_flows)) - target).abs().median()
     assert followed < ignored / 2
+
+
+def test_a_moving_overlay_wraps_round_and_its_label_leads_back_to_it():
+    drawn, step = overlays.drawn(10, SIZE), torch.tensor([12.0, -8.0])
+    offsets = torch.stack([step * 0, step]).expand(10, 2, 2)
+    placed = overlays.placed(drawn, offsets)
+    assert placed[:, 1] == pytest.approx(drawn.roll((-8, 12), (2, 3)) / 255, abs=1e-4)
+    moves = torch.stack([step, -step]).expand(10, 2, 2)
+    flows = overlays.label(torch.zeros(10, 2, 2, 48, 64), placed[:, :, 1], moves)
+    solid = placed[:, 0, 1, 8:, :-12] > 0.5
+    followed = warp(placed[:, 1], flows[:, 0])[:, 1, 8:, :-12] > 0.5
+    assert (solid & followed).sum() > 0.9 * solid.sum() and (flows == 0).float().mean() > 0.5
 
 
 @pytest.mark.parametrize("config", RECIPES)

@@ -1,4 +1,4 @@
-"""What footage lacks: pages of text, line drawings, grids, fences, and overlays to lay on top."""
+"""What footage lacks: pages of text, line drawings, grids and fences."""
 
 import string
 from functools import cache, lru_cache
@@ -9,11 +9,10 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from ...ops.filters import Size
 from .clips import LARGEST
 
 _LETTERS = string.ascii_lowercase * 6 + string.ascii_uppercase + string.digits + ".,:()=_"
-_font = lru_cache(64)(ImageFont.load_default)
+font_of = lru_cache(64)(ImageFont.load_default)
 
 
 @cache
@@ -32,15 +31,15 @@ def backgrounds(count: int) -> Tensor:
     return torch.from_numpy(np.stack(drawn))
 
 
-def _words(rng: Random, count: int) -> list[str]:
+def random_words(rng: Random, count: int) -> list[str]:
     return ["".join(rng.choices(_LETTERS, k=rng.randint(1, 9))) for _ in range(count)]
 
 
 def _page(rng: Random) -> Image.Image:
     """Prose, code or credits. With few words to choose from, its lines are much alike."""
     image, pitch = Image.new("L", LARGEST[::-1]), round(9 * 6 ** rng.random())
-    font = _font(max(6, min(pitch * rng.uniform(0.45, 0.85), 30)) // 1)
-    words = _words(rng, rng.choice([12, 30, 300]))
+    font = font_of(max(6, min(pitch * rng.uniform(0.45, 0.85), 30)) // 1)
+    words = random_words(rng, rng.choice([12, 30, 300]))
     centred, ragged = rng.random() < 0.2, rng.choice([0.1, 0.1, 0.8])
     bold = pitch > 24 and rng.random() < 0.2
     margin, pen = rng.choice([0, 0, 60, 200]), ImageDraw.Draw(image)
@@ -82,8 +81,8 @@ def _grid(rng: Random) -> Image.Image:
             shaded = rng.randint(0, 120) if rng.random() < filled / 4 else None
             pen.rectangle((x, y, x + columns, y + rows), shaded, level)
             if rng.random() < filled:
-                text = _words(rng, 1)[0][: max(1, 2 * columns // rows - 1)]
-                pen.text((x + 3, y + 1), text, 255, _font(min(rows * 2 // 3, 24)))
+                text = random_words(rng, 1)[0][: max(1, 2 * columns // rows - 1)]
+                pen.text((x + 3, y + 1), text, 255, font_of(min(rows * 2 // 3, 24)))
     return image
 
 
@@ -103,33 +102,3 @@ def _fence(rng: Random) -> Image.Image:
         ink[band] = bars * bar + (1 - bars) * (gap if rng.random() < 0.6 else ink[band])
         top += rng.randint(70, 200)
     return Image.fromarray(ink.astype(np.uint8))
-
-
-@cache
-def overlays(count: int, size: Size) -> Tensor:
-    """(count, 2, H, W) 8-bit luma and alpha, of captions, panels, rings and crosshairs."""
-    drawn = [np.asarray(_overlay(Random(f"overlay {n}"), size)) for n in range(count)]
-    return torch.from_numpy(np.stack(drawn)).permute(0, 3, 1, 2)
-
-
-def _overlay(rng: Random, size: Size) -> Image.Image:
-    height, width = (2 * n for n in size)
-    pen = ImageDraw.Draw(image := Image.new("LA", (width, height)))
-    for _ in range(rng.randint(2, 5)):
-        x, y, reach = rng.randrange(width * 7 // 8), rng.randrange(height), rng.randint(14, 70)
-        ink, line = (rng.choice([235, 235, rng.randint(16, 235)]), 255), rng.randint(3, 8)
-        match rng.randrange(6):
-            case 0:
-                for a, b in ((1, 0), (0, 1), (-1, 0), (0, -1)):
-                    ends = [(x + a * n, y + b * n) for n in (reach // 3, reach)]
-                    pen.line(ends, ink, line)
-            case 1:
-                pen.circle((x, y), reach, None, ink, line)
-            case 2:
-                fill = rng.choice([None, (rng.randint(16, 235), 255)])
-                pen.rectangle((x, y, x + 5 * reach, y + reach), fill, ink, line)
-            case _:
-                text, border = " ".join(_words(rng, rng.randint(1, 4))), rng.choice([0, 0, 2, 4])
-                font = _font(reach + 14)
-                pen.text((x, y), text, ink, font, stroke_width=border, stroke_fill=(16, 255))
-    return image.reduce(2)

@@ -131,10 +131,3 @@ def move_layer(
     own = torch.stack([(x1 - x) * (width / frame[1]), (y1 - y) * (height / frame[0])], 2)
     covered = _distance(shape, u, v)[:, :, None] > -margin.view(-1, 1, 1, 1, 1)
     return torch.where(covered, own, flows)
-
-
-def paint_overlay(frames: Tensor, overlay: Tensor, opacity: Tensor, tint: Tensor) -> Tensor:
-    """Composite a static overlay of 8-bit luma and alpha. `opacity` is (examples, times)."""
-    luma, alpha = (overlay[:, None] / 255).split(1, 2)
-    chroma = tint[:, None, :, None, None].expand(-1, -1, -1, *size_of(frames))
-    return frames.lerp(torch.cat([luma, chroma], 2), alpha * opacity[..., None, None, None])

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from ...models.mivid.paper import SEGMENT
 from ...ops.filters import Size
 from ...ops.layout import Planes
-from . import grading, graphics, painting
+from . import grading, graphics, overlays, painting
 from .clips import LARGEST
 from .masks import draw_mask
 from .painting import Appearance
@@ -29,7 +29,7 @@ _LAYERS = (
     (Kind.POLE, 8), (Kind.BALL, 9), (Kind.BALL, 10), (Kind.TEXT, 11),
 )  # fmt: skip
 """From back to front: each layer's kind, and the layer whose position, size and texture it uses."""
-_DRAWN = 0.8
+_DRAWN = 0.4
 """The share of graphic examples whose background is drawn."""
 
 
@@ -103,7 +103,7 @@ class Scenes:
         self._shapes = shapes(self._variants).to(self._device) if self._layered else None
         if self._layered:
             self._backgrounds = graphics.backgrounds(variety).to(self._device)
-            self._overlays = graphics.overlays(variety, size).to(self._device)
+            self._overlays = overlays.drawn(variety, size).to(self._device)
         self._kinds, self._leaders = torch.tensor(_LAYERS, device=self._device).unbind(1)
         self._paint_background = compiled(painting.paint_background)
         self._paint_layer = compiled(painting.paint_layer)
@@ -173,7 +173,7 @@ class Scenes:
             layered = frames[own].clone(), [flow[graphic:].clone() for flow in flows]
             top, top_flows = self._with_layers(*layered, draw, draw.times[own], moved[own])
             flows = [torch.cat([a[:graphic], b]) for a, b in zip(flows, top_flows, strict=True)]
-            overlaid = self._overlaid(torch.cat([frames[:graphic], top]), draw)
+            overlaid, flows = self._overlaid(torch.cat([frames[:graphic], top]), flows, draw)
             frames = torch.cat([overlaid, frames[own.stop :]])
         if not self._faithful:
             frames = self._grade(frames, draw.times, self._uniform(self._count, grading.DRAWS))
@@ -198,16 +198,41 @@ class Scenes:
             flows = self._moved(flows, shape, now, [margin[:, n] for margin in margins])
         return frames, flows
 
-    def _overlaid(self, frames: Tensor, draw: Draw) -> Tensor:
-        """Add opaque, translucent or fading overlays. The flow labels ignore them."""
-        count = len(frames)
-        shown, solid, level, fades, rate = self._uniform(5, count, 1)
-        over_footage = F.pad(~draw.drawn, (0, count - self._graphic))[:, None]
-        fade = (fades < 0.2) * (rate - 0.5) * 0.5 * (draw.times[:count] - 0.5)
-        opacity = torch.where((solid < 0.7) & (fades >= 0.2), 1, 0.3 + 0.55 * level + fade)
-        opacity = opacity.clamp(0, 1) * (over_footage | (shown < 0.25))
+    def _overlaid(
+        self, frames: Tensor, flows: list[Tensor], draw: Draw
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Add overlays that move, or that stay put and may be translucent or fade.
+
+        The flow labels follow only those that move.
+        """
+        count, times = len(frames), draw.times[: len(frames)]
+        shown, solid, level, fades, rate, moves = self._uniform(6, count, 1)
+        shown = F.pad(~draw.drawn, (0, count - self._graphic))[:, None] | (shown < 0.35)
+        moves = shown & (moves < 0.7)
+        fade = (fades < 0.2) * (rate - 0.5) * 0.5 * (times - 0.5)
+        opaque = moves | ((solid < 0.6) & (fades >= 0.2))
+        opacity = torch.where(opaque, 1, 0.3 + 0.55 * level + fade).clamp(0, 1) * shown
+        offsets = self._slides(times) * moves[..., None]
+        placed = overlays.placed(self._any(self._overlays, count), offsets)
         tint = (self._uniform(count, 2) - 0.5) ** 3 * 3
-        return painting.paint_overlay(frames, self._any(self._overlays, count), opacity, tint)
+
+        alpha, ends = (placed[:, :, 1] * moves[..., None, None])[: self.synthetic], offsets[:, :2]
+        # Strokes are thinner than the network's cells, so the new frame's flow is dilated.
+        target = F.max_pool2d(alpha[:, -1:], 5, 1, 2).expand(-1, 2, -1, -1)
+        spans = (alpha[:, :2], ends.flip(1) - ends), (target, ends - offsets[:, -1:])
+        return overlays.paint(frames, placed, opacity, tint), [
+            overlays.label(flow, where, move[: self.synthetic])
+            for flow, (where, move) in zip(flows, spans, strict=True)
+        ]
+
+    def _slides(self, times: Tensor) -> Tensor:
+        """(examples, times, 2) offsets of overlays that crawl, roll or slide. Some ease in."""
+        speed, heading, free, whole, eases, ease = self._uniform(6, len(times), 1)
+        angle = torch.where(free < 0.3, heading * 4, (heading * 4).floor()) * (math.pi / 2)
+        step = torch.stack([angle.cos(), angle.sin()], 2) * _between(2, 56, speed**0.8)[..., None]
+        step = torch.where(whole[..., None] < 0.5, step.round(), step)
+        curve = (eases < 0.2) * (ease - 0.5) * 0.3 * times * (times - 1)
+        return step * (times + curve)[..., None]
 
     def _any(self, choices: Tensor, count: int) -> Tensor:
         return choices[(self._uniform(count) * len(choices)).long().clamp_max(len(choices) - 1)]
@@ -277,12 +302,12 @@ class Scenes:
 
     def _scrolls(self, times: Tensor) -> Tensor:
         """Steady changes of pose, mostly along one axis and by whole pixels, as on a screen."""
-        speed, heading, free, whole = self._uniform(4, self._count, 1)
+        speed, heading, free, whole, rests = self._uniform(5, self._count, 1)
         quarter_turns = torch.where(free < 0.25, heading * 4, (heading * 4).floor())
         # A page scrolls up or down more often than it crawls sideways.
         angle = torch.where(free > 0.75, 1 + 2 * (heading < 0.5), quarter_turns) * (math.pi / 2)
         step = torch.stack([angle.cos(), angle.sin()], 2) * (1 + 54 * speed[..., None] ** 1.3)
-        step = torch.where(whole[..., None] < 0.6, step.round(), step)
+        step = torch.where(whole[..., None] < 0.6, step.round(), step) * (rests[..., None] > 0.15)
         return F.pad(step * times[..., None], (0, 5))
 
     def _fences(self, pose: Tensor, drawn: Tensor) -> Tensor:
