@@ -77,6 +77,36 @@ def test_the_finish_tears_no_overlay_that_changes(kind):
     assert psnr(finished, luma(true, 5)[BAND]) > max(psnr(raw, luma(true, 5)[BAND]) - 1, 26)
 
 
+def ticker(pen):
+    pen.rectangle((0, 84, 320, 112), (40, 255))
+    pen.text(
+        (0, 88),
+        "Markets rally as quickly as they fell, and ferries stay in harbour",
+        (235, 255),
+        font_size=16,
+    )
+
+
+def lower_third(pen):
+    pen.rectangle((40, 70, 250, 130), (70, 230))
+    pen.text((50, 74), "Storm warning", (235, 255), font_size=26)
+    pen.text((50, 106), "Ferries stay in harbour", (235, 255), font_size=15)
+
+
+@pytest.mark.parametrize(("draw", "step"), [(ticker, (0, -3)), (lower_third, (2, 6))])
+def test_a_title_that_moves_over_a_still_picture_stays_sharp(draw, step):
+    draw(ImageDraw.Draw(title := Image.new("LA", (320, 192))))
+    layer = np.asarray(title, float)
+
+    def picture(x, y, n):
+        level, alpha = np.roll(layer, np.multiply(step, n - 3), (0, 1)).transpose(2, 0, 1)
+        return (ground := scenery(x, y, 0)) + (level - ground) * alpha / 255
+
+    true, inside = drawn(picture, 7, title.size), np.s_[:, 16:-16]
+    made, covered = luma(interpolate(true[::2], 2), 3)[inside], layer[inside][..., 1] > 0
+    assert psnr(made[covered], luma(true, 3)[inside][covered]) > 28
+
+
 def test_a_logo_stays_put_when_a_shot_is_extended():
     out = interpolate(subtitled(lambda n: True), 2, cuts="extend", cut_list=[4])
     assert_clean(out, 7, lettered=True)
