@@ -71,15 +71,17 @@ def test_a_range_takes_a_mode_or_a_seed_that_the_job_does_not():
     assert same(reseeded, 3, interpolate(clip, 2, seed=7, **sampled), 3)
 
 
-def swinging(x, y, n):
+def swinging(angle, x, y, n):
     """A bright limb that swings too far to be followed surely."""
-    place = (x - 128 + 1j * (y - 20)) * np.exp(1.4j * (n - 0.5))
+    place = (x - 128 + 1j * (y - 20)) * np.exp(1j * angle * (n - 0.5))
     limb = (abs(place.real) < 10) & (abs(place.imag - 55) < 55)
     return np.where(limb, 220, 20 + terrain(x, y) / 4)
 
 
-def test_a_seed_gives_a_more_solid_take():
-    clip = drawn(swinging, 2, (256, 160))
+@pytest.mark.parametrize("angle", [1.3, 1.5])
+def test_a_seed_gives_a_more_solid_take(angle):
+    """At these angles, part of the limb is see-through after one pass."""
+    clip = drawn(lambda *place: swinging(angle, *place), 2, (256, 160))
     usual, *takes = (
         luma(interpolate(clip, 2, cuts="off", fixes=fixes), 1)
         for fixes in (None, ranged(0, seed=0), ranged(0, seed=1))
