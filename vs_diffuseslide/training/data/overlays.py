@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ...ops.filters import Size, size_of
-from ...ops.warp import axis, scaled
+from ...ops.warp import axis, sample, scaled
 from .graphics import font_of, random_words
 
 _POINTER = ((0, 0), (0, 17), (4, 13), (7, 20), (10, 18), (7, 12), (12, 12))
@@ -127,8 +127,7 @@ def placed(overlays: Tensor, offsets: Tensor) -> Tensor:
         for n, offset in zip((width, height), offsets.split(1, 2), strict=True)
     )
     places = torch.stack(torch.broadcast_tensors(x[..., None, :], y[..., None]), -1).flatten(1, 2)
-    moved = F.grid_sample(overlays / 255, places, padding_mode="border", align_corners=False)
-    return moved.unflatten(2, (-1, height)).transpose(1, 2)
+    return sample(overlays / 255, places).unflatten(2, (-1, height)).transpose(1, 2)
 
 
 def paint(frames: Tensor, overlays: Tensor, opacity: Tensor, tint: Tensor) -> Tensor:

@@ -229,8 +229,7 @@ class Scenes:
         """(examples, times, 2) offsets of overlays that crawl, roll or slide. Some ease in."""
         speed, heading, free, whole, eases, ease = self._uniform(6, len(times), 1)
         angle = torch.where(free < 0.3, heading * 4, (heading * 4).floor()) * (math.pi / 2)
-        step = torch.stack([angle.cos(), angle.sin()], 2) * _between(2, 56, speed**0.8)[..., None]
-        step = torch.where(whole[..., None] < 0.5, step.round(), step)
+        step = _step(angle, _between(2, 56, speed**0.8), whole < 0.5)
         curve = (eases < 0.2) * (ease - 0.5) * 0.3 * times * (times - 1)
         return step * (times + curve)[..., None]
 
@@ -306,8 +305,7 @@ class Scenes:
         quarter_turns = torch.where(free < 0.25, heading * 4, (heading * 4).floor())
         # A page scrolls up or down more often than it crawls sideways.
         angle = torch.where(free > 0.75, 1 + 2 * (heading < 0.5), quarter_turns) * (math.pi / 2)
-        step = torch.stack([angle.cos(), angle.sin()], 2) * (1 + 54 * speed[..., None] ** 1.3)
-        step = torch.where(whole[..., None] < 0.6, step.round(), step) * (rests[..., None] > 0.15)
+        step = _step(angle, 1 + 54 * speed**1.3, whole < 0.6) * (rests[..., None] > 0.15)
         return F.pad(step * times[..., None], (0, 5))
 
     def _fences(self, pose: Tensor, drawn: Tensor) -> Tensor:
@@ -393,6 +391,12 @@ class Scenes:
 def _dense(x: Tensor) -> Tensor:
     """A contiguous copy, so that a compiled function sees the same strides on every call."""
     return x.clone(memory_format=torch.contiguous_format)
+
+
+def _step(angle: Tensor, speed: Tensor, whole: Tensor) -> Tensor:
+    """(examples, 1, 2) pixels a frame, rounded where `whole`. The arguments are (examples, 1)."""
+    step = torch.stack([angle.cos(), angle.sin()], 2) * speed[..., None]
+    return torch.where(whole[..., None], step.round(), step)
 
 
 def _between(low: float, high: float, share: Tensor) -> Tensor:
