@@ -20,6 +20,13 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
+def short_collections():
+    """VapourSynth collects garbage after each `frames()`. This spares it all that is imported."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True)
 def runtime(request, monkeypatch):
     """Exporting takes seconds for each size and format, so only tests marked `exported` do it.
 
@@ -101,3 +108,7 @@ def undoubled(monkeypatch):
     """Tiny frames are doubled for the network, which triples the time. Tests of files and of
     timing have no small objects to lose, and do without."""
     monkeypatch.setattr("vs_diffuseslide.ops.canvas._LEAST", 0)
+
+
+def pytest_unconfigure():
+    gc.unfreeze()  # Triton reports leaks at exit otherwise.

@@ -25,7 +25,7 @@ from vs_diffuseslide.models.diffusion.i2vgen import I2vgen
 CPU = torch.device("cpu")
 
 
-def picture(width=96, height=64):
+def picture(width=64, height=32):
     y, x = np.mgrid[:height, :width]
     return Image.fromarray(np.dstack([terrain(x, y, seed) for seed in range(3)]).astype(np.uint8))
 
