@@ -16,10 +16,11 @@ from vs_diffuseslide.models.protocol import Flow
 from vs_diffuseslide.models.restorer import Restorer
 from vs_diffuseslide.ops.filters import halve
 from vs_diffuseslide.ops.pairs import leaves, swapped, twice
+from vs_diffuseslide.ops.synthesis import compose
 from vs_diffuseslide.ops.warp import warp
 from vs_diffuseslide.training import adaptation
 from vs_diffuseslide.training.data import overlays, pool
-from vs_diffuseslide.training.data.clips import HD_TILE, busiest_tile
+from vs_diffuseslide.training.data.clips import HD_TILE, PLANES, busiest_tile
 from vs_diffuseslide.training.data.labels import fit_acceleration, labels_of
 from vs_diffuseslide.training.data.scenes import Mix, Scenes
 from vs_diffuseslide.training.loop import Trainer
@@ -247,8 +248,28 @@ def test_the_restorer_learns_to_bring_grain_back(clips):
 
 
 def test_an_anchored_run_learns_graphics_and_is_held_only_by_its_drift(clips):
-    recipe = replace(RECIPES["motion"], batch=4, size=(64, 96))
+    recipe = replace(RECIPES["motion"], steps=1, batch=4, size=(64, 96))
     networks = load_weights(), untrained(recipe)
     same, other = (Run(networks[0], clips, recipe, anchor=anchor).task for anchor in networks)
     same, other = (task.losses(task.draw(Random(0), 0)) for task in (same, other))
     assert same["graphics"].requires_grad and same["anchor"] < 0.02 < 1 < other["anchor"]
+
+
+def test_an_anchored_denoiser_is_taught_the_truth_only_where_its_anchor_is_wrong(clips):
+    recipe = replace(RECIPES["denoiser"], steps=1, batch=8, size=SIZE, perceptual=0)
+    network = load_weights()
+    task = Run(network, clips, recipe, anchor=network).task._task
+    draws = task.draw(Random(0), 0)
+
+    def seeded(make):
+        torch.manual_seed(0)
+        return make(draws)
+
+    taught = seeded(task.examples)[0].batch.target[0]
+    true = seeded(lambda draws: task._scenes.make(draws.usual)).target[0]
+    [(batch, synthesis)] = seeded(task.syntheses)
+    own = compose(synthesis, batch.sources, batch.t, PLANES)[0]
+    error, kept = F.avg_pool2d((own - true).square(), 16).sqrt(), (taught - own).abs() < 1e-5
+    kept, mended = (F.avg_pool2d(x.float(), 16) for x in (kept, (taught - true).abs() < 1e-5))
+    assert (kept[6:] == 1).all(), "the last two are footage"
+    assert kept[error < 0.01].mean() > 0.95 and mended[:6][error[:6] > 0.06].mean() > 0.9

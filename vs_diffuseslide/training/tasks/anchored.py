@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ...models.mivid.denoiser import flows_of
+from ...ops.filters import blur, resize, size_of
 from ...ops.pairs import mapped
 from ...ops.synthesis import compose
 from ...ops.warp import length
@@ -22,6 +24,8 @@ from .motion import ROUNDS, Draws, Examples, MotionTask
 
 _ANCHOR = 8.0
 """The weight of the distillation loss on footage, relative to the flow loss on graphics."""
+_PLAINLY_WRONG = 0.02
+"""The local RMS error in luma from which the denoiser is taught the truth."""
 
 
 class AnchoredTask(MotionTask):
@@ -35,14 +39,30 @@ class AnchoredTask(MotionTask):
         super().__init__(*arguments)
 
     def examples(self, draws: Draws) -> tuple[Examples, dict[str, Tensor]]:
-        """For training the denoiser. The real examples' targets are the anchor's predictions."""
+        """For training the denoiser. Its targets are the anchor's own results, except where the
+        anchor gets a synthetic example plainly wrong.
+
+        Ground truth everywhere would teach it the blur that pixel losses reward.
+        """
         examples, losses = super().examples(draws)
-        batch, count = examples.batch, self._scenes.synthetic
+        batch, labels, count = examples.batch, examples.labels, self._scenes.synthetic
         found = examples.pictures, examples.features, examples.flow, examples.neighbours
-        synthesis = self._anchor.synthesize(self._anchor.pair(*found), batch.t)
-        anchored = compose(synthesis, batch.sources, batch.t, PLANES)
-        target = mapped(lambda a, b: torch.cat([a[:count], b[count:]]), batch.target, anchored)
-        return examples._replace(batch=batch._replace(target=target)), losses
+        synthesis, (fields, lumas) = self._anchor.denoiser["frame"](
+            self._anchor.pair(*found), batch.t, None
+        )
+        planes = compose(synthesis, batch.sources, batch.t, PLANES)
+        error = blur(F.avg_pool2d((planes[0] - batch.target[0]).square(), 4))
+        wrong = (error / _PLAINLY_WRONG**2 - 1).clamp(0, 1)
+        wrong[count:] = 0
+
+        def corrected(own: Tensor, true: Tensor) -> Tensor:
+            return own.lerp(true, resize(wrong, size_of(own)))
+
+        return examples._replace(
+            batch=batch._replace(target=mapped(corrected, planes, batch.target)),
+            target=corrected(lumas[1], examples.target),
+            labels=labels._replace(inward=flows_of(fields[0], batch.t)),
+        ), losses
 
     def losses(self, draws: Draws) -> dict[str, Tensor]:
         if self._recipe.config == "denoiser":
