@@ -83,8 +83,9 @@ def main() -> None:
     parser.add_argument("--anchor", type=Path, help=about)
     parser.add_argument("--bfloat16", action="store_true", help="a GPU uses it unasked")
     args, began = parser.parse_args(), time.monotonic()
+    args.size = args.size and tuple(args.size)
     given = {k: v for k, v in vars(args).items() if v is not None and hasattr(RECIPES["whole"], k)}
-    recipe = replace(RECIPES[args.config], **given | ({"size": (*args.size,)} if args.size else {}))
+    recipe = replace(RECIPES[args.config], **given)
     clips = read_all(args.folder, args.clips)
     hd_clips = read_all(args.folder, args.clips, hd=True) if recipe.hd else []
     network = load_weights(args.start) if args.start else untrained(recipe)
