@@ -31,7 +31,7 @@ def texture(x, y):
 def terrain(x, y, seed=0, finest=6):
     """A picture that never repeats, defined at any position, with detail at every scale."""
     rng, total = np.random.default_rng(seed), 0.0
-    x, y = np.float32(x), np.float32(y)  # Sines of float64 take ten times as long.
+    x, y = np.float32(x), np.float32(y)  # Sines of float64 are slower.
     for wavelength in np.geomspace(finest, 40 * finest, 36):
         angle, phase = rng.uniform(0, 2 * np.pi, 2)
         along = x * np.float32(np.cos(angle)) + y * np.float32(np.sin(angle))
