@@ -11,7 +11,7 @@ from torch.nn.utils import parameters_to_vector
 
 from vs_diffuseslide.errors import Refusal
 from vs_diffuseslide.models.mivid.paths import Paths
-from vs_diffuseslide.models.mivid.weights import load_weights
+from vs_diffuseslide.models.mivid.weights import BUNDLED_V1, load_weights
 from vs_diffuseslide.models.protocol import Flow
 from vs_diffuseslide.models.restorer import Restorer
 from vs_diffuseslide.ops.filters import halve
@@ -273,3 +273,15 @@ def test_an_anchored_denoiser_is_taught_the_truth_only_where_its_anchor_is_wrong
     kept, mended = (F.avg_pool2d(x.float(), 16) for x in (kept, (taught - true).abs() < 1e-5))
     assert (kept[6:] == 1).all(), "the last two are footage"
     assert kept[error < 0.01].mean() > 0.95 and mended[:6][error[:6] > 0.06].mean() > 0.9
+
+
+def test_an_anchored_denoiser_is_held_to_its_anchors_arcs(clips):
+    recipe = replace(RECIPES["denoiser"], steps=1, batch=4, size=(64, 96), perceptual=0)
+    task = Run(load_weights(), clips, recipe, anchor=load_weights()).task
+    draw = task.draw(Random(0), 0)
+    same = task.losses(draw)["acceleration"]
+    task.network["paths"].head.bias.data[:3] -= 9  # These gate the acceleration.
+    flattened = task.losses(draw)["acceleration"]
+    assert flattened.requires_grad and flattened > 10 * same
+    with pytest.raises(Refusal, match="--anchor"):
+        Run(load_weights(), clips, recipe, anchor=load_weights(BUNDLED_V1))

@@ -66,6 +66,8 @@ class Run:
         cuda, network = device.type == "cuda", deepcopy(network)
         half = recipe.bfloat16 or (cuda and torch.cuda.is_bf16_supported(False))
         precision = torch.bfloat16 if half else torch.float32
+        if anchor and not (isinstance(anchor, Network) and isinstance(network, Network)):
+            raise Refusal("--anchor and --start must both be weights of today's bundled network")
         perceptual = None
         if recipe.perceptual:
             perceptual = Perceptual(trunk).to(device)

@@ -24,6 +24,8 @@ from .motion import ROUNDS, Draws, Examples, MotionTask
 
 _ANCHOR = 8.0
 """The weight of the distillation loss on footage, relative to the flow loss on graphics."""
+_ARCS = 4.0
+"""The weight of a change in the paths' acceleration, in cells."""
 _PLAINLY_WRONG = 0.02
 """The local RMS error in luma from which the denoiser is taught the truth."""
 
@@ -63,6 +65,13 @@ class AnchoredTask(MotionTask):
             target=corrected(lumas[1], examples.target),
             labels=labels._replace(inward=flows_of(fields[0], batch.t)),
         ), losses
+
+    def denoiser_losses(self, examples: Examples, critic_weight: Tensor) -> dict[str, Tensor]:
+        """Graphics mostly move at a steady speed, so unanchored they would flatten real arcs."""
+        flows = examples.flow, examples.neighbours.flow, examples.neighbours.gap
+        new, old = (x.denoiser["paths"](*flows).acceleration for x in (self._model, self._anchor))
+        drift = {"acceleration": _ARCS * length(new - old).mean()}
+        return super().denoiser_losses(examples, critic_weight) | drift
 
     def losses(self, draws: Draws) -> dict[str, Tensor]:
         if self._recipe.config == "denoiser":
