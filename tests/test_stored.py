@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import torch
 from headers import rebuilt
-from helpers import ROOT, decoded, drawn, luma, pictures, psnr, renders, same, terrain
+from helpers import ROOT, decoded, drawn, ffmpeg, luma, pictures, psnr, renders, same, terrain
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
@@ -125,7 +125,7 @@ def test_a_paper_run_that_began_without_cues_ends_without_them(tmp_path, monkeyp
     out, step = tmp_path / "w.safetensors", Trainer.step
     flags = "--config=paper", "--steps=4", "--batch=2", "--perceptual=0", "--device=cpu"
     (footage := tmp_path / "footage").mkdir()
-    shutil.copy(ROOT / "examples/sample.mp4", footage)
+    ffmpeg(f"-i {ROOT}/examples/sample.mp4 -vf scale=112:64", footage / "small.mp4")
     command = ["train", str(footage), "--out", str(out), *flags]
     with monkeypatch.context() as earlier:
         earlier.setattr("vs_diffuseslide.jobs.learning.train.untrained", lambda _: Published())
