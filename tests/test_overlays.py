@@ -93,7 +93,9 @@ def lower_third(pen):
     pen.text((50, 106), "Ferries stay in harbour", (235, 255), font_size=15)
 
 
-@pytest.mark.parametrize(("draw", "step"), [(ticker, (0, -3)), (lower_third, (2, 6))])
+@pytest.mark.parametrize(
+    ("draw", "step"), [(ticker, (0, -3)), (lower_third, (2, 6)), (lower_third, (0, 14))]
+)
 def test_a_title_that_moves_over_a_still_picture_stays_sharp(draw, step):
     draw(ImageDraw.Draw(title := Image.new("LA", (320, 192))))
     layer = np.asarray(title, float)
