@@ -69,7 +69,8 @@ class AnchoredTask(MotionTask):
     def denoiser_losses(self, examples: Examples, critic_weight: Tensor) -> dict[str, Tensor]:
         """Graphics mostly move at a steady speed, so unanchored they would flatten real arcs."""
         flows = examples.flow, examples.neighbours.flow, examples.neighbours.gap
-        new, old = (x.denoiser["paths"](*flows).acceleration for x in (self._model, self._anchor))
+        networks = self._model, self._anchor
+        new, old = (x.get_submodule("denoiser.paths")(*flows).acceleration for x in networks)
         drift = {"acceleration": _ARCS * length(new - old).mean()}
         return super().denoiser_losses(examples, critic_weight) | drift
 
