@@ -58,7 +58,8 @@ class AnchoredTask(MotionTask):
         wrong[count:] = 0
 
         def corrected(own: Tensor, true: Tensor) -> Tensor:
-            return own.lerp(true, resize(wrong, size_of(own)))
+            # Bilinear resizing would spread the truth to cells that the anchor has right.
+            return own.lerp(true, resize(wrong, size_of(own), "nearest"))
 
         return examples._replace(
             batch=batch._replace(target=mapped(corrected, planes, batch.target)),
