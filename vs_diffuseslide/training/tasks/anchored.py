@@ -48,10 +48,8 @@ class AnchoredTask(MotionTask):
         """
         examples, losses = super().examples(draws)
         batch, labels, count = examples.batch, examples.labels, self._scenes.synthetic
-        found = examples.pictures, examples.features, examples.flow, examples.neighbours
-        synthesis, (fields, lumas) = self._anchor.denoiser["frame"](
-            self._anchor.pair(*found), batch.t, None
-        )
+        given = examples.paired_by(self._anchor)
+        synthesis, (fields, lumas) = self._anchor.denoiser["frame"](given, batch.t, None)
         planes = compose(synthesis, batch.sources, batch.t, PLANES)
         error = blur(F.avg_pool2d((planes[0] - batch.target[0]).square(), 4))
         wrong = (error / _PLAINLY_WRONG**2 - 1).clamp(0, 1)
@@ -65,15 +63,14 @@ class AnchoredTask(MotionTask):
             batch=batch._replace(target=mapped(corrected, planes, batch.target)),
             target=corrected(lumas[1], examples.target),
             labels=labels._replace(inward=flows_of(fields[0], batch.t)),
+            acceleration=given.paths.acceleration,
         ), losses
 
     def denoiser_losses(self, examples: Examples, critic_weight: Tensor) -> dict[str, Tensor]:
         """Graphics mostly move at a steady speed, so unanchored they would flatten real arcs."""
-        flows = examples.flow, examples.neighbours.flow, examples.neighbours.gap
-        networks = self._model, self._anchor
-        new, old = (x.get_submodule("denoiser.paths")(*flows).acceleration for x in networks)
-        drift = {"acceleration": _ARCS * length(new - old).mean()}
-        return super().denoiser_losses(examples, critic_weight) | drift
+        given = examples.paired_by(self._model)
+        drift = _ARCS * length(given.paths.acceleration - examples.acceleration).mean()
+        return self._frame_losses(examples, given, critic_weight) | {"acceleration": drift}
 
     def losses(self, draws: Draws) -> dict[str, Tensor]:
         if self._recipe.config == "denoiser":

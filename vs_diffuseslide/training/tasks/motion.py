@@ -55,6 +55,11 @@ class Examples(NamedTuple):
     flow: Flow
     neighbours: Neighbours
     labels: Labels
+    acceleration: Tensor | None = None
+    """In an anchored run: the acceleration of the anchor's paths."""
+
+    def paired_by(self, model: Any) -> Any:
+        return model.pair(self.pictures, self.features, self.flow, self.neighbours)
 
 
 class MotionTask:
@@ -136,11 +141,16 @@ class MotionTask:
         return examples, {"flow": 0.35 * self._flow_loss(*rounds, volume, labels, batch.pair_flows)}
 
     def denoiser_losses(self, examples: Examples, critic_weight: Tensor) -> dict[str, Tensor]:
+        return self._frame_losses(examples, examples.paired_by(self._model), critic_weight)
+
+    def _frame_losses(
+        self, examples: Examples, given: Any, critic_weight: Tensor
+    ) -> dict[str, Tensor]:
+        """`given` is what the model's pair stage made of the examples."""
         model: Any = self._model
-        batch, hd, pictures, target, features, flow, neighbours, labels = examples
-        batches = [x for x in (batch, hd) if x]
+        batch, target, labels = examples.batch, examples.target, examples.labels
+        batches = [x for x in (batch, examples.hd) if x]
         counts, t = [len(x.t) for x in batches], _joined(*(x.t for x in batches))
-        given = model.pair(pictures, features, flow, neighbours)
         losses, rough = {}, []
         if isinstance(model, Network):
             if self._faithful:  # Otherwise it would memorise this clip's camera shake.
@@ -171,10 +181,9 @@ class MotionTask:
     def syntheses(self, draws: Draws) -> list[tuple[Batch, Synthesis]]:
         """The network's synthesis fields for the usual examples, and for any HD ones."""
         model: Any = self._model
-        batch, hd, pictures, _, features, flow, neighbours, _ = self.examples(draws)[0]
-        batches = [x for x in (batch, hd) if x]
-        given = model.pair(pictures, features, flow, neighbours)
-        synthesis = model.synthesize(given, _joined(*(x.t for x in batches)))
+        examples = self.examples(draws)[0]
+        batches = [x for x in (examples.batch, examples.hd) if x]
+        synthesis = model.synthesize(examples.paired_by(model), _joined(*(x.t for x in batches)))
         return list(zip(batches, _split(synthesis, [len(x.t) for x in batches]), strict=True))
 
     def _match(self, features: Any, others: Any = None) -> tuple[list[Flow], Tensor | None]:
