@@ -1,5 +1,7 @@
 """What each command does with its arguments."""
 
+__lazy_modules__ = ["vs_diffuseslide.evaluation.checkpoint"]
+
 import json
 import logging
 from dataclasses import replace
