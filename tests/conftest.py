@@ -110,5 +110,11 @@ def undoubled(monkeypatch):
     monkeypatch.setattr("vs_diffuseslide.ops.canvas._LEAST", 0)
 
 
+@pytest.fixture
+def coarse(monkeypatch):
+    """The network works at its smallest size, for tests that ask nothing of the motion."""
+    monkeypatch.setattr("vs_diffuseslide.engine.stage_cache.motion_size", lambda *_: (64, 64))
+
+
 def pytest_unconfigure():
     gc.unfreeze()  # Triton reports leaks at exit otherwise.

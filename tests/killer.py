@@ -13,12 +13,11 @@ import time
 import torch
 
 from vs_diffuseslide.cli import commands  # noqa: F401
-from vs_diffuseslide.engine import loading
-from vs_diffuseslide.ops import canvas
+from vs_diffuseslide.engine import loading, stage_cache
 
 torch.set_num_threads(1)
 loading.fastest_runtime = lambda _: loading.Eager
-canvas._LEAST = 0  # As the fixture `undoubled` does.
+stage_cache.motion_size = lambda *_: (64, 64)  # As the fixture `coarse` does.
 
 
 def start(ready):

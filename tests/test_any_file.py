@@ -15,7 +15,7 @@ from helpers import clicks, ffmpeg, heard, pictures, renders
 
 from vs_diffuseslide.cli import main
 
-pytestmark = pytest.mark.usefixtures("undoubled")
+pytestmark = pytest.mark.usefixtures("coarse")
 SEEDS = range(int(os.environ.get("FILES", 20)))
 CONTAINERS = {
     "mp4": ("libx264 mpeg4 libvpx-vp9", "aac ac3 libmp3lame alac"),

@@ -9,7 +9,7 @@ from helpers import ROOT, decoded, ffmpeg, ffprobe, luma, psnr, same
 
 from vs_diffuseslide.cli import main
 
-pytestmark = pytest.mark.usefixtures("undoubled")
+pytestmark = pytest.mark.usefixtures("coarse")
 MOVING = "-f lavfi -i testsrc2=s=128x96:r=24:d=0.25"
 SOUND = "-f lavfi -i sine=d=0.25"
 

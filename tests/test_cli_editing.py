@@ -7,7 +7,7 @@ from helpers import TEXTURE, decoded, ffmpeg, ffprobe, luma, offset_of, same
 from vs_diffuseslide.cli import main
 from vs_diffuseslide.sound.stretch import Stretcher
 
-pytestmark = pytest.mark.usefixtures("undoubled")
+pytestmark = pytest.mark.usefixtures("coarse")
 PAN = f"color=s=320x96:r=24:d=0.5,{TEXTURE},crop=128:96:4*n:0"
 
 

@@ -17,7 +17,7 @@ from vs_diffuseslide.media.read.source import open_video
 from vs_diffuseslide.media.read.timestamps import frame_times
 from vs_diffuseslide.media.write.encoding import last_packets
 
-pytestmark = pytest.mark.usefixtures("undoubled")
+pytestmark = pytest.mark.usefixtures("coarse")
 MOVING = "-f lavfi -i testsrc2=s=128x96:r=24:d=0.25"
 REPEAT = ["--cuts", "off", "--settings", "steps=0", "--draft", "linear"]
 

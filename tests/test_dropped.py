@@ -17,7 +17,7 @@ from vs_diffuseslide.filters.timelines import for_repair
 from vs_diffuseslide.media.read.source import open_video
 from vs_diffuseslide.timeline.gaps import Gaps
 
-pytestmark = pytest.mark.usefixtures("undoubled")
+pytestmark = pytest.mark.usefixtures("coarse")
 PAN = f'-f lavfi -i "color=s=400x96:r=25:d=1,{TEXTURE},crop=128:96:2*n:0"'
 KEPT = [n for n in range(25) if n not in (6, 15, 16)]
 

@@ -129,7 +129,7 @@ def test_a_speed_ramp_slows_smoothly(model):
 
 
 @pytest.mark.parametrize("frames", [8, 9])
-def test_a_loop_neither_freezes_nor_jumps(model, frames):
+def test_a_loop_neither_freezes_nor_jumps(model, frames, coarse):
     def circling(x, y, n):
         return terrain(x + 8 * np.cos(n * np.pi / 4), y + 8 * np.sin(n * np.pi / 4))
 

@@ -97,7 +97,7 @@ def test_frames_come_back_as_the_kind_that_they_went_in(kind):
 @pytest.mark.parametrize(
     ("frames", "factor", "made"), [(0, 2, 0), (1, 3, 3), (5, "5/2", 13), (7, "2/3", 5)]
 )
-def test_any_number_of_frames_gives_the_ceiling(frames, factor, made):
+def test_any_number_of_frames_gives_the_ceiling(frames, factor, made, coarse):
     assert len(list(interpolate_frames(map(picture, range(frames)), factor))) == made
 
 

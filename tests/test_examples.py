@@ -117,7 +117,7 @@ def test_the_sample_is_what_its_script_renders(tmp_path):
         ("draft", 96, "new"),
     ],
 )
-def test_the_editing_examples(show, frames, origin):
+def test_the_editing_examples(show, frames, origin, coarse):
     runpy.run_path(EXAMPLES / "editing.vpy", {"show": show})
     out = vs.get_output().clip
     assert (out.num_frames, out.get_frame(1).props["DiffuseSlideOrigin"]) == (frames, origin)
@@ -132,7 +132,7 @@ def test_the_review_overlay():
 
 
 @pytest.mark.parametrize("batch", [1, 4])
-def test_the_mpv_script_on_a_clip_as_mpv_gives_it(monkeypatch, batch):
+def test_the_mpv_script_on_a_clip_as_mpv_gives_it(monkeypatch, batch, coarse):
     """It has no rate and all but no end.
 
     Only frames near the newest can be had, and none past the last.

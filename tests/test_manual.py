@@ -246,7 +246,7 @@ class Reader:
 
 
 @pytest.mark.parametrize("section", SECTIONS)
-def test_the_examples_run(section, video, tmp_path, monkeypatch, capfdbinary, undoubled):
+def test_the_examples_run(section, video, tmp_path, monkeypatch, capfdbinary, coarse):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PWD", str(tmp_path))
     reader = Reader(CLIPS.get(section, Clip()), video, monkeypatch, capfdbinary)

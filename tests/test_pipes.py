@@ -14,7 +14,7 @@ from helpers import PLAIN, decoded, ffmpeg, ffprobe, pictures, same
 
 from vs_diffuseslide.cli import main
 
-pytestmark = pytest.mark.usefixtures("undoubled")
+pytestmark = pytest.mark.usefixtures("coarse")
 MOVING = "-f lavfi -i testsrc2=s=128x96:r=24:d=0.5"
 
 

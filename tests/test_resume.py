@@ -20,7 +20,7 @@ from vs_diffuseslide.jobs.job import Job
 from vs_diffuseslide.jobs.segments import render
 from vs_diffuseslide.jobs.segments.store import SegmentStore
 
-pytestmark = pytest.mark.usefixtures("undoubled")
+pytestmark = pytest.mark.usefixtures("coarse")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
@@ -234,7 +234,7 @@ def test_twenty_kills_end_with_the_frames_of_an_unbroken_run(tmp_path):
 def test_a_cluster_that_loses_a_worker(tmp_path, tools_env):
     import distributed
 
-    source = two_shots(tmp_path / "in.mkv", 3, "160x128")  # Too large for workers to double.
+    source = two_shots(tmp_path / "in.mkv", 3, "32x32")  # Workers double it to the `coarse` size.
     folder = tmp_path / "out.mkv.parts"
     (tmp_path / "doomed.py").write_text(  # One worker dies at the first frame that it is to encode.
         "import os; from vs_diffuseslide.media.write.encoding import Encoding\n"

@@ -78,7 +78,7 @@ def test_a_fast_thing_in_a_large_frame_leaves_an_even_streak():
         thing = np.where(abs(u) < 2, 235, 30)
         return np.where((abs(u) < 90) & (abs(v) < 60), thing, terrain(x / 3, y / 3))
 
-    made = luma(retime(drawn(picture, 5, (1920, 1080)), 1, shutter=180), 2)
+    made = luma(retime(drawn(picture, 5, (1920, 1080)), 1, shutter=180, preset="fast"), 2)
     streak = made[470:530, 409:432].mean(0)
     assert streak.min() > 60 and np.ptp(streak) < 25
 
@@ -188,7 +188,7 @@ def test_auto_leaves_what_is_meant(picture):
     assert {frame.props["DiffuseSlideOrigin"] for frame in out.frames()} == {"source"}
 
 
-def test_inspect_lists_the_plan_and_the_faults_by_timecode(tmp_path, capfd):
+def test_inspect_lists_the_plan_and_the_faults_by_timecode(tmp_path, capfd, coarse):
     faults = "select='not(eq(n,18))',setpts=N/25/TB,drawbox=0:0:iw:ih:black:fill:enable='eq(n,8)'"
     path = ffmpeg(
         f'{PAN} -f lavfi -i sine=d=1 -vf "{faults}" -c:a ac3 -timecode 01:00:00:00',

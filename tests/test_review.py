@@ -28,7 +28,7 @@ from vs_diffuseslide.jobs.segments import render
 from vs_diffuseslide.media.write.encoding import Encoding
 from vs_diffuseslide.timeline import Timeline
 
-pytestmark = pytest.mark.usefixtures("undoubled")
+pytestmark = pytest.mark.usefixtures("coarse")
 
 FAST = "--preset", "fast"
 NAME = "=1+1;@a <img src=x onerror=alert(1)>|M:$b\n002" if os.name != "nt" else "=1+1;@a &amp;"

@@ -115,17 +115,21 @@ def test_a_gpus_batches_give_the_frames_that_single_pairs_do(monkeypatch, factor
 
 
 @exported
-@pytest.mark.parametrize(("bits", "size"), [(8, (180, 320)), (16, (128, 160)), (None, (96, 128))])
-def test_openvino_agrees_with_torch_and_repeats_exactly(monkeypatch, caplog, bits, size):
+@pytest.mark.parametrize(
+    ("bits", "size", "preset"),
+    [(8, (180, 320), "standard"), (16, (128, 160), "fast"), (None, (96, 128), "standard")],
+)
+def test_openvino_agrees_with_torch_and_repeats_exactly(monkeypatch, caplog, bits, size, preset):
     given, peak = sources(5, bits, size=size), 2**bits if bits else 1
-    first = render(given, [1, 3, 5])
+    first = render(given, [1, 3, 5], preset=preset)
     loading._tuned.cache_clear()
     with monkeypatch.context() as patch:  # From the cache, not one layer runs in torch.
         patch.setattr(Conv, "forward", None)
-        again = render(given, [5, 3, 1])[::-1]
-    assert set(caplog.messages) == {"vs-diffuseslide: mivid, standard, on cpu, OpenVINO"}
+        again = render(given, [5, 3, 1], preset=preset)[::-1]
+    assert set(caplog.messages) == {f"vs-diffuseslide: mivid, {preset}, on cpu, OpenVINO"}
     running(monkeypatch, Eager(CPU))
-    for own, same, plain in zip(first, again, render(given, [1, 3, 5]), strict=True):
+    eager = render(given, [1, 3, 5], preset=preset)
+    for own, same, plain in zip(first, again, eager, strict=True):
         assert all(a.equal(b) for a, b in zip(own.planes, same.planes, strict=True))
         for a, b in zip(own.planes, plain.planes, strict=True):
             assert a.dtype == b.dtype and psnr(a.numpy(), b.numpy(), peak) > 50

@@ -135,8 +135,7 @@ def test_a_paper_run_that_began_without_cues_ends_without_them(tmp_path, monkeyp
 
 
 @pytest.mark.parametrize("fixtures", [FORMAT_1, FORMAT_2, FORMAT_4], ids=lambda path: path.name)
-@pytest.mark.exported
-def test_a_render_keeps_its_segments(tmp_path, capfd, fixtures):
+def test_a_render_keeps_its_segments(tmp_path, capfd, fixtures, coarse):
     source = shutil.copy(ROOT / "examples/sample.mp4", tmp_path / "in.mp4")
     folder = shutil.copytree(fixtures / "render", tmp_path / "out.mp4.parts")
     kept = sorted((fixtures / "render").glob("*.nut"))

@@ -78,12 +78,12 @@ class Pictures:
 
     def test_frames_repeat_exactly_in_any_order_and_stop_at_a_cut(self):
         frames, options = list(range(23)), {"keys": 9, "factor": "5/2"}
-        first = render(self.device, (128, 160), frames, **options)
-        again = render(self.device, (128, 160), Random(0).sample(frames, 23), **options)
+        first = render(self.device, (32, 48), frames, **options)
+        again = render(self.device, (32, 48), Random(0).sample(frames, 23), **options)
         for n in frames:
             np.testing.assert_array_equal(first[n], again[n])
         self.assertEqual([first[n] for n in (13, 14, 15)], [5, 5, 6])
-        self.assertGreater(psnr(first[17][:, 8:-8], picture((128, 160), 6.8)[:, 8:-8]), 36)
+        self.assertGreater(psnr(first[17][:, 8:-8], picture((32, 48), 6.8)[:, 8:-8]), 36)
 
 
 class HalfPrecisionOnTheCpu(Pictures, unittest.TestCase):
