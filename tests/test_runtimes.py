@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import decoded, planes, psnr, terrain
+from torch.nn import functional as F
 
 from vs_diffuseslide.engine import loading
 from vs_diffuseslide.engine.renderer import Renderer
@@ -17,7 +18,7 @@ from vs_diffuseslide.engine.sources import Chunk, Source
 from vs_diffuseslide.errors import Refusal
 from vs_diffuseslide.models.mivid.layers import Conv
 from vs_diffuseslide.models.mivid.network import Network
-from vs_diffuseslide.ops.filters import resize
+from vs_diffuseslide.ops.filters import blur, halve, resize
 from vs_diffuseslide.ops.layout import Layout
 from vs_diffuseslide.runtime.eager import Download, Eager, Tuning
 from vs_diffuseslide.runtime.exported import Exported, openvino
@@ -191,15 +192,37 @@ def test_bfloat16_layers_export_whole():
     assert psnr(runtime.one(layer, [x]).numpy(), layer(x).float().numpy(), 1) > 40
 
 
-@exported
-@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
-@pytest.mark.parametrize("size", [(20, 30), (90, 100), (7, 150)])
-def test_openvino_resizes_as_torch_does(mode, size):
-    stage, x = partial(resize, size=size, mode=mode), torch.rand(2, 2, 54, 70)
+def assert_openvino_agrees(stage, x):
     assert openvino()
     model, _ = import_module("vs_diffuseslide.runtime.conversion").converted(stage, [x])
     compiled = openvino().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     assert compiled(x.numpy())[0] == pytest.approx(stage(x).numpy(), abs=1e-4)
+
+
+@exported
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("size", [(20, 30), (90, 100), (7, 150)])
+def test_openvino_resizes_as_torch_does(mode, size):
+    assert_openvino_agrees(partial(resize, size=size, mode=mode), torch.rand(2, 2, 54, 70))
+
+
+@exported
+@pytest.mark.parametrize(
+    "stage",
+    [
+        blur,
+        partial(blur, radius=5),
+        halve,
+        partial(F.avg_pool2d, kernel_size=8),
+        partial(F.avg_pool2d, kernel_size=(1, 4)),
+        partial(F.avg_pool2d, kernel_size=(2, 1)),
+        partial(F.avg_pool2d, kernel_size=4, ceil_mode=True),
+        partial(F.avg_pool2d, kernel_size=3, stride=1),
+    ],
+)
+@pytest.mark.parametrize("size", [(16, 22), (13, 9)])
+def test_openvino_pools_as_torch_does(stage, size):
+    assert_openvino_agrees(stage, torch.rand(2, 3, *size))
 
 
 @exported

@@ -42,13 +42,14 @@ def match_logits(volume: Tensor, cells: Tensor, scale: float = 1) -> Tensor:
 def _look_up(volume: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """Sample the correlation volume bilinearly at (N, candidates, H, W) positions."""
     (height, width), keys = size_of(x), int(volume.shape[2])
-    starts = torch.arange(height * width, device=x.device).view(height, width) * keys
-    taps = bilinear_taps((x - 0.5) / 2, (y - 0.5) / 2, (height // 2, width // 2))
-    first, *rest = (
-        volume.flatten(1).gather(1, (index + starts).flatten(1)).view_as(x) * weight
-        for index, weight in taps
-    )
-    return sum(rest, first)
+    # All that a cell reads is gathered in one run, while its part of the volume is in the cache.
+    x, y = ((each.flatten(2).transpose(1, 2) - 0.5) / 2 for each in (x, y))
+    indices, weights = zip(*bilinear_taps(x, y, (height // 2, width // 2)), strict=True)
+    starts = torch.arange(height * width, device=x.device)[:, None] * keys
+    places = torch.cat([index + starts for index in indices], 2)
+    taps = volume.flatten(1).gather(1, places.flatten(1)).view_as(places).chunk(4, 2)
+    first, *rest = (tap * weight for tap, weight in zip(taps, weights, strict=True))
+    return sum(rest, first).transpose(1, 2).unflatten(2, (height, width))
 
 
 class Round(nn.Module):
