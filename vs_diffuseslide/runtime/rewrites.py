@@ -43,11 +43,11 @@ def _pool_lines_as_channels(pool: ov.Node) -> ov.Node | None:
     That is 5 to 20 times faster. It gives None for windows that suit neither.
     """
     x, own = pool.input_value(0), pool.get_attributes()
+    if own["rounding_type"] != "floor":
+        return None
     (*_, height, width), tall = x.get_shape(), own["kernel"][0]
     window = [own[name] for name in ("strides", "pads_begin", "pads_end", "kernel")]
     pooled = partial(ops.avg_pool, exclude_pad=own["exclude-pad"])
-    if own["rounding_type"] != "floor":
-        return None
     down, across = (tuple(each[axis] for each in window) for axis in (0, 1))
     if down == (tall, 0, 0, tall) and height % tall == 0:
         bands = ops.reshape(x, [1, -1, tall, width], False)

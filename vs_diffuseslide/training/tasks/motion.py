@@ -58,6 +58,10 @@ class Examples(NamedTuple):
     acceleration: Tensor | None = None
     """In an anchored run: the acceleration of the anchor's paths."""
 
+    @property
+    def batches(self) -> list[Batch]:
+        return [x for x in (self.batch, self.hd) if x]
+
     def paired_by(self, model: Any) -> Any:
         return model.pair(self.pictures, self.features, self.flow, self.neighbours)
 
@@ -149,7 +153,7 @@ class MotionTask:
         """`given` is what the model's pair stage made of the examples."""
         model: Any = self._model
         batch, target, labels = examples.batch, examples.target, examples.labels
-        batches = [x for x in (batch, examples.hd) if x]
+        batches = examples.batches
         counts, t = [len(x.t) for x in batches], _joined(*(x.t for x in batches))
         losses, rough = {}, []
         if isinstance(model, Network):
@@ -182,7 +186,7 @@ class MotionTask:
         """The network's synthesis fields for the usual examples, and for any HD ones."""
         model: Any = self._model
         examples = self.examples(draws)[0]
-        batches = [x for x in (examples.batch, examples.hd) if x]
+        batches = examples.batches
         synthesis = model.synthesize(examples.paired_by(model), _joined(*(x.t for x in batches)))
         return list(zip(batches, _split(synthesis, [len(x.t) for x in batches]), strict=True))
 
