@@ -112,7 +112,7 @@ def undoubled(monkeypatch):
 
 @pytest.fixture
 def coarse(monkeypatch):
-    """The network works at its smallest size, for tests that ask nothing of the motion."""
+    """The network works at its smallest size, for tests with no fine motion to follow."""
     monkeypatch.setattr("vs_diffuseslide.engine.stage_cache.motion_size", lambda *_: (64, 64))
 
 
