@@ -99,7 +99,7 @@ def length(vectors: Tensor, dim: int = 1) -> Tensor:
     return (x * x + y * y + 1e-6).sqrt()
 
 
-def bilinear_taps(x: Tensor, y: Tensor, size: Size) -> list[tuple[Tensor, Tensor]]:
+def _bilinear_taps(x: Tensor, y: Tensor, size: Size) -> list[tuple[Tensor, Tensor]]:
     """The flat index and the weight of the four pixels round each point. Outside, weights are 0."""
 
     def along(place: Tensor, count: int) -> list[tuple[Tensor, Tensor]]:
@@ -118,7 +118,7 @@ def bilinear_taps(x: Tensor, y: Tensor, size: Size) -> list[tuple[Tensor, Tensor
 def splat(values: Tensor, flow: Tensor) -> Tensor:
     """Bilinear forward warping: the sum of all that lands on each pixel."""
     x, y = (grid(flow) + flow).flatten(2).split(1, 1)
-    taps = bilinear_taps(x, y, size_of(flow))
+    taps = _bilinear_taps(x, y, size_of(flow))
     index = torch.cat([index for index, _ in taps], 2)
     landed = torch.cat([values.flatten(2) * weight for _, weight in taps], 2)
 

@@ -28,8 +28,6 @@ def replace_slow_operators(model: ov.Model) -> None:
         kind, faster = node.get_type_name(), None
         if kind == "Interpolate" and node.get_attributes()["mode"] in _SMOOTH_MODES:
             faster = _resize_by_gathers(node)
-        elif kind == "GatherElements" and _is_by_rows(node):
-            faster = ops.gather(node.input_value(0), node.input_value(1), 1, batch_dims=1)
         elif kind == "AvgPool" and node.input(0).get_shape()[1] < _LANES:
             faster = _pool_lines_as_channels(node)
         if faster is not None:
@@ -56,12 +54,6 @@ def _pool_lines_as_channels(pool: ov.Node) -> ov.Node | None:
         columns = pooled(ops.transpose(x, [0, 3, 1, 2]), *(each[::-1] for each in window))
         return ops.transpose(columns, [0, 2, 3, 1])
     return None
-
-
-def _is_by_rows(gather: ov.Node) -> bool:
-    """Whether it gathers within rows of a matrix, which OpenVINO's plain Gather does faster."""
-    data, indices = (gather.input(n).get_shape() for n in (0, 1))
-    return len(data) == 2 and data[0] == indices[0] and gather.get_attributes()["axis"] == 1
 
 
 def _resize_by_gathers(resize: ov.Node) -> ov.Node:

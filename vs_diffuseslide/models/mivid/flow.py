@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from ...ops.filters import CROSS, SQUARE, blur, enlarge, shifted, size_of, squash
 from ...ops.pairs import swapped
-from ...ops.warp import axis, bilinear_taps, grid, inside, length, warp
+from ...ops.warp import axis, grid, inside, length, warp
 from ..protocol import Flow
 from .encoder import Features
 from .layers import Conv, Head, Level, Residual, rms_norm
@@ -41,15 +41,13 @@ def match_logits(volume: Tensor, cells: Tensor, scale: float = 1) -> Tensor:
 
 def _look_up(volume: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """Sample the correlation volume bilinearly at (N, candidates, H, W) positions."""
-    (height, width), keys = size_of(x), int(volume.shape[2])
-    # All that a cell reads is gathered in one run, while its part of the volume is in the cache.
-    x, y = ((each.flatten(2).transpose(1, 2) - 0.5) / 2 for each in (x, y))
-    indices, weights = zip(*bilinear_taps(x, y, (height // 2, width // 2)), strict=True)
-    starts = torch.arange(height * width, device=x.device)[:, None] * keys
-    places = torch.cat([index + starts for index in indices], 2)
-    taps = volume.flatten(1).gather(1, places.flatten(1)).view_as(places).chunk(4, 2)
-    first, *rest = (tap * weight for tap, weight in zip(taps, weights, strict=True))
-    return sum(rest, first).transpose(1, 2).unflatten(2, (height, width))
+    (height, width), count = size_of(x), int(x.shape[1])
+    places = torch.stack([(x + 0.5) * (2 / width) - 1, (y + 0.5) * (2 / height) - 1], 4)
+    # As in RAFT, each cell's correlations are a picture of their own.
+    pictures = volume.view(-1, 1, height // 2, width // 2)
+    places = places.permute(0, 2, 3, 1, 4).reshape(-1, 1, count, 2)
+    scores = F.grid_sample(pictures, places, align_corners=False)
+    return scores.view(-1, height, width, count).permute(0, 3, 1, 2)
 
 
 class Round(nn.Module):
