@@ -8,6 +8,7 @@ import pytest
 from helpers import FOOTAGE, ROOT
 from hypothesis import settings
 
+from vs_diffuseslide.memo import Memo
 from vs_diffuseslide.models.diffusion.catalogue import BACKBONES
 
 # Tests run side by side, one on each core.
@@ -110,10 +111,27 @@ def undoubled(monkeypatch):
     monkeypatch.setattr("vs_diffuseslide.ops.canvas._LEAST", 0)
 
 
+_stage_results = Memo(1000)
+
+
 @pytest.fixture
 def coarse(monkeypatch):
-    """The network works at its smallest size, for tests with no fine motion to follow."""
+    """The network works at its smallest size, for tests with no fine motion to follow.
+
+    Many of them render the same frames, so a stage runs only once on the same inputs.
+    """
+    from vs_diffuseslide.ops.pairs import leaves
+    from vs_diffuseslide.runtime.eager import Eager
+
+    def fingerprint(x):
+        return (x.shape, x.dtype, hash(x.numpy().tobytes())) if hasattr(x, "shape") else x
+
+    def remembered(runtime, stage, items, call=Eager._call):
+        key = stage, *map(fingerprint, leaves(items))
+        return _stage_results.get(key, lambda: call(runtime, stage, items))
+
     monkeypatch.setattr("vs_diffuseslide.engine.stage_cache.motion_size", lambda *_: (64, 64))
+    monkeypatch.setattr(Eager, "_call", remembered)
 
 
 def pytest_unconfigure():
