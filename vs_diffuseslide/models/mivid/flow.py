@@ -32,11 +32,11 @@ def match_logits(volume: Tensor, cells: Tensor, scale: float = 1) -> Tensor:
     (height, width), (rows, columns) = size_of(cells), (n // 2 for n in size_of(cells))
     xs, ys = grid(cells.new_empty(rows, columns)).view(2, -1) * 2 + 0.5
     across, down = (
-        (axis(n, cells)[:, None] - keys).square() * (_DISTANCE_PENALTY * scale)
+        (axis(n, cells)[:, None] - keys).square() * (-_DISTANCE_PENALTY * scale)
         for n, keys in ((width, xs), (height, ys))
     )
-    logits = volume.view(-1, height, width, rows * columns) * (_SHARPNESS * scale)
-    return logits - down[:, None] - across
+    cosines = volume.view(-1, height, width, rows * columns)
+    return torch.add(down[:, None] + across, cosines, alpha=_SHARPNESS * scale)
 
 
 def _look_up(volume: Tensor, x: Tensor, y: Tensor) -> Tensor:
@@ -104,16 +104,13 @@ class Matcher(nn.Module):
         """Each cell's best match, and the (N, cells, keys) correlation volume."""
         queries = features.queries
         volume = (queries.flatten(2).transpose(1, 2) @ (keys.flatten(2) / 48)).float()
-        cosines = volume.detach().unflatten(1, size_of(queries))
-        best = cosines.amax(3, True)
-        # A soft argmax. It is written out, so that the large volume is read as seldom as possible.
-        odds = match_logits(cosines - best, queries, 2).clamp_min(-80).exp()
-        moments = F.pad(grid(keys).view(2, -1) * 2 + 0.5, (0, 0, 0, 1), value=1)
-        sums = torch.cat([odds @ moments.t(), odds.amax(3, True)], 3).permute(0, 3, 1, 2)
-        places, total, peak = sums.contiguous().split([2, 1, 1], 1)
-        match = places / total - grid(queries)
+        best = volume.detach().amax(2)
+        odds = match_logits(volume.detach(), queries, 2).softmax(3)
+        expected = odds @ (grid(keys).view(2, -1).t() * 2 + 0.5)  # A soft argmax.
+        match = expected.permute(0, 3, 1, 2).contiguous() - grid(queries)
+        peak = odds.amax(3)[:, None]
         roughness = squash(match - blur(match)), length(match - blur(match, 2)).log1p()
-        cues = 4 * peak / total - 3, best.view_as(peak) * 4 - 3, squash(match) / 2, *roughness
+        cues = 4 * peak - 3, best.view_as(peak) * 4 - 3, squash(match) / 2, *roughness
         hidden = rms_norm(F.silu(self.read(features.context, *cues)))
         return Flow(match, self.head(hidden)[:, :1], hidden), volume
 
