@@ -120,7 +120,5 @@ def restore_static(frame: Planes, pairs: Planes, share: Tensor) -> Planes:
             torch.maximum(*sides(both.amax((2, 3), True))),
         )
         first, own = sides(both)[0], shares[size_of(plane)]
-        finished.append(
-            torch.where(own > 0.999, first, plane.maximum(low).minimum(high).lerp(first, own))
-        )
+        finished.append(torch.where(own > 0.999, first, plane.clamp(low, high).lerp(first, own)))
     return finished

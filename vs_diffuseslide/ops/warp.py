@@ -34,17 +34,17 @@ def sampling_grid(flow: Tensor, size: Size | None = None, insets: Tensor | None 
     """
     (rows, columns), (height, width) = size_of(flow), size or size_of(flow)
     # x and y are interleaved between the two passes of resizing, while there are still few rows.
-    wide = resize(scaled(flow, 2 / columns, 2 / rows), (rows, width))
-    moves = resize(wide.permute(0, 2, 3, 1).reshape(-1, 1, rows, 2 * width), (height, 2 * width))
-    xs, ys = ((axis(n, flow) * 2 + 1) / n - 1 for n in (width, height))
+    wide = resize(scaled(flow, 2 / columns, 2 / rows), (rows, width)).permute(0, 2, 3, 1)
+    xs, ys = (axis(n, flow) * (2 / n) + (1 / n - 1) for n in (width, height))
+    wide = (wide + F.pad(xs[:, None], (0, 1))).reshape(-1, 1, rows, 2 * width)
     is_y = axis(2, flow).repeat(width)
-    places = moves + torch.stack([xs, xs * 0], 1).flatten() + ys[:, None] * is_y
+    places = resize(wide, (height, 2 * width)).addcmul(ys[:, None], is_y)
     if insets is not None:
         margins = zip(
             insets[..., None, None].split(1, 1), (width, width, height, height), strict=True
         )
         left, right, top, bottom = (1 - (2 * (x * n - 1e-3).ceil() + 1) / n for x, n in margins)
-        places = places.maximum(-left.lerp(top, is_y)).minimum(right.lerp(bottom, is_y))
+        places = places.clamp(-left.lerp(top, is_y), right.lerp(bottom, is_y))
     return places.view(-1, height, width, 2)
 
 
