@@ -35,17 +35,16 @@ def match_logits(volume: Tensor, cells: Tensor, scale: float = 1) -> Tensor:
         (axis(n, cells)[:, None] - keys).square() * (-_DISTANCE_PENALTY * scale)
         for n, keys in ((width, xs), (height, ys))
     )
-    cosines = volume.view(-1, height, width, rows * columns)
-    return torch.add(down[:, None] + across, cosines, alpha=_SHARPNESS * scale)
+    return torch.add(down[:, None] + across, volume, alpha=_SHARPNESS * scale)
 
 
 def _look_up(volume: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """Sample the correlation volume bilinearly at (N, candidates, H, W) positions."""
     (height, width), count = size_of(x), int(x.shape[1])
-    places = torch.stack([(x + 0.5) * (2 / width) - 1, (y + 0.5) * (2 / height) - 1], 4)
+    places = torch.stack([(x + 0.5) * (2 / width) - 1, (y + 0.5) * (2 / height) - 1], 1)
+    places = places.permute(0, 3, 4, 2, 1).reshape(-1, 1, count, 2)
     # As in RAFT, each cell's correlations are a picture of their own.
     pictures = volume.view(-1, 1, height // 2, width // 2)
-    places = places.permute(0, 2, 3, 1, 4).reshape(-1, 1, count, 2)
     scores = F.grid_sample(pictures, places, align_corners=False)
     return scores.view(-1, height, width, count).permute(0, 3, 1, 2)
 
@@ -101,16 +100,17 @@ class Matcher(nn.Module):
         self.read, self.head = Conv(72, 64), Head(64, 8)
 
     def forward(self, features: Features, keys: Tensor) -> tuple[Flow, Tensor]:
-        """Each cell's best match, and the (N, cells, keys) correlation volume."""
+        """Each cell's best match, and the (N, H, W, keys) correlation volume."""
         queries = features.queries
         volume = (queries.flatten(2).transpose(1, 2) @ (keys.flatten(2) / 48)).float()
-        best = volume.detach().amax(2)
+        volume = volume.unflatten(1, size_of(queries))
+        best = volume.detach().amax(3)[:, None]
         odds = match_logits(volume.detach(), queries, 2).softmax(3)
         expected = odds @ (grid(keys).view(2, -1).t() * 2 + 0.5)  # A soft argmax.
         match = expected.permute(0, 3, 1, 2).contiguous() - grid(queries)
         peak = odds.amax(3)[:, None]
         roughness = squash(match - blur(match)), length(match - blur(match, 2)).log1p()
-        cues = 4 * peak - 3, best.view_as(peak) * 4 - 3, squash(match) / 2, *roughness
+        cues = 4 * peak - 3, best * 4 - 3, squash(match) / 2, *roughness
         hidden = rms_norm(F.silu(self.read(features.context, *cues)))
         return Flow(match, self.head(hidden)[:, :1], hidden), volume
 
