@@ -197,6 +197,7 @@ def assert_openvino_agrees(stage, x):
     model, _ = import_module("vs_diffuseslide.runtime.conversion").converted(stage, [x])
     compiled = openvino().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     assert compiled(x.numpy())[0] == pytest.approx(stage(x).numpy(), abs=1e-4)
+    return model
 
 
 @exported
@@ -223,6 +224,17 @@ def test_openvino_resizes_as_torch_does(mode, size):
 @pytest.mark.parametrize("size", [(16, 22), (13, 9)])
 def test_openvino_pools_as_torch_does(stage, size):
     assert_openvino_agrees(stage, torch.rand(2, 3, *size))
+
+
+@exported
+@pytest.mark.parametrize(
+    ("height", "dilation", "rewritten"), [(8, 1, True), (5, 1, True), (2, 1, True), (8, 2, False)]
+)
+def test_openvino_convolves_as_torch_does(height, dilation, rewritten):
+    torch.manual_seed(0)
+    layer = Conv(48, 64, dilation=dilation).requires_grad_(False)
+    model = assert_openvino_agrees(layer, torch.rand(2, 48, height, 7))
+    assert any(x.get_type_name() == "GroupConvolution" for x in model.get_ops()) == rewritten
 
 
 @exported

@@ -1,4 +1,4 @@
-"""Faster equivalents of the OpenVINO operators that are slow on pictures with few channels.
+"""Faster equivalents of the OpenVINO operators that are slow on this network.
 
 Import it only after `exported.openvino`, which keeps OpenVINO's telemetry out.
 """
@@ -11,6 +11,8 @@ import openvino as ov
 import torch
 from openvino import opset13 as ops
 from torch.nn import functional as F
+
+from .winograd import by_winograd
 
 _SMOOTH_MODES = {
     "linear_onnx": ("bilinear", False),
@@ -30,6 +32,8 @@ def replace_slow_operators(model: ov.Model) -> None:
             faster = _resize_by_gathers(node)
         elif kind == "AvgPool" and node.input(0).get_shape()[1] < _LANES:
             faster = _pool_lines_as_channels(node)
+        elif kind == "Convolution":
+            faster = by_winograd(node)
         if faster is not None:
             node.output(0).replace(faster.output(0))
     model.validate_nodes_and_infer_types()
