@@ -41,6 +41,7 @@ def match_logits(volume: Tensor, cells: Tensor, scale: float = 1) -> Tensor:
 def _look_up(volume: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """Sample the correlation volume bilinearly at (N, candidates, H, W) positions."""
     (height, width), count = size_of(x), int(x.shape[1])
+    # Stacked and then permuted, as OpenVINO is slow to stack along the last axis.
     places = torch.stack([(x + 0.5) * (2 / width) - 1, (y + 0.5) * (2 / height) - 1], 1)
     places = places.permute(0, 3, 4, 2, 1).reshape(-1, 1, count, 2)
     # As in RAFT, each cell's correlations are a picture of their own.
