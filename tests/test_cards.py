@@ -155,6 +155,13 @@ def test_a_stage_is_compiled_only_when_asked_and_then_from_the_cache(compiled, c
     assert not compiles(False) and not compiles(None, ONE.expand(1, 1, 2, 2))
 
 
+def test_a_failure_to_compile_names_its_cause(monkeypatch, compiled):
+    error = RuntimeError("No C compiler\n\n" + "Set a variable for a longer trace. " * 9)
+    monkeypatch.setattr(compiler, "_compiled", mock.Mock(side_effect=error))
+    with pytest.raises(Refusal, match=r"compiling failed \(No C compiler .*compile=false"):
+        captured.Captured(CPU, Tuning(compile=True), "").one(torch.neg, [ONE])
+
+
 def test_compiling_without_triton_is_refused(monkeypatch, cuda):
     monkeypatch.setattr(captured, "find_spec", lambda _: None)
     with pytest.raises(Refusal, match="needs Triton"):

@@ -54,7 +54,7 @@ def compose(
     if synthesis.residual:
         residuals = zip(_residuals(synthesis.residual, layout), stills, strict=False)
         frame = add([resize(x, size_of(still), "bicubic") * (1 - still) for x, still in residuals])
-    if restore:
+    if restore is not None:
         first, second = sides(layout.luma_of(moved))
         change = restore(layout.luma_of(frame), second - first)
         change = change if faded is None else change * (1 - faded)

@@ -3,11 +3,12 @@
 import logging
 import warnings
 from contextlib import suppress
+from textwrap import shorten
 from typing import Any
 
 import torch
 
-from ..errors import Refusal, cause_of
+from ..errors import Refusal
 from ..ops.pairs import leaves
 from .cache import cache_entry, read_cached, write_cached
 from .devices import is_out_of_memory
@@ -42,8 +43,9 @@ class Compiler:
         except Exception as error:  # Triton needs a C compiler, and a card that is new enough.
             if is_out_of_memory(error):
                 raise
+            cause = shorten(str(error), 200)  # torch gives the cause first, and then advice.
             raise Refusal(
-                f"compiling failed ({cause_of(error)}): the setting compile=false runs without it"
+                f"compiling failed ({cause}): the setting compile=false runs without it"
             ) from None
         if not cached and (artifacts := torch.compiler.save_cache_artifacts()):
             write_cached(entry, artifacts[0])
