@@ -22,6 +22,7 @@ from standin import StandIn
 
 from vs_diffuseslide import Settings, interpolate, repair, retime
 from vs_diffuseslide.engine import loading
+from vs_diffuseslide.runtime.eager import Eager
 
 pytestmark = pytest.mark.usefixtures("undoubled")
 
@@ -180,7 +181,9 @@ def test_a_draft_clip_keeps_its_motion_and_gains_detail():
     assert made > given + 1 and same(out, 2, true, 2)
 
 
-def test_a_draft_clip_keeps_what_neither_keyframe_has(model):
+@pytest.mark.parametrize("as_on_a_gpu", [False, True])
+def test_a_draft_clip_keeps_what_neither_keyframe_has(monkeypatch, model, as_on_a_gpu):
+    monkeypatch.setattr(Eager, "overlaps", as_on_a_gpu)
     true = lurching()
     marked = drawn(lambda x, y, n: np.where(np.hypot(x - 60, y - 50) < 12, 30, luma(true, n)), 5)
     out = interpolate(true[::2], 2, draft=marked, **model)

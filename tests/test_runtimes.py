@@ -115,6 +115,20 @@ def test_a_gpus_batches_give_the_frames_that_single_pairs_do(monkeypatch, factor
             assert psnr(a.numpy(), b.numpy()) > 60
 
 
+def test_a_cpu_makes_one_frame_after_a_seek_and_then_batches(monkeypatch):
+    class Counting(Eager):
+        overlaps = False
+
+        def download(self, scores, planes, to_host):
+            made.append(len(planes) // 3)
+            return super().download(scores, planes, to_host)
+
+    made = []
+    running(monkeypatch, Counting(CPU, Tuning(batch=2)))
+    render(sources(12, size=(64, 64)), [3, 4, 5, 6, 7, 21], preset="fast")
+    assert made == [1, 2, 1]
+
+
 @exported
 @pytest.mark.parametrize(
     ("bits", "size", "preset"),
@@ -126,6 +140,7 @@ def test_openvino_agrees_with_torch_and_repeats_exactly(monkeypatch, caplog, bit
     loading._tuned.cache_clear()
     with monkeypatch.context() as patch:  # From the cache, not one layer runs in torch.
         patch.setattr(Conv, "forward", None)
+        patch.setattr(loading, "batch_on_cpu", lambda *_: 2)
         again = render(given, [5, 3, 1], preset=preset)[::-1]
     assert set(caplog.messages) == {f"vs-diffuseslide: mivid, {preset}, on cpu, OpenVINO"}
     running(monkeypatch, Eager(CPU))

@@ -22,9 +22,10 @@ from ..models.protocol import MotionModel
 from ..ops.canvas import motion_size
 from ..ops.filters import Size
 from ..runtime.captured import Captured
-from ..runtime.choice import batch_for, fastest_runtime
+from ..runtime.choice import batch_for, batch_on_cpu, fastest_runtime
 from ..runtime.devices import choose_device, precision_on
 from ..runtime.eager import Eager, Tuning
+from ..runtime.exported import Exported
 from ..stored import checksum
 from .settings import Options
 
@@ -75,6 +76,8 @@ class Model:
         if self._runtime is Captured:
             memory = torch.cuda.get_device_properties(self.device).total_memory
             batch = batch_for(memory, frame, motion_size(frame, plan.pixels_at(frame), plan.zoom))
+        elif self._runtime is Exported:
+            batch = batch_on_cpu(torch.get_num_threads(), frame)
         tuning = Tuning(batch, plan.float32, plan.compile)
         if self._given:
             return _placed(self._motion_weights, Eager(self.device, tuning))

@@ -1,13 +1,14 @@
 """From a chunk of source frames to output frames.
 
-On a GPU, a batch of frames is begun on the assumption that no cut lies near it. The host then syncs
-once, for the frames and for whether the motion broke. If it did, the batch is made again.
+A batch of frames is begun on the assumption that no cut lies near it. The host then syncs once, for
+the frames and for whether the motion broke. If it did, the batch is made again.
 """
 
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from math import inf
 from typing import NamedTuple
 
 from torch import Tensor
@@ -84,13 +85,17 @@ class Renderer:
         self._reach = reach(options) + (mode.reach if mode else 0)
         self._retimes = options.duplicates != "keep"
         self._batches = Batches(timeline, self.runtime.batch)
+        # A draft clip's frames come singly, and a whole chunk is too dear to sample twice at a cut.
+        singly = options.draft == "clip" or (mode and mode.grid)
+        self._batched = not singly and (self.runtime.batch > 1 or self.runtime.overlaps)
         # While the host takes one batch's frames, a GPU works on the next.
-        self._ahead = self.runtime.batch * self.runtime.overlaps
+        self._ahead = self.runtime.batch * (self._batched and self.runtime.overlaps)
+        self._in_flight, self._latest = in_flight, -inf
         memory = len(self.source_range(0)) + in_flight
         self._cache = StageCache(network, self.runtime, options.plan, memory)
         if beside and timeline.source_count == beside.timeline.source_count:
             self._cache.share(beside._cache)
-        kept = 2 + in_flight // self.runtime.batch if self._ahead else 1
+        kept = 2 + in_flight // self.runtime.batch if self._batched else 1
         self._sources = Memo[int, Source](memory + self._ahead)
         self._begun = Memo[range, Future[_Begun]](kept)
         self._done, self._turn = Memo[range, dict[int, Rendered]](kept), threading.Lock()
@@ -114,19 +119,27 @@ class Renderer:
 
     def render(self, n: int, chunk: Chunk) -> Rendered:
         with self._turn:
-            batch = self._batches.of(n) if self._ahead else range(n, n + 1)
+            batch, self._latest = self._batch_of(n), n
             return self._done.get(batch, lambda: self._complete(batch, chunk))[n]
+
+    def _batch_of(self, n: int) -> range:
+        """After a seek, a CPU makes only the frame that was asked for, so that it comes sooner."""
+        if self._batched:
+            batch = self._batches.of(n)
+            if self._ahead or abs(n - self._latest) <= self._in_flight + len(batch):
+                return batch
+        return range(n, n + 1)
 
     def _complete(self, batch: range, chunk: Chunk) -> dict[int, Rendered]:
         def begin(frames: range, speculative: bool) -> Future[_Begun]:
             context = BatchContext(self._cache, chunk, speculative)
             return self.worker.submit(lambda: self._begin(frames, Shots(self._rules, context)))
 
-        speculative = bool(self._ahead)
-        if speculative:
+        speculative = bool(self._ahead) or len(batch) > 1
+        if self._ahead:
             chunk = Chunk({index: self._staged(index, x) for index, x in chunk.sources.items()})
         own = self._begun.get(batch, lambda: begin(batch, speculative))
-        if speculative and batch.stop < self.timeline.length:
+        if self._ahead and batch.stop < self.timeline.length:
             advance = self.source_range(batch.stop).stop - self.source_range(batch.start).stop
             if 0 <= advance <= self._ahead:  # This chunk holds the next batch's source frames too.
                 following = self._batches.of(batch.stop)
@@ -145,7 +158,7 @@ class Renderer:
         with self.runtime.active():
             positions = {n: shots.resolve(shots.moment(n)) for n in batch}
             frames = {n: self._described(shots, n, at) for n, at in positions.items()}
-            if self._ahead:
+            if self._ahead or len(batch) > 1:
                 self._prepare_chunk(shots, batch.start)
             made = self._make(shots, positions)
             frames |= {n: replace(frames[n], origin=x.origin) for n, x in made.items() if x.origin}

@@ -16,6 +16,8 @@ _BYTES_PER_PIXEL = 400
 """For each pair in a batch, in the hungriest format: floating-point RGB with alpha."""
 _BYTES_PER_SQUARED_WORKING_PIXEL = 0.003
 """For the all-pairs correlation volume, which grows with the square of the working area."""
+_MOST_PIXELS_ON_CPU = 2048 * 1200
+"""Of a frame that a CPU takes in batches."""
 
 
 def fastest_runtime(device: torch.device) -> type[Eager]:
@@ -32,3 +34,8 @@ def batch_for(memory: int, frame: Size, working: Size) -> int:
     volume = prod(working) ** 2 * _BYTES_PER_SQUARED_WORKING_PIXEL
     each = prod(frame) * _BYTES_PER_PIXEL + volume
     return next((n for n in _BATCHES if n * each <= memory * _SHARE_OF_THE_CARD), 1)
+
+
+def batch_on_cpu(threads: int, frame: Size) -> int:
+    """Two pairs at once take twice the memory, which is too much above HD."""
+    return 2 if threads > 1 and prod(frame) <= _MOST_PIXELS_ON_CPU else 1
