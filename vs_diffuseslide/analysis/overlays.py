@@ -18,6 +18,7 @@ _AT_REST = 0.7  # The static fraction of a frame from which the camera is taken 
 _STANDING = 0.75  # Grid points: a shorter flow counts as zero.
 _MOST_STANDING = 0.3  # A moving picture has zero flow in less than this fraction of its area.
 _FEWEST, _REACH = 2, 5  # An overlay has this many edges on each axis, within this many grid points.
+_OPAQUE = 0.2  # More than this fraction of the points on an opaque overlay's outline are static.
 _MARGIN = 3  # Grid points by which the static pixels that flow does not explain are dilated.
 _INSIDE = 0.99  # The value of `inside`, from 0 to 1, above which a flow ends in the frame.
 
@@ -44,15 +45,18 @@ def find_overlays(lumas: Sequence[Tensor], exist: Tensor, lit: Tensor, flows: Te
     for n, (first, second) in enumerate(pairwise(steady)):
         run = first & second
         telling = points(run).float().mean((2, 3), True) < _AT_REST
-        run = run & (telling & (exist[:, n : n + 3].amin(1, True) > 0))
-        runs.append((run, *(points(run) & x for x in _lasting_and_passing(edges[n : n + 3]))))
-    fixed, lasting, passing = (_for_each_frame(each) for each in zip(*runs, strict=True))
+        telling = telling & (exist[:, n : n + 3].amin(1, True) > 0)
+        run, (stay, go) = run & telling, _lasting_and_passing(edges[n : n + 3])
+        runs.append((run, stay & telling, stay & points(run), go & points(run)))
+    fixed, outline, lasting, passing = (_for_each_frame(each) for each in zip(*runs, strict=True))
 
     lost = _unexplained(paired(*sparse[2:4]), flows, points(lit))
     # Moving text leaves a few edges in place by chance, among many more that pass.
     votes = (lasting & lost & points(lit)).float() - passing.float()
     across, down = (blur(x, _REACH) * (2 * _REACH + 1) ** 2 for x in votes.split(1, 1))
-    found = across.minimum(down) > _FEWEST - 0.5
+    # A translucent overlay's outline lasts too, but its pixels are static only by chance.
+    opaque = blur((lasting.float() - _OPAQUE * outline.float()).sum(1, True), _REACH) > 0
+    found = (across.minimum(down) > _FEWEST - 0.5) & opaque
     strays = torch.maximum(*sides((points(fixed) & lost).byte()))
     zone = dilate(found.byte(), _REACH) * twice(dilate(strays, _MARGIN))
     return (fixed & (F.interpolate(zone.float(), size) > 0)).byte()
