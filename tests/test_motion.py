@@ -194,7 +194,7 @@ def rushing(x, y, n):
     return np.where(body, paint, terrain(x - 150 * n, y, finest=12) / 2)
 
 
-@pytest.mark.parametrize("n", [limit("it turns and grows too fast", n) for n in (1, 2, 3)])
+@pytest.mark.parametrize("n", [1, limit("it turns and grows too fast", 2), 3])
 def test_a_thing_that_rushes_at_the_camera_stays_whole(n):
     source, (y, x) = drawn(rushing, 2, (384, 216)), np.mgrid[:216, :384]
     made, true = luma(interpolate(source, 4, cuts="off"), n) > 140, rushing(x, y, n / 4) > 140
