@@ -27,15 +27,19 @@ _NEIGHBOURS = (
 _CANDIDATES = len(_NEIGHBOURS) + 3
 
 
-def match_logits(volume: Tensor, cells: Tensor, scale: float = 1) -> Tensor:
-    """Cosines as (N, H, W, keys) logits, less a distance penalty that favours near matches."""
-    (height, width), (rows, columns) = size_of(cells), (n // 2 for n in size_of(cells))
-    xs, ys = grid(cells.new_empty(rows, columns)).view(2, -1) * 2 + 0.5
-    across, down = (
-        (axis(n, cells)[:, None] - keys).square() * (-_DISTANCE_PENALTY * scale)
-        for n, keys in ((width, xs), (height, ys))
+def match_logits(volume: Tensor, scale: float = 1, zero: Tensor | float = 0) -> Tensor:
+    """(N, H, W, keys) cosines as logits, less a distance penalty that favours near matches.
+
+    They are (N, H, W, H/2, W/2), and relative to the cosine `zero`, which is (N, H, W, 1, 1).
+    """
+    height, width, gain = int(volume.shape[1]), int(volume.shape[2]), _SHARPNESS * scale
+    down, across = (
+        (axis(n, volume)[:, None] - axis(n // 2, volume) * 2 - 0.5).square()
+        * (-_DISTANCE_PENALTY * scale)
+        for n in (height, width)
     )
-    return torch.add(down[:, None] + across, volume, alpha=_SHARPNESS * scale)
+    logits = torch.add(across[:, None], volume.unflatten(3, (height // 2, -1)), alpha=gain)
+    return logits.add_(down[:, None, :, None] - gain * zero)
 
 
 def _look_up(volume: Tensor, x: Tensor, y: Tensor) -> Tensor:
@@ -106,10 +110,12 @@ class Matcher(nn.Module):
         volume = (queries.flatten(2).transpose(1, 2) @ (keys.flatten(2) / 48)).float()
         volume = volume.unflatten(1, size_of(queries))
         best = volume.detach().amax(3)[:, None]
-        odds = match_logits(volume.detach(), queries, 2).softmax(3)
-        expected = odds @ (grid(keys).view(2, -1).t() * 2 + 0.5)  # A soft argmax.
-        match = expected.permute(0, 3, 1, 2).contiguous() - grid(queries)
-        peak = odds.amax(3)[:, None]
+        # A soft argmax. It divides the sums and not the odds, which spares a pass over the volume.
+        # The nearest key's logit is at least -80, so the odds never all vanish.
+        odds = match_logits(volume.detach(), 2, best[:, 0, ..., None, None]).exp_().flatten(3)
+        sums = odds @ F.pad(grid(keys).view(2, -1).t() * 2 + 0.5, (0, 1), value=1)
+        places, total = sums.permute(0, 3, 1, 2).contiguous().split(2, 1)
+        match, peak = places / total - grid(queries), odds.amax(3)[:, None] / total
         roughness = squash(match - blur(match)), length(match - blur(match, 2)).log1p()
         cues = 4 * peak - 3, best * 4 - 3, squash(match) / 2, *roughness
         hidden = rms_norm(F.silu(self.read(features.context, *cues)))

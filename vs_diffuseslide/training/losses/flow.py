@@ -48,7 +48,7 @@ def flow_loss(
             (1 - (place.clamp(0, n // 2 - 1) - axis(n // 2, place)).abs()).clamp_min(0)
             for place, n in zip((y, x), size, strict=True)
         )
-        logits = match_logits(volume, label)
+        logits = match_logits(volume).flatten(3)
         found = ((down[..., None] * across[..., None, :]).flatten(3) * logits).sum(3)
         terms.append(0.12 * ((logits.logsumexp(3) - found) * (weight * inside(label))[:, 0]).mean())
     return torch.stack(terms).sum()
