@@ -72,7 +72,7 @@ class Exported(Eager):
     def prepare(self, stage: Stage, examples: list[Any]) -> Program:
         ov, device = openvino(), self.device
         try:
-            compiled, results = self._compiled(stage, examples)
+            compiled, stored, results = self._compiled(stage, examples)
         except (RuntimeError, ov.frontend.OpConversionFailure) as error:
             return self._fall_back(error, stage, examples)
         requests = [compiled.create_infer_request()]
@@ -80,7 +80,7 @@ class Exported(Eager):
 
         def program(given: list[LeafParts]) -> Any:
             while len(requests) <= len(self._running):
-                copy = self._core.import_model(compiled.export_model(), "CPU", _settings())
+                copy = self._core.import_model(stored, "CPU", _settings())
                 requests.append(copy.create_infer_request())
             request = requests[len(self._running)]
             inputs = [joined(parts, device).contiguous() for parts in given]
@@ -95,22 +95,26 @@ class Exported(Eager):
 
         return program
 
-    def _compiled(self, stage: Stage, examples: list[Any]) -> tuple[Any, Any]:
-        """The compiled model, and the nesting of its results as `converted` gives it."""
+    def _compiled(self, stage: Stage, examples: list[Any]) -> tuple[Any, bytes, Any]:
+        """The compiled model, its bytes, and the nesting of its results as `converted` gives it.
+
+        The bytes are for copies: a model that was itself imported cannot be exported again.
+        """
         core, settings = self._core, _settings()
         machine = openvino().__version__, core.get_property("CPU", "FULL_DEVICE_NAME"), settings
         shapes = [(x.shape, x.dtype) for x in leaves(examples)]
         entry = cache_entry(self._weights, stage, shapes, self.precision, machine)
         with suppress(OSError, RuntimeError):
-            nesting, _, model = read_cached(entry).partition(b"\n")
-            return core.import_model(model, "CPU", settings), _from_json(json.loads(nesting))
+            nesting, _, stored = read_cached(entry).partition(b"\n")
+            compiled = core.import_model(stored, "CPU", settings)
+            return compiled, stored, _from_json(json.loads(nesting))
         from .conversion import converted  # Importing torch.export takes a second.
 
         model, results = converted(stage, examples)
         compiled = core.compile_model(model, "CPU", settings)
-        nesting = json.dumps(_to_json(results)).encode()
-        write_cached(entry, nesting + b"\n" + compiled.export_model().getvalue())
-        return compiled, results
+        stored = compiled.export_model().getvalue()
+        write_cached(entry, json.dumps(_to_json(results)).encode() + b"\n" + stored)
+        return compiled, stored, results
 
 
 def _settings() -> dict[str, Any]:
