@@ -65,7 +65,8 @@ class Cels(Mode):
 def _one_sided(drafts: Drafts, position: Position, synthesis: Synthesis) -> Draft:
     """Only what has just been uncovered, or has come into view, is read from the next frame."""
     flows, t = synthesis.flows, float(position.t)
-    still = resize(synthesis.still, size_of(flows)) > 0.5
+    # Even a slight sign of stillness counts, or the ground would drag at a drawing's outline.
+    still = resize(synthesis.still, size_of(flows)) > 0.15
     flows = torch.where(still, 0, flows)
     mask = (resize(synthesis.mask, size_of(flows)) > max(0.9, (1 + t) / 2)) & ~still
     mask = mask.float().maximum(1 - inside(sides(flows)[0]))
