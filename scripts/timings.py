@@ -67,7 +67,7 @@ def speed(
     cases = [(label, k) for label in clips for k in factors]
     times = {}
     for label, k in cases:
-        # RIFE's time is the same for every frame, so a few of them tell it. Ours fill whole batches.
+        # RIFE's time is the same for every frame, so a few tell it. Ours fill whole batches.
         turns = [
             {
                 name: seconds_per_frame(clips[label], method, k, 3 if name == RIFE else 12)
