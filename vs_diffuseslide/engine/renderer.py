@@ -135,10 +135,10 @@ class Renderer:
             context = BatchContext(self._cache, chunk, speculative)
             return self.worker.submit(lambda: self._begin(frames, Shots(self._rules, context)))
 
-        speculative = bool(self._ahead) or len(batch) > 1
         if self._ahead:
-            chunk = Chunk({index: self._staged(index, x) for index, x in chunk.sources.items()})
-        own = self._begun.get(batch, lambda: begin(batch, speculative))
+            staged = {index: self._staged(index, x) for index, x in chunk.sources.items()}
+            chunk = replace(chunk, sources=staged)
+        own = self._begun.get(batch, lambda: begin(batch, self._is_playing(batch)))
         if self._ahead and batch.stop < self.timeline.length:
             advance = self.source_range(batch.stop).stop - self.source_range(batch.start).stop
             if 0 <= advance <= self._ahead:  # This chunk holds the next batch's source frames too.
@@ -146,6 +146,10 @@ class Renderer:
                 self._begun.get(following, lambda: begin(following, True))
         frames = _arrived(self.worker.result(own))
         return frames or _arrived(self.worker.result(begin(batch, False)))
+
+    def _is_playing(self, batch: range) -> bool:
+        """Whether the rest of its chunk is wanted too, as it is not after a seek on a CPU."""
+        return bool(self._ahead) or len(batch) > 1
 
     def _staged(self, index: int, source: Source) -> Source:
         """Copied to pinned memory on the caller's thread, while the worker feeds the device."""
@@ -158,7 +162,7 @@ class Renderer:
         with self.runtime.active():
             positions = {n: shots.resolve(shots.moment(n)) for n in batch}
             frames = {n: self._described(shots, n, at) for n, at in positions.items()}
-            if self._ahead or len(batch) > 1:
+            if self._is_playing(batch):
                 self._prepare_chunk(shots, batch.start)
             made = self._make(shots, positions)
             frames |= {n: replace(frames[n], origin=x.origin) for n, x in made.items() if x.origin}
