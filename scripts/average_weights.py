@@ -11,9 +11,8 @@ parser.add_argument("weights", type=Path, nargs="+")
 parser.add_argument("--out", type=Path, required=True)
 args = parser.parse_args()
 check_destination(args.out, args.weights, overwrite=False)
-states, mean = (
-    [load_motion_network(path).state_dict() for path in args.weights],
-    load_motion_network(),
-)
+networks = [load_motion_network(path) for path in args.weights]
+states = [network.state_dict() for network in networks]
+mean = max(networks, key=lambda network: network.chance_matches)
 mean.load_state_dict({name: sum(each[name] for each in states) / len(states) for name in states[0]})
 save_weights(mean, args.out)

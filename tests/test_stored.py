@@ -51,6 +51,17 @@ def test_weights_of_format_2_make_the_frame_that_they_did(tmp_path):
     assert_makes(FORMAT_2 / "frame.png", rebuilt(FORMAT_2 / "weights.header.gz", tmp_path / "w"))
 
 
+def test_weights_keep_their_own_allowance_for_chance_matches(tmp_path):
+    old = rebuilt(FORMAT_2 / "weights.header.gz", tmp_path / "old")
+    assert weights.load_weights(old).chance_matches == 0.01
+    network = weights.load_weights()
+    network.chance_matches = 0  # No flow tracks less, so nothing is a cut.
+    weights.save_weights(network, own := tmp_path / "own")
+    clip, plain = drawn(lambda x, y, n: terrain(x, y, n), 2), Settings(plain_torch=True)
+    outs = [interpolate(clip, 1, weights=path, settings=plain) for path in (None, own)]
+    assert [out.get_frame(1).props["_SceneChangePrev"] for out in outs] == [1, 0]
+
+
 @pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2], ids=["format 1", "format 2"])
 def test_published_weights_make_the_frame_that_they_did(folder):
     assert_makes(folder / "paper.png", folder / "paper.safetensors", preset="fast")

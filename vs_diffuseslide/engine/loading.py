@@ -110,7 +110,8 @@ def _tuned(
     weights: MotionNetwork, runtime: type[Eager], device: torch.device, tuning: Tuning
 ) -> tuple[MotionModel, Eager]:
     """Kept, so that a script that is loaded again finds its stages exported or captured."""
-    return _placed(weights, runtime(device, tuning, checksum(weights.state_dict())))
+    key = checksum(weights.state_dict(), str(weights.chance_matches))
+    return _placed(weights, runtime(device, tuning, key))
 
 
 def _placed(weights: MotionNetwork, runtime: Eager) -> tuple[MotionModel, Eager]:

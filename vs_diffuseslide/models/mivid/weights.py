@@ -13,7 +13,7 @@ from .v1 import NetworkV1
 BUNDLED = Path(__file__).with_name("mivid.safetensors")
 BUNDLED_V1 = Path(__file__).with_name("v1") / "weights.safetensors"
 """A checkpoint of format 1 holds only the half that it trains. The other half is here."""
-WEIGHTS = Format("weights", 2)
+WEIGHTS = Format("weights", 3)
 
 type MotionNetwork = Network | NetworkV1
 type Weights = MotionNetwork | Published
@@ -33,7 +33,7 @@ def load_weights(path: Path = BUNDLED) -> Weights:
         with torch.device("meta"):
             network = NETWORKS[config.pop("network")](**config)
         network.load_state_dict({name: x.float() for name, x in tensors.items()}, assign=True)
-    except (AssertionError, AttributeError, LookupError, RuntimeError, TypeError):
+    except (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError):
         raise Refusal(f"{path} is damaged: its tensors do not fit its configuration") from None
     # Format 1 has no checksum. Trained values are small, and garbage nearly never is.
     if not all(x.float().abs().max() < 1e4 for x in tensors.values()):
@@ -48,8 +48,10 @@ def load_motion_network(path: Path = BUNDLED) -> MotionNetwork:
 
 
 def save_weights(network: Weights, path: Path, precision: torch.dtype = torch.float32) -> None:
-    sizes = {}
+    config: dict[str, object] = {"network": name_of(network)}
     if isinstance(network, Published):
-        sizes = {"widths": network.widths, "cues": bool(network.cues)}
+        config |= {"widths": network.widths, "cues": bool(network.cues)}
+    elif isinstance(network, Network):
+        config |= {"chance_matches": network.chance_matches}
     tensors = {name: x.to(precision) for name, x in network.state_dict().items()}
-    WEIGHTS.write(path, tensors, {"network": name_of(network)} | sizes)
+    WEIGHTS.write(path, tensors, config)
