@@ -8,7 +8,7 @@ from helpers import decoded, drawn, luma, psnr, terrain, texture
 from PIL import Image, ImageDraw
 
 from vs_diffuseslide import Settings, interpolate
-from vs_diffuseslide.analysis.overlays import find_overlays
+from vs_diffuseslide.analysis.overlays import find_overlays, find_static
 
 SIZE = (192, 128)
 _y, _x = np.mgrid[: SIZE[1], : SIZE[0]]
@@ -151,7 +151,8 @@ def test_a_still_background_under_a_subjects_flow_is_no_overlay(pans):
     lumas = torch.tensor(LETTERS) * 0.6 + noise * torch.tensor(_y < 64) * 0.1
     flows = torch.zeros(2, 2, 16, 24)
     flows[:, 1, 0 if pans else 11 :] = -3
-    found = find_overlays(list(lumas), torch.ones(1, 6, 1, 1), lumas[0] > -1, flows)
+    windows = [find_static(lumas[n : n + 3]) for n in range(4)]
+    found = find_overlays(lumas[2:4, 0], windows, torch.zeros(1, 4), flows)
     assert found.any() == pans
 
 

@@ -72,7 +72,7 @@ def test_each_stage_traces_whole(monkeypatch):
     traced, [plain] = [], render(sources(4), [3])
     running(monkeypatch, Tracing(CPU, Tuning(batch=2)))
     [made] = render(sources(4), [3])
-    assert traced == ["encode", "match", "pair", "render"]
+    assert traced == ["encode", "match", "static", "pair", "render"]
     assert psnr(made.planes[0].numpy(), plain.planes[0].numpy()) > 60
 
 

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from ..analysis import letterbox, stillness
-from ..analysis.overlays import find_overlays
+from ..analysis.overlays import Static, find_overlays
 from ..ops.canvas import Picture
-from ..ops.filters import dilate, halve, resize, size_of, subsample
+from ..ops.filters import Size, dilate, halve, resize, size_of, subsample
 from ..ops.layout import Layout, Planes
 from ..ops.pairs import sides, swapped, twice
 from ..ops.synthesis import Synthesis
@@ -43,26 +43,21 @@ class Masks(NamedTuple):
 def find_masks(
     pairs: Planes,
     layout: Layout,
-    outer_lumas: Sequence[Tensor],
-    exist: Tensor,
+    windows: Sequence[Static],
     small: Tensor,
     flows: Tensor,
     protected: Tensor | None,
 ) -> Masks:
-    """`outer_lumas` are of the two frames before each pair and the two after, if they `exist`."""
     luma, same = pairs[layout.brightest], stillness.same_regions(pairs)
     insets = letterbox.find_insets(pairs, layout)
     bars = letterbox.bars(insets, luma)
-    lumas = [*outer_lumas[:2], *sides(luma), *outer_lumas[2:]]
-    # A bar's edge stays put too, but is no overlay.
-    inside = twice(letterbox.bars(insets + 8 * (insets > 0), luma) == 0)
-    overlays = find_overlays(lumas, exist, inside, flows) * twice(1 - bars)
+    overlays = find_overlays(luma, windows, insets, flows) * twice(1 - bars)
     if protected is not None:
         overlays = overlays.maximum((protected > 0.99).byte())
     rims, (height, width) = dilate(overlays, 1), size_of(luma)
     (first, second), (first_rim, second_rim) = sides(overlays), sides(rims)
     working = 2 * int(small.shape[2]), 2 * int(small.shape[3])
-    unchanged, covered = (resize(x.float(), working) for x in (same, rims))
+    unchanged, covered = (_coverage(x, working) for x in (same, rims))
     return Masks(
         twice((unchanged < 0.1).byte()) + 2 * (covered > 0.01).byte(),
         same,
@@ -70,6 +65,14 @@ def find_masks(
         first_rim.maximum(bars),
         torch.cat([insets[:, :2] / width, insets[:, 2:] / height], 1),
     )
+
+
+def _coverage(mask: Tensor, size: Size) -> Tensor:
+    """The share of each smaller pixel that a mask covers. Whole blocks are quickest to average."""
+    height, width = size_of(mask)
+    most = max(int(height / size[0] + 0.1), 1)
+    block = max(n for n in range(1, most + 1) if height % n == width % n == 0)
+    return resize(subsample(mask.float(), (height // block, width // block)), size)
 
 
 def mask_overlays(

@@ -13,12 +13,13 @@ import torch
 from torch import Tensor
 
 from ..analysis import duplicates
+from ..analysis.overlays import Static
 from ..errors import Refusal
 from ..memo import Memo
 from ..models.protocol import MotionModel
 from ..models.restorer import bundled_restorer
 from ..ops.canvas import Canvas, Picture, motion_size
-from ..ops.layout import Layout, Planes
+from ..ops.layout import Planes
 from ..ops.pairs import mapped
 from ..runtime.eager import Eager, Stage, StageCall
 from .settings import Preset
@@ -35,6 +36,8 @@ class Neighbour(NamedTuple):
     may_be_cut: bool
 
 
+type Window = tuple[int, ...]
+"""The indices of three consecutive source frames."""
 type FindNeighbours = Callable[[Pair], tuple[Neighbour | None, Neighbour | None]]
 
 _stages: Callable[..., Stages] = lru_cache(16)(Stages)
@@ -62,6 +65,7 @@ class StageCache:
         self.samples = Memo[int, list[Tensor]](6 + 3 * batch)
         self.encoded = Memo[int, Encoded](min(memory, 48) + 2 * batch)
         self.matched = Memo[Pair, Matched](memory + 2 * batch)
+        self.static = Memo[Window, Static](4 + 2 * batch)
         self.pairs = Memo[Pair, PairState](2 * batch)
         self.changes = Memo[int, float](memory + batch)
         self.cuts, self.identical = Memo[Pair, bool](memory), Memo[Pair, bool](64)
@@ -157,13 +161,15 @@ class BatchContext:
             every = [*missing, *(n.pair for two in beside.values() for n in two if n)]
             matched = self.matched(sorted(every))
             encoded = self.encoded(index for pair in every for index in pair)
+            static = self._static(window for pair in missing for window in self._windows(pair))
 
             def call(pair: Pair) -> StageCall:
                 outer = [
                     _outer(pair, n, end, encoded, matched) for end, n in enumerate(beside[pair])
                 ]
                 own = [encoded[index] for index in pair], [matched[pair].flow], outer
-                frames = self._paired_samples(*pair), [self._around(pair)], self._masks(pair)
+                windows = [static[window] for window in self._windows(pair)]
+                frames = self._paired_samples(*pair), [windows], self._masks(pair)
                 return self.stages(*pair).pair, pair.first, own + frames
 
             return self._run(missing, call)
@@ -194,12 +200,21 @@ class BatchContext:
     def _masks(self, pair: Pair) -> list[Tensor | None]:
         return [self.protected(index) for index in pair]
 
-    def _around(self, pair: Pair) -> list[tuple[Tensor, float]]:
-        layout: Layout = self[pair.first].layout
-        indices = pair.first - 2, pair.first - 1, pair.second + 1, pair.second + 2
-        there = [index if index in self.chunk.sources else pair.first for index in indices]
-        plane = 0 if layout.packed else layout.brightest
-        return [(self.samples(index)[plane], float(index != pair.first)) for index in there]
+    def _windows(self, pair: Pair) -> list[Window]:
+        """Each run of three frames that holds one of the pair's. Only the finish needs them."""
+        first, second = pair
+        six = first - 2, first - 1, first, second, second + 1, second + 2
+        runs = [six[n : n + 3] for n in range(4)] if self.cache.preset.finish else []
+        # Where the clip ends, one frame stands in three times. A picture at rest shows no overlay.
+        return [run if {*run} <= self.chunk.sources.keys() else (first,) * 3 for run in runs]
+
+    def _static(self, windows: Iterable[Window]) -> dict[Window, Static]:
+        def call(window: Window) -> StageCall:
+            stages = self.stages(window[1])
+            plane = 0 if stages.canvas.layout.packed else stages.canvas.layout.brightest
+            return stages.static, window[1], [[self.samples(index)[plane]] for index in window]
+
+        return self.cache.static.get_all(windows, lambda missing: self._run(missing, call))
 
     def _run[Key](self, keys: Iterable[Key], call: Callable[[Key], StageCall]) -> dict[Key, Any]:
         return self.runtime.run({key: call(key) for key in keys})

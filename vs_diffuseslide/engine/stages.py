@@ -1,4 +1,4 @@
-"""All the device's work on a chunk, as four stages that a runtime may batch, trace and capture."""
+"""All the device's work on a chunk, as stages that a runtime may batch, trace and capture."""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..analysis import cuts
 from ..analysis.confidence import agreement, is_blank, nothing_lost
+from ..analysis.overlays import Static, find_static
 from ..models.protocol import Flow, MotionModel, Neighbours
 from ..models.restorer import Restorer, detail_of
 from ..ops.canvas import Canvas, Picture
@@ -70,28 +71,25 @@ class Stages:
         breaks = cuts.breaks(pairs.picture, flow.vectors, chance, sensitivity)
         return Matched(flow, _if_finite(breaks, *sides(flow.vectors)))
 
+    def static(self, *frames: Tensor) -> Static:
+        """Of three consecutive frames, each given as the samples that hold its luma."""
+        return find_static([self.canvas.layout.luma(frame) for frame in frames])
+
     def pair(
         self,
         encoded: Encoded,
         flow: Flow,
         outer: tuple[Any, Flow, Tensor, Tensor, Tensor],
         samples: list[Tensor],
-        around: list[tuple[Tensor, Tensor]],
+        windows: list[Static],
         protected: Tensor | None,
     ) -> PairState:
-        """`outer` is the neighbours, whether each breaks, and whether that could be a cut.
-
-        `around` is the samples that hold the luma of the two frames before each pair and of the two
-        after it, and whether each frame exists.
-        """
+        """`outer` is the neighbours, whether each breaks, and whether that could be a cut."""
         features, outward, gap, breaks, may_be_cut = outer
         masks, layout, small = None, self.canvas.layout, halve(encoded.picture.luma)
         if self.finish:
-            lumas = [layout.luma(frame) for frame, _ in around]
-            there = [exists for _, exists in around]
-            exist = torch.cat([*there[:2], *[torch.ones_like(there[0])] * 2, *there[2:]], 1)
             planes = layout.to_planes(samples)
-            masks = find_masks(planes, layout, lumas, exist, small, flow.vectors, protected)
+            masks = find_masks(planes, layout, windows, small, flow.vectors, protected)
         neighbours = Neighbours(features, outward, gap * (1 - breaks * may_be_cut))
         paths = self.model.pair(encoded.picture, encoded.features, flow, neighbours)
         return PairState(paths, small, masks, encoded.detail)

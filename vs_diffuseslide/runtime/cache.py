@@ -8,8 +8,8 @@ from pathlib import Path
 
 import torch
 
-_MOST = 48
-"""Entries, of a few megabytes each. A frame format takes four."""
+_MOST = 60
+"""Entries, of a few megabytes each. A frame format takes five."""
 
 
 def cache_folder() -> Path:
