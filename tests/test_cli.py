@@ -183,11 +183,12 @@ def test_a_file_name_is_only_a_name(tmp_path, monkeypatch):
 def test_the_sample_converts_with_no_ffmpeg_program(tmp_path, tools_env):
     env = {**tools_env, "PATH": tools_env["PATH"].split(":")[0]}
     sample, result = ROOT / "examples/sample.mp4", tmp_path / "out.mp4"
-    command = ["vs-diffuseslide", "interpolate", sample, result, "--fps", "60", "--device=cpu"]
+    flags = "--fps=60", "--start=1", "--end=1.5", "--device=cpu"  # .ci/run converts all of it.
+    command = ["vs-diffuseslide", "interpolate", sample, result, *flags]
     done = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
     first, last = done.stderr.splitlines()
     assert done.stdout == "" and first == "vs-diffuseslide: mivid, standard, on cpu, OpenVINO"
-    assert last == f"Wrote {result}: 120 frames at 60 fps, h264, 1 cut"
+    assert last == f"Wrote {result}: 30 frames at 60 fps, h264, 1 cut"
     out = video(result)
-    assert (out["nb_frames"], out["duration"], out["color_space"]) == ("120", "2.000000", "bt709")
-    assert psnr(luma(decoded(result), 5), luma(decoded(sample), 2)) > 40
+    assert (out["nb_frames"], out["duration"], out["color_space"]) == ("30", "0.500000", "bt709")
+    assert psnr(luma(decoded(result), 5), luma(decoded(sample), 26)) > 40
