@@ -65,7 +65,7 @@ class StageCache:
         self.samples = Memo[int, list[Tensor]](6 + 3 * batch)
         self.encoded = Memo[int, Encoded](min(memory, 48) + 2 * batch)
         self.matched = Memo[Pair, Matched](memory + 2 * batch)
-        self.static = Memo[Window, Static](4 + 2 * batch)
+        self.windows = Memo[Window, Static](4 + 2 * batch)
         self.pairs = Memo[Pair, PairState](2 * batch)
         self.changes = Memo[int, float](memory + batch)
         self.cuts, self.identical = Memo[Pair, bool](memory), Memo[Pair, bool](64)
@@ -161,14 +161,15 @@ class BatchContext:
             every = [*missing, *(n.pair for two in beside.values() for n in two if n)]
             matched = self.matched(sorted(every))
             encoded = self.encoded(index for pair in every for index in pair)
-            static = self._static(window for pair in missing for window in self._windows(pair))
+            around = {pair: self._windows_around(pair) for pair in missing}
+            static = self._static(window for four in around.values() for window in four)
 
             def call(pair: Pair) -> StageCall:
                 outer = [
                     _outer(pair, n, end, encoded, matched) for end, n in enumerate(beside[pair])
                 ]
                 own = [encoded[index] for index in pair], [matched[pair].flow], outer
-                windows = [static[window] for window in self._windows(pair)]
+                windows = [static[window] for window in around[pair]]
                 frames = self._paired_samples(*pair), [windows], self._masks(pair)
                 return self.stages(*pair).pair, pair.first, own + frames
 
@@ -200,21 +201,26 @@ class BatchContext:
     def _masks(self, pair: Pair) -> list[Tensor | None]:
         return [self.protected(index) for index in pair]
 
-    def _windows(self, pair: Pair) -> list[Window]:
+    def _windows_around(self, pair: Pair) -> list[Window]:
         """Each run of three frames that holds one of the pair's. Only the finish needs them."""
+        if not self.cache.preset.finish:
+            return []
         first, second = pair
         six = first - 2, first - 1, first, second, second + 1, second + 2
-        runs = [six[n : n + 3] for n in range(4)] if self.cache.preset.finish else []
-        # Where the clip ends, one frame stands in three times. A picture at rest shows no overlay.
-        return [run if {*run} <= self.chunk.sources.keys() else (first,) * 3 for run in runs]
+        runs = [six[n : n + 3] for n in range(4)]
+        whole = [run for run in runs if {*run} <= self.chunk.sources.keys()]
+        # The finish takes their union, so where the clip ends, a run that holds both may repeat.
+        # A clip of two frames has none. It gets a picture at rest, which shows no overlay.
+        inner = next((run for run in runs[1:3] if run in whole), (first,) * 3)
+        return [run if run in whole else inner for run in runs]
 
     def _static(self, windows: Iterable[Window]) -> dict[Window, Static]:
         def call(window: Window) -> StageCall:
             stages = self.stages(window[1])
             plane = 0 if stages.canvas.layout.packed else stages.canvas.layout.brightest
-            return stages.static, window[1], [[self.samples(index)[plane]] for index in window]
+            return stages.window, window[1], [[self.samples(index)[plane]] for index in window]
 
-        return self.cache.static.get_all(windows, lambda missing: self._run(missing, call))
+        return self.cache.windows.get_all(windows, lambda missing: self._run(missing, call))
 
     def _run[Key](self, keys: Iterable[Key], call: Callable[[Key], StageCall]) -> dict[Key, Any]:
         return self.runtime.run({key: call(key) for key in keys})

@@ -71,8 +71,8 @@ class Stages:
         breaks = cuts.breaks(pairs.picture, flow.vectors, chance, sensitivity)
         return Matched(flow, _if_finite(breaks, *sides(flow.vectors)))
 
-    def static(self, *frames: Tensor) -> Static:
-        """Of three consecutive frames, each given as the samples that hold its luma."""
+    def window(self, *frames: Tensor) -> Static:
+        """What stays put in three consecutive frames, given as the samples that hold luma."""
         return find_static([self.canvas.layout.luma(frame) for frame in frames])
 
     def pair(
