@@ -22,6 +22,7 @@ from vs_diffuseslide.ops.filters import blur, halve, resize
 from vs_diffuseslide.ops.layout import Layout
 from vs_diffuseslide.runtime.eager import Download, Eager, Tuning
 from vs_diffuseslide.runtime.exported import Exported, openvino
+from vs_diffuseslide.runtime.tracing import traced
 from vs_diffuseslide.timeline import Timeline
 
 exported = pytest.mark.exported
@@ -65,14 +66,14 @@ def render(given, frames, factor=2, **options):
 def test_each_stage_traces_whole(monkeypatch):
     class Tracing(Eager):
         def prepare(self, stage, arguments):
-            traced.append(stage.__name__)
+            names.append(stage.__name__)
             whole = torch.compile(stage, fullgraph=True, dynamic=False, backend="eager")
             return super().prepare(whole, arguments)
 
-    traced, [plain] = [], render(sources(4), [3])
+    names, [plain] = [], render(sources(4), [3])
     running(monkeypatch, Tracing(CPU, Tuning(batch=2)))
     [made] = render(sources(4), [3])
-    assert traced == ["encode", "match", "static", "pair", "render"]
+    assert names == ["encode", "match", "window", "pair", "render"]
     assert psnr(made.planes[0].numpy(), plain.planes[0].numpy()) > 60
 
 
@@ -213,6 +214,21 @@ def assert_openvino_agrees(stage, x):
     compiled = openvino().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     assert compiled(x.numpy())[0] == pytest.approx(stage(x).numpy(), abs=1e-4)
     return model
+
+
+@exported
+def test_openvino_follows_a_write_through_a_view():
+    def stage(x):
+        whole = x + 1
+        whole[:, :1].mul_(3)
+        return whole * 2
+
+    assert_openvino_agrees(stage, torch.rand(1, 2, 3, 3))
+
+
+def test_a_stage_that_reads_a_value_is_not_traced_with_that_value_fixed():
+    with pytest.raises(RuntimeError, match="value to Python"):
+        traced(lambda x: [x * 2 if x.sum() > 0 else x], [torch.ones(2)])
 
 
 @exported
