@@ -61,13 +61,13 @@ class Varispeed(Retimer):
     def _next_hop(self) -> Samples:
         first, last = self._source_of(self._position), self._source_of(self._position + self._hop)
         positions = np.linspace(first, last, self._hop, False)
-        cutoff = min(self._hop / max(last - first, 1), 1)
+        cutoff = float(min(self._hop / max(last - first, 1), 1))
         radius = min(round(16 / cutoff), self._margin - 1)
         taps = positions.astype(int)[:, None] + np.arange(1 - radius, radius + 1)
-        distance = taps - positions[:, None]
+        distance = (taps - positions[:, None]).astype(np.float32)  # Sines of float64 are slower.
         weights = cutoff * np.sinc(distance * cutoff) * np.cos(distance * (np.pi / 2 / radius)) ** 2
         samples = self._buffer[:, taps - self._offset]
-        return np.einsum("cnt,nt->cn", samples, weights.astype(np.float32))
+        return np.einsum("cnt,nt->cn", samples, weights)
 
 
 class Stretcher(Retimer):
