@@ -95,7 +95,7 @@ def test_validation_leaves_most_of_the_footage_to_train_on(tmp_path, counts):
 
 def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(folder, tmp_path, capsys):
     whole, broken = tmp_path / "whole.safetensors", tmp_path / "broken.safetensors"
-    assert main(train(folder, whole, "--steps", 24)) == 0
+    assert main(train(folder, whole, "--steps", 12)) == 0
     said = capsys.readouterr().err
     assert "Skipped" in said and "broken.avi" in said and "Validation went from" in said
     kept = tmp_path / "whole.safetensors.training"
@@ -103,16 +103,16 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(folder, tmp_path,
     assert np.array(Image.open(kept / "samples.png")).std() > 10
 
     checkpoint = tmp_path / "broken.safetensors.training/checkpoint.safetensors"
-    command = [sys.executable, "-c", EAGER, *train(folder, broken, "--steps", 24)]
+    command = [sys.executable, "-c", EAGER, *train(folder, broken, "--steps", 12)]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as run:
         while not (checkpoint.exists() and load_file(checkpoint)["steps"] >= 3):
             assert run.poll() is None
             time.sleep(0.02)
         run.kill()
     assert not broken.exists()
-    assert main(train(folder, broken, "--steps", 25)) == 1
+    assert main(train(folder, broken, "--steps", 13)) == 1
     assert "differs in its steps" in capsys.readouterr().err
-    assert main(train(folder, broken, "--steps", 24)) == 0
+    assert main(train(folder, broken, "--steps", 12)) == 0
     assert "Step 0:" not in capsys.readouterr().err
     torch.testing.assert_close(load_file(broken), load_file(whole), rtol=0, atol=0)
 

@@ -23,7 +23,7 @@ def shot(seed, frames, gain=1.0):
     return drawn(lambda x, y, n: 16 + gain * (terrain(x + 3 * n, y, seed) - 16), frames, (192, 128))
 
 
-def test_a_cut_is_held_and_reported_once(tmp_path):
+def test_a_cut_is_held_and_reported_once(tmp_path, undoubled):
     two_shots = (
         f'-f lavfi -i "color=s=320x96:r=24:d=0.5,{TEXTURE},crop=128:96:4*n:0" '
         "-f lavfi -i smptebars=s=128x96:r=24:d=0.5 -filter_complex concat=n=2 -c:v ffv1"

@@ -20,7 +20,7 @@ def colourful(frames, step, size=(128, 96)):
     "YUV420P8 YUV422P10 YUV444P16 YUV411P8 YUV410P8 YUV440P8 YUV420PS YUV444PH "  # noqa: SIM905
     "RGB24 RGB48 RGBS RGBH GRAY8 GRAY16 GRAYS".split(),
 )
-def test_every_plane_of_every_format_moves(name):
+def test_every_plane_of_every_format_moves(name, undoubled):
     matrix = 0 if name.startswith("RGB") else 1
     true = colourful(5, 4).resize.Bicubic(format=getattr(vs, name), matrix=matrix)
     out = interpolate(true[::2], 2)
@@ -104,7 +104,7 @@ def test_subsampled_chroma_is_blended_by_alpha_too():
 
 
 @pytest.mark.parametrize("value", [np.inf, -np.inf])
-def test_an_infinite_sample_harms_no_other(value):
+def test_an_infinite_sample_harms_no_other(value, undoubled):
     y, x = np.mgrid[:96, :160]
     clean = [(texture(x + 2.5 * n, y) / 255).astype(np.float32) for n in range(4)]
     spoilt = [frame.copy() for frame in clean]
@@ -117,20 +117,6 @@ def test_alpha_of_another_depth_keeps_its_levels():
     opaque = pan(3, 3).std.BlankClip(format=vs.GRAY16, color=65535)
     alpha = interpolate(pan(3, 3).std.ClipToProp(opaque), 2).get_frame(1).props["_Alpha"]
     assert (np.asarray(alpha[0]) == 65535).all()
-
-
-@pytest.mark.parametrize("value", [1e4, -1e20, 3e38])
-@pytest.mark.exported
-def test_one_hot_pixel_spoils_nothing_else(value):
-    true = colourful(5, 2)
-
-    def spoiled(n):
-        frame = planes(true, 2 * n)
-        frame[0][50, 60] = value if n == 1 else frame[0][50, 60]
-        return frame
-
-    made = planes(interpolate(clip_of(true[::2], spoiled), 2), 1)[0]
-    assert (~(abs(made - planes(true, 1)[0]) < 0.1))[:, 8:-8].sum() < 100
 
 
 def test_a_flat_colour_is_exact_at_3x():
@@ -173,7 +159,7 @@ def test_4k_at_ten_bits_is_right_in_both_halves(tmp_path):
 
 
 @pytest.mark.parametrize("preset", ["fast", "standard", "best"])
-def test_a_still_region_beside_motion_is_exact(preset):
+def test_a_still_region_beside_motion_is_exact(preset, undoubled):
     source = drawn(lambda x, y, n: np.where(x < 64, terrain(x, y), texture(x, y + 5 * n)), 4)
     out = interpolate(source, 3, preset=preset)
     for n in (1, 4, 5, 8):
@@ -190,7 +176,7 @@ def test_black_bars_stay_exact_through_a_shaking_tilt():
         assert (made == 16).all()
 
 
-def test_a_still_box_over_a_pan_is_exact():
+def test_a_still_box_over_a_pan_is_exact(undoubled):
     def picture(x, y, n):
         box = (x >= 8) & (x < 56) & (y >= 8) & (y < 28)
         outer = (x >= 14) & (x < 50) & (y >= 12) & (y < 24)

@@ -71,7 +71,7 @@ def test_a_picture_on_the_command_line(checkpoints, picture, short_schedules, mo
 
 @pytest.mark.vspipe
 @pytest.mark.parametrize(
-    ("script", "model"), [("pretrained.vpy", "svd"), ("animate.vpy", "i2vgen")]
+    ("script", "model"), [("pretrained.vpy", "i2vgen"), ("animate.vpy", "svd")]
 )
 def test_the_examples_through_vspipe(checkpoints, video, picture, without_openvino, model, script):
     source = picture if script == "animate.vpy" else video

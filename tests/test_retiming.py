@@ -49,7 +49,7 @@ def true_blur(picture, n, length, size=(192, 96)):
         (lambda clip: interpolate(clip, fps=24, shutter=180), 2.5),
     ],
 )
-def test_a_shutter_gives_the_true_blur(job, step):
+def test_a_shutter_gives_the_true_blur(job, step, undoubled):
     def picture(x, y, n):
         return terrain(x + 12 * n, y)
 
@@ -62,7 +62,7 @@ def test_a_shutter_gives_the_true_blur(job, step):
 
 
 @pytest.mark.parametrize("transfer", [1, 8, 16, 18])
-def test_blur_leaves_what_is_still_exact_and_stops_at_a_cut(transfer):
+def test_blur_leaves_what_is_still_exact_and_stops_at_a_cut(transfer, undoubled):
     def picture(x, y, n):
         return np.where(y < 40, terrain(x, y), texture(x + 6 * n, y)) if n < 3 else 0 * x + 235
 
@@ -92,7 +92,7 @@ def test_blur_does_not_bleed_out_of_bars():
     assert (made[:16] == 16).all() and made[16:].min() >= luma(clip, 2)[16:].min() - 2
 
 
-def test_blur_on_arrays():
+def test_blur_on_arrays(undoubled):
     frames = [np.stack([luma(pan(8, 4), n)] * 3, 2).astype(np.uint8) for n in range(4)]
     made = list(interpolate_frames(frames, 1, shutter=360))[1]
     assert (

@@ -153,6 +153,17 @@ def test_openvino_agrees_with_torch_and_repeats_exactly(monkeypatch, caplog, bit
 
 
 @exported
+@pytest.mark.parametrize("value", [1e4, -1e20, 3e38])
+def test_one_hot_pixel_spoils_nothing_else(value):
+    y, x = np.mgrid[:96, :128]
+    true = [[terrain(x + 2 * n, y, c, 12) / 255 for c in range(3)] for n in range(5)]
+    true[2][0][50, 60] = value
+    given = {n: Source(frame, Layout("rgb", None)) for n, frame in enumerate(true[::2])}
+    [made] = render(given, [1])
+    assert (~(abs(made.planes[0].numpy() - true[1][0]) < 0.1))[:, 8:-8].sum() < 100
+
+
+@exported
 def test_openvino_agrees_with_torch_on_real_footage(monkeypatch, footage):
     clip = decoded(footage / "validation" / "davis_soapbox.mp4")
     given = {n: Source(planes(clip, 2 * n), Layout("yuv", 8, limited=True)) for n in range(4)}
@@ -286,7 +297,7 @@ def test_the_setting_plain_torch_leaves_openvino_out(monkeypatch, caplog):
         ("synthesize", {}),
     ],
 )
-def test_flow_that_is_not_finite_is_an_error(monkeypatch, batch, stage, options):
+def test_flow_that_is_not_finite_is_an_error(monkeypatch, batch, stage, options, undoubled):
     def spoilt(*arguments):
         made = real(*arguments)
         made[0][..., 3, 3] = torch.nan

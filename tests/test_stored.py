@@ -101,7 +101,7 @@ def checkpoint_of_format_2(config, path):
     ("version", "config"),
     [(n, config) for n in (1, 2) for config in ("denoiser", "motion", "paper")] + [(2, "whole")],
 )
-def test_a_checkpoint_resumes_whole(tmp_path, monkeypatch, version, config):
+def test_a_checkpoint_resumes_whole(tmp_path, monkeypatch, version, config, coarse):
     def watched(trainer, progress):
         states.append({name: x.clone() for name, x in trainer.state().items()})
         return step(trainer, progress)
