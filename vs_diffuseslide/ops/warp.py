@@ -49,8 +49,7 @@ def sampling_grid(flow: Tensor, size: Size | None = None, insets: Tensor | None 
 
 
 def sample(x: Tensor, positions: Tensor, mode: str = "bilinear") -> Tensor:
-    compiling = torch.compiler.is_compiling() and not torch.compiler.is_exporting()
-    if mode == "bicubic" and compiling and not torch.is_grad_enabled():
+    if mode == "bicubic" and torch.compiler.is_compiling() and not torch.is_grad_enabled():
         return torch.ops.vs_diffuseslide.bicubic(x.float(), positions)
     return F.grid_sample(x.float(), positions, mode, "border", align_corners=False)
 
