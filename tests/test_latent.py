@@ -179,7 +179,7 @@ def smoothing(x, sigma, start, times):
     return torch.einsum("ij,j...->i...", gain, x)
 
 
-def test_chunk_borders_are_no_worse_than_their_insides(monkeypatch):
+def test_chunk_borders_are_no_worse_than_their_insides(monkeypatch, coarse):
     StandIn(monkeypatch, smoothing)
     true = drawn(lambda x, y, n: texture(x + n / 8, y), 4 * 93, (64, 64))
 

@@ -238,7 +238,7 @@ def test_openvino_follows_a_write_through_a_view():
 
 
 def test_a_stage_that_reads_a_value_is_not_traced_with_that_value_fixed():
-    with pytest.raises(RuntimeError, match="value to Python"):
+    with pytest.raises(RuntimeError, match="meta"):
         traced(lambda x: [x * 2 if x.sum() > 0 else x], [torch.ones(2)])
 
 

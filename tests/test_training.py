@@ -78,8 +78,8 @@ def test_a_moving_overlay_wraps_round_and_its_label_leads_back_to_it():
 
 @pytest.mark.parametrize("config", RECIPES)
 def test_training_lowers_the_loss(clips, config):
-    rate, steps = (1e-3, 30) if config == "paper" else (0.01, 10)
-    recipe = replace(RECIPES[config], steps=12, rate=rate, batch=2, perceptual=0, size=(64, 96))
+    rate, steps, size = (1e-3, 30, (32, 32)) if config == "paper" else (0.01, 10, (64, 96))
+    recipe = replace(RECIPES[config], steps=12, rate=rate, batch=2, perceptual=0, size=size)
     task = Run(untrained(recipe), clips, recipe).task
     draw = task.draw(Random(0), 0)
 

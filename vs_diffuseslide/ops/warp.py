@@ -125,7 +125,7 @@ def splat(values: Tensor, flow: Tensor) -> Tensor:
         zeros = torch.zeros_like(values).flatten(2)
         return zeros.scatter_add(2, index.expand_as(terms), terms).view_as(values)
 
-    if values.is_cpu or landed.requires_grad:
+    if values.is_cpu or values.is_meta or landed.requires_grad:  # OpenVINO's stages trace on meta.
         return summed(landed)
     # GPU atomics add in any order. Fixed-point terms add exactly, so the sum is deterministic.
     coarse = (landed * 2**4).round() / 2**4

@@ -33,10 +33,9 @@ def converted(stage: Stage, examples: list[Any]) -> tuple[ov.Model, Any]:
         results = mapped(lambda x: given[id(x)] if id(x) in given else next(outputs), values)
         return [x for x in leaves(values) if id(x) not in given]
 
-    # Copies, or two arguments that are one tensor would be taken for one argument.
-    inputs = [x.clone(memory_format=torch.contiguous_format) for x in leaves(examples)]
     frontend = ov.frontend.FrontEndManager().load_by_framework("pytorch")
-    decoder = TorchFXPythonDecoder(traced(flat, inputs))  # The frontend does not keep it alive.
+    # The frontend does not keep its decoder alive.
+    decoder = TorchFXPythonDecoder(traced(flat, leaves(examples)))
     model = frontend.convert(frontend.load(decoder))
     replace_slow_operators(model)
     return model, results

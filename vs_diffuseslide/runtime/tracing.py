@@ -1,7 +1,6 @@
-"""Recording a function's operators as an FX graph, by running it once.
+"""Recording a function's operators as an FX graph, on torch's meta device, which computes nothing.
 
-torch.export records the same operators, but takes ten times as long on a small frame, because it
-works out each result's shape in Python.
+torch.export records the same operators, but takes several times as long.
 """
 
 import operator
@@ -11,13 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils.weak import WeakIdKeyDictionary
 
 
 @torch.inference_mode()  # Otherwise an operator such as `interpolate` may arrive in small parts.
-def traced(function: Callable[..., Sequence[Tensor]], inputs: Sequence[Tensor]) -> fx.GraphModule:
-    """The graph holds for other inputs of these shapes, unless the function branches on values."""
+def traced(function: Callable[..., Sequence[Tensor]], examples: Sequence[Tensor]) -> fx.GraphModule:
+    """Only the examples' shapes and types count. Reading a value in Python is a RuntimeError."""
     recorder = _Recorder()
+    inputs = [torch.empty(x.shape, dtype=x.dtype, device="meta") for x in examples]
     for n, x in enumerate(inputs):
         recorder.note(x, recorder.graph.placeholder(f"input_{n}"))
     with recorder:
@@ -27,47 +26,36 @@ def traced(function: Callable[..., Sequence[Tensor]], inputs: Sequence[Tensor]) 
 
 
 class _Recorder(TorchDispatchMode):
-    """It refers to tensors weakly, so a trace takes no more memory than a plain run."""
-
     def __init__(self) -> None:
         super().__init__()
         self.graph, self.constants = fx.Graph(), nn.Module()
-        self._nodes, self._storages = WeakIdKeyDictionary(), WeakIdKeyDictionary()
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # To skip it, torch would import it, which takes seconds.
+        self._nodes: dict[Tensor, fx.Node] = {}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **kwargs or {})
-        if args and result is args[0] and not func._schema.is_mutable:
-            return result  # Casts to a tensor's own type would be a sixth of the graph.
-        node = self.graph.call_function(func, self.as_nodes(args), self.as_nodes(kwargs or {}))
-        if torch.is_tensor(result):
-            self.note(result, node)
-        elif isinstance(result, tuple | list):
-            for n, x in enumerate(result):
-                self.note(x, self.graph.call_function(operator.getitem, (node, n)))
-            node.meta["val"] = [self._without_values(x) for x in result]
-        else:
-            raise RuntimeError(f"{func} hands a tensor's value to Python, so it cannot be traced")
+        nodes = self.as_nodes(args), self.as_nodes(kwargs or {})
+        given, named = fx.map_arg(nodes, lambda node: node.meta["val"])
+        result = func(*given, **named)
+        if args and result is given[0] and not func._schema.is_mutable:
+            return args[0]  # Casts to a tensor's own type would be a sixth of the graph.
+        self.note(result, self.graph.call_function(func, *nodes))
         return result
 
-    def note(self, x: Tensor, node: fx.Node) -> None:
-        self._nodes[x], node.meta["val"] = node, self._without_values(x)
+    def note(self, result: Tensor | Sequence[Tensor], node: fx.Node) -> None:
+        node.meta["val"] = result
+        if isinstance(result, Tensor):
+            self._nodes[result] = node
+        else:
+            for n, x in enumerate(result):
+                self.note(x, self.graph.call_function(operator.getitem, (node, n)))
 
     def as_nodes(self, nested: Any) -> Any:
         return fx.node.map_aggregate(nested, lambda x: self._node(x) if torch.is_tensor(x) else x)
 
     def _node(self, x: Tensor) -> fx.Node:
+        """A tensor that no operator made, such as a layer's weights, is a constant."""
         if x not in self._nodes:
-            self.constants.register_buffer(name := f"constant_{len(self.graph.nodes)}", x)
-            self.note(x, self.graph.get_attr(name))
+            self.constants.register_buffer(name := f"constant_{len(self._nodes)}", x)
+            self._nodes[x] = self.graph.get_attr(name)
+            with torch.inference_mode(x.is_inference()):  # A view must be of its base's kind.
+                self._nodes[x].meta["val"] = x.to("meta")
         return self._nodes[x]
-
-    def _without_values(self, x: Tensor) -> Tensor:
-        """Views still share their storage, so that the graph's reader can follow a write to one."""
-        real = x.untyped_storage()
-        empty = self._storages.setdefault(real, torch.UntypedStorage(real.nbytes(), device="meta"))
-        twin = torch.empty(0, dtype=x.dtype, device="meta")
-        return twin.set_(empty, x.storage_offset(), x.shape, x.stride())
