@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import vapoursynth as vs
@@ -48,7 +49,12 @@ def comparison() -> vs.VideoNode:
 def main(path: Path) -> int:
     """`render` runs this file again, as a VapourSynth script."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    return command(["render", __file__, str(path), "--overwrite", "--encoder-options", ENCODING])
+    # `render` overwrites no file that a script names, and this one names the old animation.
+    with TemporaryDirectory(dir=path.parent) as folder:
+        made = Path(folder, path.name)
+        if not (status := command(["render", __file__, str(made), "--encoder-options", ENCODING])):
+            made.replace(path)
+    return status
 
 
 if __name__ == "__main__":
