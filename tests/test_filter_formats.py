@@ -104,7 +104,7 @@ def test_subsampled_chroma_is_blended_by_alpha_too():
 
 
 @pytest.mark.parametrize("value", [np.inf, -np.inf])
-def test_an_infinite_sample_harms_no_other(value, undoubled):
+def test_an_infinite_sample_harms_no_other(value):
     y, x = np.mgrid[:96, :160]
     clean = [(texture(x + 2.5 * n, y) / 255).astype(np.float32) for n in range(4)]
     spoilt = [frame.copy() for frame in clean]
