@@ -2,7 +2,6 @@
 
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import vapoursynth as vs
@@ -12,6 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 from vs_diffuseslide import interpolate
 from vs_diffuseslide.cli import main as command
 from vs_diffuseslide.filters.arrays import clip_of
+from vs_diffuseslide.media.destination import writing
 
 ROOT = Path(__file__).parents[1]
 SHOWN, FACTOR, RATE = slice(14, 20), 8, 25
@@ -46,18 +46,17 @@ def comparison() -> vs.VideoNode:
     return both[SHOWN.start * FACTOR : SHOWN.stop * FACTOR].std.AssumeFPS(fpsnum=RATE)
 
 
-def main(path: Path) -> int:
+def main(path: Path) -> None:
     """`render` runs this file again, as a VapourSynth script."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # `render` overwrites no file that a script names, and this one names the old animation.
-    with TemporaryDirectory(dir=path.parent) as folder:
-        made = Path(folder, path.name)
-        if not (status := command(["render", __file__, str(made), "--encoder-options", ENCODING])):
-            made.replace(path)
-    return status
+    with writing(path, overwrite=True) as partial:
+        flags = "--overwrite", "--encoder-options", ENCODING
+        if status := command(["render", __file__, str(partial), *flags]):
+            sys.exit(status)
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]) if sys.argv[1:] else ROOT / "docs/images/slow-motion.gif"))
+    main(Path(sys.argv[1]) if sys.argv[1:] else ROOT / "docs/images/slow-motion.gif")
 if __name__ == "__vapoursynth__":
     comparison().set_output()

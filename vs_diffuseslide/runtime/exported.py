@@ -108,7 +108,7 @@ class Exported(Eager):
             nesting, _, stored = read_cached(entry).partition(b"\n")
             compiled = core.import_model(stored, "CPU", settings)
             return compiled, stored, _from_json(json.loads(nesting))
-        from .conversion import converted
+        from .conversion import converted  # It must follow `openvino`, which keeps telemetry out.
 
         model, results = converted(stage, examples)
         compiled = core.compile_model(model, "CPU", settings)
