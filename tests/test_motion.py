@@ -15,7 +15,7 @@ from vs_diffuseslide.evaluation.playback import play
 from vs_diffuseslide.models.restorer import detail_of, load_restorer
 from vs_diffuseslide.ops.layout import Layout
 from vs_diffuseslide.ops.synthesis import Synthesis, compose
-from vs_diffuseslide.ops.warp import splat
+from vs_diffuseslide.ops.warp import fixed_point, splat
 
 
 @pytest.mark.parametrize("size", [(640, 360), (1920, 1080)])
@@ -184,6 +184,19 @@ def test_splatting_keeps_mass_and_drops_what_leaves():
     values[..., 1:-1, 1:-1] = 1
     assert splat(values, flow).sum().item() == pytest.approx(16, abs=1e-4)
     assert not splat(values, flow + 100).any()
+
+
+@pytest.mark.parametrize("largest", [1e-3, 1, 1000])
+def test_fixed_point_terms_have_one_sum_in_any_order(largest):
+    def sums(parts):
+        return {sum(np.add.accumulate(x.numpy()[order])[-1] for x in parts) for order in orders}
+
+    rng = np.random.default_rng(0)
+    terms = torch.from_numpy(rng.uniform(0, largest, 512)).float()
+    orders = [rng.permutation(512) for _ in range(20)]
+    assert len(sums([terms])) > 1
+    [total] = sums(fixed_point(terms))
+    assert total == pytest.approx(terms.double().sum().item(), rel=1e-6, abs=1e-4)
 
 
 def rushing(x, y, n):

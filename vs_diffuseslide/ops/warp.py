@@ -127,6 +127,14 @@ def splat(values: Tensor, flow: Tensor) -> Tensor:
 
     if values.is_cpu or values.is_meta or landed.requires_grad:  # OpenVINO's stages trace on meta.
         return summed(landed)
-    # GPU atomics add in any order. Fixed-point terms add exactly, so the sum is deterministic.
-    coarse = (landed * 2**4).round() / 2**4
-    return summed(coarse) + summed(((landed - coarse) * 2**20).round() / 2**20)
+    coarse, fine = fixed_point(landed)  # A GPU's atomics add in any order.
+    return summed(coarse) + summed(fine)
+
+
+def fixed_point(terms: Tensor) -> tuple[Tensor, Tensor]:
+    """Each term as a coarse and a fine part, whose sums in float32 are exact in any order.
+
+    That holds for up to 512 terms in a sum, whose magnitudes add up to less than a million.
+    """
+    coarse = (terms * 2**4).round() / 2**4
+    return coarse, ((terms - coarse) * 2**20).round() / 2**20
