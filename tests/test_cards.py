@@ -13,6 +13,7 @@ from helpers import ROOT
 from vs_diffuseslide.engine.settings import Options
 from vs_diffuseslide.engine.worker import Worker
 from vs_diffuseslide.errors import Refusal
+from vs_diffuseslide.ops.canvas import motion_size
 from vs_diffuseslide.runtime import captured, compiler, devices
 from vs_diffuseslide.runtime.choice import batch_for
 from vs_diffuseslide.runtime.eager import Tuning, joined
@@ -42,6 +43,23 @@ def peak_memory(monkeypatch):
 def test_a_job_leaves_a_third_of_the_card_free(peak_memory, size, form, preset, card):
     _, peak = peak_memory(size, form, preset, card)
     assert size[0] * size[1] * 100 < peak < card * 2 / 3
+
+
+@pytest.mark.parametrize(
+    ("preset", "frame", "working"),
+    [
+        ("standard", (360, 640), (384, 640)),
+        ("standard", (480, 854), (416, 768)),
+        ("standard", (720, 1280), (448, 768)),
+        ("standard", HD, (544, 960)),
+        ("standard", UHD, (576, 1024)),
+        ("fast", (480, 854), (224, 384)),
+        ("best", (480, 854), (640, 1152)),
+    ],
+)
+def test_the_working_size_is_the_presets_rounded_to_32(preset, frame, working):
+    plan = Options(preset=preset).plan
+    assert motion_size(frame, plan.pixels_at(frame), plan.zoom) == working
 
 
 def test_the_batch_grows_with_the_card_and_shrinks_with_the_frame():
