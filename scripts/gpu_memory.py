@@ -18,7 +18,7 @@ from vs_diffuseslide.engine import loading
 from vs_diffuseslide.engine.renderer import Renderer
 from vs_diffuseslide.engine.settings import Options
 from vs_diffuseslide.engine.sources import Chunk, Source
-from vs_diffuseslide.ops.canvas import motion_size
+from vs_diffuseslide.engine.stage_cache import canvas_size
 from vs_diffuseslide.ops.filters import Size
 from vs_diffuseslide.ops.layout import Layout
 from vs_diffuseslide.ops.pairs import leaves, mapped
@@ -83,7 +83,7 @@ class _Counting(Eager):
 def peak_memory(size: Size, form: str, preset: str, card: float) -> tuple[int, int]:
     """The batch on a card of so many bytes, and the most bytes that doubling a clip holds there."""
     (layout, kind, divisors), options = FORMATS[form], Options(preset=preset, device="cpu")
-    working = motion_size(size, options.plan.pixels_at(size), options.plan.zoom)
+    working = canvas_size(options.plan, size)
     batch, timeline = batch_for(int(card), size, working), Timeline.plan(_FRAMES, None, factor=2)
     source = Source([torch.empty(size[0] // n, size[1] // n, dtype=kind) for n in divisors], layout)
     with (

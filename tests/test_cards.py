@@ -11,9 +11,9 @@ import torch
 from helpers import ROOT
 
 from vs_diffuseslide.engine.settings import Options
+from vs_diffuseslide.engine.stage_cache import canvas_size
 from vs_diffuseslide.engine.worker import Worker
 from vs_diffuseslide.errors import Refusal
-from vs_diffuseslide.ops.canvas import motion_size
 from vs_diffuseslide.runtime import captured, compiler, devices
 from vs_diffuseslide.runtime.choice import batch_for
 from vs_diffuseslide.runtime.eager import Tuning, joined
@@ -58,8 +58,7 @@ def test_a_job_leaves_a_third_of_the_card_free(peak_memory, size, form, preset, 
     ],
 )
 def test_the_working_size_is_the_presets_rounded_to_32(preset, frame, working):
-    plan = Options(preset=preset).plan
-    assert motion_size(frame, plan.pixels_at(frame), plan.zoom) == working
+    assert canvas_size(Options(preset=preset).plan, frame) == working
 
 
 def test_the_batch_grows_with_the_card_and_shrinks_with_the_frame():

@@ -19,7 +19,6 @@ from ..models.mivid.weights import (
     name_of,
 )
 from ..models.protocol import MotionModel
-from ..ops.canvas import motion_size
 from ..ops.filters import Size
 from ..runtime.captured import Captured
 from ..runtime.choice import batch_for, batch_on_cpu, fastest_runtime
@@ -28,6 +27,7 @@ from ..runtime.eager import Eager, Tuning
 from ..runtime.exported import Exported
 from ..stored import checksum
 from .settings import Options
+from .stage_cache import canvas_size
 
 log = logging.getLogger("vs_diffuseslide")
 
@@ -75,7 +75,7 @@ class Model:
         plan, batch = self._options.plan, 1
         if self._runtime is Captured:
             memory = torch.cuda.get_device_properties(self.device).total_memory
-            batch = batch_for(memory, frame, motion_size(frame, plan.pixels_at(frame), plan.zoom))
+            batch = batch_for(memory, frame, canvas_size(plan, frame))
         elif self._runtime is Exported:
             batch = batch_on_cpu(torch.get_num_threads(), frame)
         tuning = Tuning(batch, plan.float32, plan.compile)

@@ -19,6 +19,7 @@ from ..memo import Memo
 from ..models.protocol import MotionModel
 from ..models.restorer import bundled_restorer
 from ..ops.canvas import Canvas, Picture, motion_size
+from ..ops.filters import Size
 from ..ops.layout import Planes
 from ..ops.pairs import mapped
 from ..runtime.eager import Eager, Stage, StageCall
@@ -42,6 +43,11 @@ type FindNeighbours = Callable[[Pair], tuple[Neighbour | None, Neighbour | None]
 
 _stages: Callable[..., Stages] = lru_cache(16)(Stages)
 """Runtimes cache programs by bound method, so equal stages must be one object."""
+
+
+def canvas_size(preset: Preset, frame: Size) -> Size:
+    """The size at which the network works on such a frame."""
+    return motion_size(frame, preset.pixels_at(frame), preset.zoom)
 
 
 def finite(score: float) -> float:
@@ -94,8 +100,7 @@ class BatchContext:
         layout, preset = self[indices[0]].layout, self.cache.preset
         if layout.alpha != self[indices[-1]].layout.alpha:
             layout = replace(layout, alpha=None)
-        size = self[indices[0]].size
-        canvas = Canvas(layout, motion_size(size, preset.pixels_at(size), preset.zoom))
+        canvas = Canvas(layout, canvas_size(preset, self[indices[0]].size))
         return _stages(self.cache.model, canvas, preset.rounds, preset.finish, self.cache.restorer)
 
     def samples(self, index: int) -> list[Tensor]:
