@@ -153,7 +153,7 @@ def test_a_still_background_under_a_subjects_flow_is_no_overlay(pans):
     flows[:, 1, 0 if pans else 11 :] = -3
     windows = [find_static(lumas[n : n + 3]) for n in range(4)]
     found = find_overlays(lumas[2:4, 0], windows, torch.zeros(1, 4), flows)
-    assert found.any() == pans
+    assert found.steady.any() == pans
 
 
 def test_a_silhouette_that_the_camera_tracks_is_no_overlay():
@@ -181,3 +181,56 @@ def test_black_bars_do_not_switch_the_model_off_in_the_picture():
     finished, raw = (interpolate(source, 2, settings=each) for each in settings)
     middle = np.s_[40:88, 40:-40]
     assert np.array_equal(luma(finished, 3)[middle], luma(raw, 3)[middle])
+
+
+def finish_harms(true, n):
+    """The count of pixels in new frame `n` that the finish takes over 15 levels further wrong."""
+    finished, raw = (
+        abs(luma(interpolate(true[::2], 2, settings=each), n) - luma(true, n))
+        for each in (Settings(finish=f, steady_detail=False) for f in (True, False))
+    )
+    return (finished > raw + 15).sum()
+
+
+def test_flat_things_that_pass_a_caption_are_not_held_with_it():
+    """Their middles stay the same for three frames, as the caption does."""
+
+    def picture(x, y, n):
+        stripes = (y > 80) & (y < 124) & ((x + 3 * n) % 48 < 24)
+        return np.where(LETTERS, 235, np.where(stripes, 170, scenery(x, y, 3 * n / 7)))
+
+    assert finish_harms(drawn(picture, 11, SIZE), 5) < 10
+
+
+@pytest.mark.parametrize(("covered", "switches"), [(12, False), (SIZE[0], True)])
+def test_a_still_thing_that_a_subject_covers_in_part_is_no_overlay(covered, switches):
+    """It stays put for three frames and then is gone, as a subtitle would be."""
+    grid, under = np.where((_x % 9 < 3) | (_y % 9 < 3), 220, 40), abs(_x - 96) < covered / 2
+    frames = [np.where(_y < 80, scenery(_x, _y, n), grid) for n in range(6)]
+    frames[3:] = [np.where(under, scenery(_x, _y, n), frames[n]) for n in range(3, 6)]
+    lumas = torch.tensor(np.stack(frames) / 255).float()[:, None, None]
+    windows = [find_static(lumas[n : n + 3]) for n in range(4)]
+    flows = torch.ones(2, 2, 16, 24) * torch.tensor([-1, 1]).view(2, 1, 1, 1)
+    found = find_overlays(lumas[2:4, 0], windows, torch.zeros(1, 4), flows)
+    assert found.switching.any() == switches
+
+
+@pytest.mark.parametrize("preset", ["fast", "standard"])
+def test_one_subtitle_gives_way_to_the_next_despite_coding_noise(preset):
+    lines = [Image.new("L", (320, 192)) for _ in range(2)]
+    for line, words in zip(lines, ("Nobody told me of it", "Then why come at all"), strict=True):
+        ImageDraw.Draw(line).text((20, 140), words, 255, font_size=28)
+    old, new = (np.asarray(line) > 127 for line in lines)
+
+    def picture(x, y, n):
+        noise = np.random.default_rng(n).normal(0, 1.5, x.shape)
+        return np.where(old if n < 3 else new, 225, scenery(x, y, n)) + noise
+
+    made = luma(interpolate(drawn(picture, 6, lines[0].size), 2, preset=preset), 5)
+    apart = new & ~(old | np.roll(old, 1, 1) | np.roll(old, -1, 1))
+    assert (made[old] > 200).mean() > 0.95 and (made[apart] > 170).mean() < 0.01
+
+
+@pytest.mark.parametrize(("name", "first"), [("two_men_talking", 3), ("live_blocks", 0)])
+def test_the_finish_tears_nothing_in_front_of_a_still_camera(footage, name, first):
+    assert finish_harms(decoded(footage / "train" / f"{name}.mp4")[first:][:11], 5) < 10

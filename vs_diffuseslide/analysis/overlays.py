@@ -10,68 +10,121 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..ops.filters import CROSS, blur, dilate, shifted, size_of
-from ..ops.pairs import paired, sides, swapped, twice
+from ..ops.pairs import mapped, paired, sides, swapped, twice
 from ..ops.warp import inside, length, resize_flow, warp
 from .letterbox import bars
 
-_STEADY = 2.5 / 255  # Intensity: the coding noise that a static pixel may have.
+_STEADY = 2.5  # 8-bit levels: the coding noise that a static pixel may have.
+_RINGING = 12.0  # The same beside an edge, where coding and anti-aliasing add most.
 _EDGE = 0.12  # Intensity: the least step that counts, between neighbours or along the flow.
 _AT_REST = 0.7  # The static fraction of a frame from which the camera is taken to be at rest.
 _STANDING = 0.75  # Grid points: a shorter flow counts as zero.
 _MOST_STANDING = 0.3  # A moving picture has zero flow in less than this fraction of its area.
 _FEWEST, _REACH = 2, 5  # An overlay has this many edges on each axis, within this many grid points.
-_OPAQUE = 0.2  # More than this fraction of the points on an opaque overlay's outline are static.
 _MARGIN = 3  # Grid points by which the static pixels that flow does not explain are dilated.
+_CELLS, _CELLS_ROUND = 30, 4  # Cells along a frame's shorter side, and how many count as nearby.
 _BAR_EDGE = 8  # Pixels inside a letterbox bar's edge, in which no overlay is looked for.
 _INSIDE = 0.99  # The value of `inside`, from 0 to 1, above which a flow ends in the frame.
 
 
 class Static(NamedTuple):
-    """What stays put through three consecutive frames, as masks of 0 and 1."""
+    """What stays put through three consecutive frames."""
 
-    pixels: Tensor
-    """(N, 1, H, W), at full size."""
+    change: Tensor
+    """(N, 1, H, W), at full size: the most that a pixel changes between frames, in 8-bit levels."""
     points: Tensor
-    """(N, 7, H, W), on the grid. The static points come first. Then, for x and for y: edges that
-    last, those of them that are static, and edges that come or go beside a static point."""
+    """(N, 5, H, W) masks, on the grid. The static points come first. Then, for x and for y: static
+    edges, and edges that come or go beside a static point."""
+
+    def parts(self) -> tuple[Tensor, ...]:
+        return (self.points > 0).split([1, 2, 2], 1)
+
+
+class Overlays(NamedTuple):
+    """Of a batch of pairs, as full-size masks of 0 and 1."""
+
+    steady: Tensor
+    """(N, 1, H, W): what both frames show."""
+    switching: Tensor
+    """(2N, 1, H, W): what goes after the first frame, and what comes with the second."""
 
 
 def find_static(lumas: Sequence[Tensor]) -> Static:
-    """Empty if the camera is at rest, as nothing then tells an overlay from the picture."""
-    first, second = ((a - b).abs() < _STEADY for a, b in pairwise(lumas))
-    points = _points(pixels := first & second)
+    """A camera at rest gives no points, as nothing then tells an overlay from the picture."""
+    change = torch.maximum(*((a - b).abs() for a, b in pairwise(lumas))) * 255
+    points = _points(change) < _STEADY
     telling = points.float().mean((2, 3), True) < _AT_REST
     edges = [torch.cat(shifted(x, CROSS[1:]), 1) - x for x in map(_points, lumas)]
     lasting, passing = _lasting_and_passing(edges)
-    found = torch.cat([points, lasting, lasting & points, passing & points], 1)
-    return Static((pixels & telling).byte(), (found & telling).byte())
+    found = torch.cat([points, lasting & points, passing & points], 1)
+    return Static(change.round().clamp_max(255).byte(), (found & telling).byte())
 
 
 def find_overlays(
     lumas: Tensor, windows: Sequence[Static], insets: Tensor, flows: Tensor
-) -> Tensor:
-    """The (2N, 1, H, W) masks of pairs, from the four `windows` that hold either of their frames.
-
-    An overlay has vertical and horizontal edges that are static for three frames, though the flow
-    says they should move. What the flow explains is left to the network: a tracked subject, a rail
-    along its length, or a ticker. Any three consecutive frames will do, so a subtitle is found as
-    it appears or disappears.
-    """
-    pixels, points = (_for_each_frame(each) > 0 for each in zip(*windows, strict=True))
-    fixed, outline, lasting, passing = points.split([1, 2, 2, 2], 1)
+) -> Overlays:
+    """The overlays of pairs, from the four `windows` that hold either of their frames."""
+    points = _points(lumas)
     # The edge of a letterbox bar stays put too, but is no overlay.
     margins = (insets + _BAR_EDGE * (insets > 0)) / _step(lumas)
-    lit = twice(bars(margins, fixed) == 0)
-    lost = _unexplained(_points(lumas), flows, lit)
+    lit = twice(bars(margins, points) == 0)
+    flows = resize_flow(flows, size_of(points))
+    standing = (length(flows) < _STANDING) & lit
+    # Where much of the frame is static, its background would pass for an overlay wherever a subject
+    # covers it, or a subject's flow spills onto it.
+    stands, area = (x.float().mean((2, 3), True) for x in (standing, lit))
+    moving = lit & (stands < _MOST_STANDING * area)
+    absent, jumps = _absent(points, flows) & moving, (points - swapped(points)).abs() > _EDGE
+    before, first, second, after = windows
+    inner = Static(first.change.minimum(second.change), first.points.maximum(second.points))
+    outer = mapped(paired, before, after)
+    return Overlays(
+        _static_in(_steady_zone(inner, absent | (standing & moving)), inner),
+        _static_in(_switch_zone(outer, absent, jumps), outer),
+    )
+
+
+def _static_in(zone: Tensor, window: Static) -> Tensor:
+    """The full-size pixels of a zone of the grid that change by no more than coding noise."""
+    _, lasting, _ = window.parts()
+    beside_edge = dilate(torch.maximum(*lasting.byte().split(1, 1)), 1) > 0
+    noise = torch.where(beside_edge, _RINGING, _STEADY) * zone
+    return (window.change < F.interpolate(noise, size_of(window.change))).byte()
+
+
+def _steady_zone(inner: Static, lost: Tensor) -> Tensor:
+    """The points round edges that are static in a window that holds the pair, and are `lost`.
+
+    Points are lost if the other frame lacks them along the flow or, as the network is inexact, if
+    their flow is zero. The rest are left to it: a tracked subject, a rail or a ticker.
+    """
+    fixed, lasting, passing = map(twice, inner.parts())
     # Moving text leaves a few edges in place by chance, among many more that pass.
-    votes = (lasting & lost & lit).float() - passing.float()
+    found = _enough((lasting & lost).float() - passing.float())
+    found, strays = (torch.maximum(*sides(x.byte())) for x in (found, fixed & lost))
+    return dilate(found, _REACH) * dilate(strays, _MARGIN)
+
+
+def _switch_zone(outer: Static, absent: Tensor, jumps: Tensor) -> Tensor:
+    """For each frame: the points round edges that are static in the window beyond it, then gone.
+
+    Such an edge `jumps` between the pair's frames. Some must also be `absent` along the flow, or
+    they merely start to move. Not all are, as flow matches like letters of two subtitles.
+    """
+    _, lasting, _ = outer.parts()
+    gone = _enough((lasting & jumps & absent).float()).float()
+    # An overlay switches as a whole. Round a still thing that a subject covers, most edges stay.
+    balance = torch.where(jumps, 1.0, -1.0) * lasting.float().sum(1, True)
+    cells = F.avg_pool2d(torch.cat([gone, balance], 1), max(min(size_of(gone)) // _CELLS, 1))
+    nearby = torch.minimum(*blur(cells, _CELLS_ROUND).split(1, 1))
+    found = _enough((lasting & jumps).float()) & (F.interpolate(nearby, size_of(gone)) > 0)
+    return dilate(found.byte(), _REACH)
+
+
+def _enough(votes: Tensor) -> Tensor:
+    """The points that have an overlay's count of edges round them, on both axes."""
     across, down = (blur(x, _REACH) * (2 * _REACH + 1) ** 2 for x in votes.split(1, 1))
-    # A translucent overlay's outline lasts too, but its pixels are static only by chance.
-    opaque = blur((lasting.float() - _OPAQUE * outline.float()).sum(1, True), _REACH) > 0
-    found = (across.minimum(down) > _FEWEST - 0.5) & opaque
-    strays = torch.maximum(*sides((fixed & lost).byte()))
-    zone = dilate(found.byte(), _REACH) * twice(dilate(strays, _MARGIN))
-    return (pixels & (F.interpolate(zone.float(), size_of(lumas)) > 0)).byte()
+    return across.minimum(down) > _FEWEST - 0.5
 
 
 def _step(frame: Tensor) -> int:
@@ -94,23 +147,9 @@ def _lasting_and_passing(edges: list[Tensor]) -> tuple[Tensor, Tensor]:
     return lasting[:, ::2] | lasting[:, 1::2], passing[:, ::2] | passing[:, 1::2]
 
 
-def _unexplained(points: Tensor, flows: Tensor, lit: Tensor) -> Tensor:
-    """(2N, 1, H, W): the grid points that do not match the other frame, warped by their flow.
-
-    Points with zero flow count too, as the network is inexact. None counts if much of the frame is
-    static: its background would pass for an overlay wherever a subject's flow spills onto it.
-    """
-    flows = resize_flow(flows, size_of(points))
+def _absent(points: Tensor, flows: Tensor) -> Tensor:
+    """(2N, 1, H, W): the grid points that do not match the other frame, warped by their flow."""
     # Points are sparse, so a match may lie anywhere between neighbours.
     around = shifted(warp(swapped(points), flows), CROSS)
     darkest, brightest = reduce(torch.minimum, around), reduce(torch.maximum, around)
-    absent = ((darkest - points).maximum(points - brightest) > _EDGE) & (inside(flows) > _INSIDE)
-    standing = length(flows) < _STANDING
-    stands, area = (x.float().mean((2, 3), True) for x in (standing & lit, lit))
-    return (absent | standing) & (stands < _MOST_STANDING * area)
-
-
-def _for_each_frame(runs: Sequence[Tensor]) -> Tensor:
-    """From masks for the four windows of three frames, their union for each middle frame."""
-    both = runs[1].maximum(runs[2])
-    return paired(runs[0].maximum(both), both.maximum(runs[3]))
+    return ((darkest - points).maximum(points - brightest) > _EDGE) & (inside(flows) > _INSIDE)

@@ -1,6 +1,8 @@
 """What must not move: still regions, bars, overlays and protected regions.
 
-They are masked once for each pair, kept out of what is read along the motion, and put back exactly.
+They are masked once for each pair, and put back exactly. The network has learnt to move the picture
+round an overlay that both frames show. One that switches on or off, and a protected region, are
+*shunned*: nothing is read from them along the motion.
 """
 
 from collections.abc import Sequence
@@ -23,13 +25,13 @@ class Masks(NamedTuple):
     """Of a batch of pairs."""
 
     labels: Tensor
-    """For each frame, at the working size: 1 where the pair differs, plus 2 round an overlay."""
+    """For each frame, at the working size: 1 where the pair differs, plus 2 where shunned."""
     same: Tensor
     """Where both frames are identical. This and the next two are (N, 1, H, W), at full size."""
     held: Tensor
     """Where the first frame's overlay is copied to the new frame."""
     faded: Tensor
-    """Where to cross-fade: black bars, and the anti-aliased rims of overlays."""
+    """The black bars, which are cross-faded."""
     insets: Tensor
     """(N, 4): the shares of the frame that bars take at its left, right, top and bottom."""
 
@@ -38,6 +40,13 @@ class Masks(NamedTuple):
         """The share that lies inside the bars."""
         left, right, top, bottom = self.insets[..., None, None].split(1, 1)
         return (1 - left - right) * (1 - top - bottom)
+
+    def beyond(self) -> "Masks":
+        """For carrying the second frame on. No network guides that, so every overlay is shunned."""
+        second = sides(self.labels)[1]
+        shunned = (second >= 2) | _shunned(self.held, size_of(second))
+        changed = (second == 1) | (second == 3)
+        return self._replace(labels=twice(changed.byte() + 2 * shunned.byte()))
 
 
 def find_masks(
@@ -51,20 +60,23 @@ def find_masks(
     luma, same = pairs[layout.brightest], stillness.same_regions(pairs)
     insets = letterbox.find_insets(pairs, layout)
     bars = letterbox.bars(insets, luma)
-    overlays = find_overlays(luma, windows, insets, flows) * twice(1 - bars)
+    steady, switching = find_overlays(luma, windows, insets, flows)
+    shunned = switching * twice(1 - bars)
     if protected is not None:
-        overlays = overlays.maximum((protected > 0.99).byte())
-    rims, (height, width) = dilate(overlays, 1), size_of(luma)
-    (first, second), (first_rim, second_rim) = sides(overlays), sides(rims)
-    working = 2 * int(small.shape[2]), 2 * int(small.shape[3])
-    unchanged, covered = (_coverage(x, working) for x in (same, rims))
+        shunned = shunned.maximum((protected > 0.99).byte())
+    working, (height, width) = (2 * int(small.shape[2]), 2 * int(small.shape[3])), size_of(luma)
     return Masks(
-        twice((unchanged < 0.1).byte()) + 2 * (covered > 0.01).byte(),
+        twice((_coverage(same, working) < 0.1).byte()) + 2 * _shunned(shunned, working).byte(),
         same,
-        first.maximum(first_rim * (1 - second_rim).maximum(second)),
-        first_rim.maximum(bars),
+        (steady * (1 - bars)).maximum(sides(shunned)[0]),
+        bars,
         torch.cat([insets[:, :2] / width, insets[:, 2:] / height], 1),
     )
+
+
+def _shunned(overlay: Tensor, size: Size) -> Tensor:
+    """The smaller pixels that touch an overlay or its anti-aliased rim."""
+    return _coverage(dilate(overlay, 1), size) > 0.01
 
 
 def _coverage(mask: Tensor, size: Size) -> Tensor:
@@ -78,7 +90,7 @@ def _coverage(mask: Tensor, size: Size) -> Tensor:
 def mask_overlays(
     masks: Masks, synthesis: Synthesis, small: Tensor, aligned: Tensor
 ) -> tuple[Synthesis, Tensor]:
-    """A synthesis that reads no overlay along the motion, and where the first frame goes back.
+    """A synthesis that reads nothing that is shunned, and where the first frame goes back.
 
     `small` is the pair's luma at half the working size, and `aligned` the same once warped.
     """
