@@ -16,6 +16,7 @@ import timings
 import vapoursynth as vs
 from peers import RIFE
 from tables import header, row
+from titles import titles
 
 from vs_diffuseslide import Settings, find_cuts, interpolate
 from vs_diffuseslide.engine.settings import PRESETS, TAKE
@@ -42,6 +43,7 @@ METHODS: dict[str, Method] = {
     "best": ours(preset="best"),
     "straight paths": ours(settings=Settings(curves=False, steady_detail=False)),
     "no restorer": ours(settings=Settings(steady_detail=False)),
+    "no finish": ours(settings=Settings(finish=False)),
     "take": ours(settings=Settings(**TAKE)),
 }
 
@@ -135,7 +137,7 @@ def main() -> None:
     parser.add_argument(
         "--sections",
         nargs="+",
-        choices=[*sections, "cuts", "playback", "features", "editing"],
+        choices=[*sections, "cuts", "playback", "titles", "features", "editing"],
         default=sections,
     )
     parser.add_argument("--factors", nargs="+", type=int, default=[2, 4])
@@ -176,6 +178,8 @@ def main() -> None:
         timings.scaling(source)
     if "playback" in args.sections:
         playback(clips, methods)
+    if "titles" in args.sections:
+        titles(clips, methods)
     if "features" in args.sections:
         timings.features(source)
     if "editing" in args.sections:
