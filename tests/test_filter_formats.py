@@ -166,6 +166,15 @@ def test_a_still_region_beside_motion_is_exact(preset, undoubled):
         assert np.array_equal(luma(out, n)[:, :62], luma(source, 0)[:, :62])
 
 
+def test_a_still_pattern_is_not_carried_along_by_the_motion_beside_it():
+    def picture(x, y, n):
+        grid = np.where((x % 9 < 2) | (y % 9 < 2), 220, 40)
+        return np.where((x < 16 * n) | (y < 96), terrain(x - 16 * n, y), grid)
+
+    source, still = drawn(picture, 6, (192, 128)), np.s_[104:, 64:-16]
+    assert np.array_equal(luma(interpolate(source, 2), 5)[still], luma(source, 2)[still])
+
+
 def test_black_bars_stay_exact_through_a_shaking_tilt():
     shake = [0, 12, 13, 0]
     picture = drawn(lambda x, y, n: terrain(x, y + shake[n]), 4)

@@ -30,12 +30,14 @@ def same_regions(pairs: Planes) -> Tensor:
 def crossings(lumas: Tensor, aligned: Tensor, read_changed: Tensor, same: Tensor) -> Tensor:
     """(N, 1, H, W): where an object passes between a pair's frames without being there in either.
 
-    Both flows sample changed pixels there, or at least both warps show the same new content.
+    Both flows sample changed pixels there, or one does and both warps show the same new content.
+    Where neither does, they agree only because a still pattern repeats.
     `lumas` and `aligned` have half the size of the result, `read_changed` and `same`.
     """
     first, second = sides(aligned)
     novelty = (first + second - 2 * sides(lumas)[0]).abs()
     agreed = novelty - (first - second).abs() * _DISAGREEMENT > _NEW_CONTENT
+    agreed = agreed & (halve(torch.logical_or(*sides(read_changed)).float()) > 0)
     crossing = torch.logical_and(*sides(read_changed))
     # Flow is inexact at an object's outline, so solid regions are widened by a few pixels.
     # A picture that moves beside a still region does not cross it.
