@@ -116,6 +116,19 @@ def test_the_process_is_left_as_it_was(capfd):
     assert capfd.readouterr().out == ""
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float64])
+@pytest.mark.parametrize("settings", [Settings(), Settings(steps=2)])
+def test_frames_do_not_depend_on_a_default_dtype_that_another_filter_set(dtype, settings):
+    source = pan(4, 3).resize.Point(format=vs.YUV420P16)
+    usual = luma(interpolate(source, 2, settings=settings), 1)
+    torch.set_default_dtype(dtype)
+    try:
+        made = luma(interpolate(source, 2, settings=settings), 1)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert (made == usual).all()
+
+
 def test_with_no_gpu_and_no_network_it_runs_and_names_the_device(tools_env):
     script = """
 import socket, sys, vapoursynth as vs

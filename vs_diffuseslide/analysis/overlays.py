@@ -87,8 +87,8 @@ def find_overlays(
 def _static_in(zone: Tensor, window: Static) -> Tensor:
     """The full-size pixels of a zone of the grid that change by no more than coding noise."""
     _, lasting, _ = window.parts()
-    beside_edge = dilate(torch.maximum(*lasting.byte().split(1, 1)), 1) > 0
-    noise = torch.where(beside_edge, _RINGING, _STEADY) * zone
+    beside_edge = dilate(torch.maximum(*lasting.byte().split(1, 1)), 1).float()
+    noise = (_STEADY + (_RINGING - _STEADY) * beside_edge) * zone
     return (window.change < F.interpolate(noise, size_of(window.change))).byte()
 
 
@@ -114,7 +114,7 @@ def _switch_zone(outer: Static, absent: Tensor, jumps: Tensor) -> Tensor:
     _, lasting, _ = outer.parts()
     gone = _enough((lasting & jumps & absent).float()).float()
     # An overlay switches as a whole. Round a still thing that a subject covers, most edges stay.
-    balance = torch.where(jumps, 1.0, -1.0) * lasting.float().sum(1, True)
+    balance = (2 * jumps.float() - 1) * lasting.float().sum(1, True)
     cells = F.avg_pool2d(torch.cat([gone, balance], 1), max(min(size_of(gone)) // _CELLS, 1))
     nearby = torch.minimum(*blur(cells, _CELLS_ROUND).split(1, 1))
     found = _enough((lasting & jumps).float()) & (F.interpolate(nearby, size_of(gone)) > 0)

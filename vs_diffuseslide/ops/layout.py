@@ -82,15 +82,15 @@ class Layout:
         return [self] * self.colours + ([self.alpha] if self.alpha else [])
 
     def _to_unit(self, samples: Tensor) -> Tensor:
+        x = samples.float()
         if self.bits is None:
-            x = samples.float()
             # Infinite and huge values are clamped to the range of the rest of their plane.
             sane = torch.where(x.abs() < _LARGEST, x, 0)
             darkest, brightest = sane.amin((2, 3), True), sane.amax((2, 3), True)
             return torch.where(x.isnan(), 0, x).clamp(darkest, brightest)
         if self.bits == 16:
-            samples = torch.where(samples < 0, samples + 2.0**16, samples)
-        return samples * (1 / self.peak)
+            x = torch.where(x < 0, x + 2.0**16, x)
+        return x * (1 / self.peak)
 
     def _from_unit(self, x: Tensor) -> Tensor:
         if self.bits is None:

@@ -19,7 +19,8 @@ def grid(like: Tensor) -> Tensor:
 
 
 def scaled(flow: Tensor, across: float, down: float) -> Tensor:
-    return flow * torch.where(axis(2, flow) == 0, across, down).view(2, 1, 1)
+    is_y = axis(2, flow).view(2, 1, 1)
+    return flow * ((1 - is_y) * across + is_y * down)
 
 
 def resize_flow(flow: Tensor, size: Size) -> Tensor:

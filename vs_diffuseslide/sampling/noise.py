@@ -10,4 +10,5 @@ from torch import Tensor
 def keyed_noise(shape: Sequence[int], *key: object) -> Tensor:
     """Unit Gaussian noise on the CPU. The key's parts must print the same in every process."""
     digest = blake2b("|".join(map(str, key)).encode(), digest_size=8).digest()
-    return torch.randn(shape, generator=torch.Generator().manual_seed(int.from_bytes(digest)))
+    generator = torch.Generator().manual_seed(int.from_bytes(digest))
+    return torch.randn(shape, generator=generator, dtype=torch.float32)

@@ -31,7 +31,8 @@ class Drafts:
         return self.batch.pair_states([pair], self.shots.neighbours)[pair]
 
     def time(self, t: Any) -> Tensor:
-        return torch.full((1, 1, 1, 1), float(t), device=self.batch.runtime.device)
+        device = self.batch.runtime.device
+        return torch.full((1, 1, 1, 1), float(t), dtype=torch.float32, device=device)
 
     def synthesis(
         self, position: Position, linear: bool = False, noisy: Noisy | None = None
