@@ -146,8 +146,8 @@ def test_where_motion_is_lost_the_rest_is_unharmed_and_the_frame_says_so():
 
 @pytest.mark.parametrize("pans", [False, True])
 def test_a_still_background_under_a_subjects_flow_is_no_overlay(pans):
-    """Coding noise keeps half of the frame from being steady."""
-    noise = torch.rand(6, 1, 1, *LETTERS.shape, generator=torch.Generator().manual_seed(0))
+    """Flicker keeps half of the frame from being steady."""
+    noise = torch.arange(6.0).view(6, 1, 1, 1, 1) % 2
     lumas = torch.tensor(LETTERS) * 0.6 + noise * torch.tensor(_y < 64) * 0.1
     flows = torch.zeros(2, 2, 16, 24)
     flows[:, 1, 0 if pans else 11 :] = -3
@@ -234,3 +234,16 @@ def test_one_subtitle_gives_way_to_the_next_despite_coding_noise(preset):
 @pytest.mark.parametrize(("name", "first"), [("two_men_talking", 3), ("live_blocks", 0)])
 def test_the_finish_tears_nothing_in_front_of_a_still_camera(footage, name, first):
     assert finish_harms(decoded(footage / "train" / f"{name}.mp4")[first:][:11], 5) < 10
+
+
+@pytest.mark.parametrize("grain", [2, 4])
+def test_a_grainy_frame_that_is_repeated_is_no_overlay(grain):
+    """Of the frames that are kept, the first three show one drawing, and the rest another."""
+
+    def picture(x, y, n):
+        step = min(max(n - 4, 0), 2)
+        figure = (abs(x - 12 * step - 60) < 30) & (abs(y - 64) < 40)
+        drawing = np.where(figure, 60, np.where(terrain(x + 4 * step, y) > 126, 220, 130))
+        return drawing + np.random.default_rng(n).normal(0, grain, x.shape)
+
+    assert finish_harms(drawn(picture, 11, SIZE), 5) < 10

@@ -18,6 +18,7 @@ _STEADY = 2.5  # 8-bit levels: the coding noise that a static pixel may have.
 _RINGING = 12.0  # The same beside an edge, where coding and anti-aliasing add most.
 _EDGE = 0.12  # Intensity: the least step that counts, between neighbours or along the flow.
 _AT_REST = 0.7  # The static fraction of a frame from which the camera is taken to be at rest.
+_PATCH = 5  # Grid points along the side of a patch.
 _STANDING = 0.75  # Grid points: a shorter flow counts as zero.
 _MOST_STANDING = 0.3  # A moving picture has zero flow in less than this fraction of its area.
 _FEWEST, _REACH = 2, 5  # An overlay has this many edges on each axis, within this many grid points.
@@ -50,14 +51,20 @@ class Overlays(NamedTuple):
 
 
 def find_static(lumas: Sequence[Tensor]) -> Static:
-    """A camera at rest gives no points, as nothing then tells an overlay from the picture."""
-    change = torch.maximum(*((a - b).abs() for a, b in pairwise(lumas))) * 255
-    points = _points(change) < _STEADY
-    telling = points.float().mean((2, 3), True) < _AT_REST
-    edges = [torch.cat(shifted(x, CROSS[1:]), 1) - x for x in map(_points, lumas)]
+    """A picture at rest gives no points, as nothing then tells an overlay from it."""
+    change = _change(lumas)
+    points, grids = _points(change) < _STEADY, [_points(x) for x in lumas]
+    # Means of patches are compared, or grain on a repeated frame would pass for motion.
+    patches = [F.avg_pool2d(x, min(_PATCH, *size_of(x))) for x in grids]
+    telling = (_change(patches) < _STEADY).float().mean((2, 3), True) < _AT_REST
+    edges = [torch.cat(shifted(x, CROSS[1:]), 1) - x for x in grids]
     lasting, passing = _lasting_and_passing(edges)
     found = torch.cat([points, lasting & points, passing & points], 1)
     return Static(change.round().clamp_max(255).byte(), (found & telling).byte())
+
+
+def _change(frames: Sequence[Tensor]) -> Tensor:
+    return torch.maximum(*((a - b).abs() for a, b in pairwise(frames))) * 255
 
 
 def find_overlays(
