@@ -198,6 +198,20 @@ def test_a_still_box_over_a_pan_is_exact(undoubled):
         assert np.array_equal(luma(out, n)[8:28, 8:56], luma(source, 0)[8:28, 8:56])
 
 
+def test_a_table_that_scrolls_by_whole_rows_keeps_its_rules():
+    """Both source frames have the rules in the same places, and only the cells show the motion."""
+
+    def picture(x, y, n):
+        row, down = np.divmod(y + 12 * n, 24)
+        cell = (abs(down - 13) < 5) & (x % 64 > 8) & (x % 64 < 44)
+        ink = (down < 2) | (cell & (terrain(3 * x + 97 * row, 3 * down + 41 * row) > 140))
+        return np.where(ink, 40, 225)
+
+    true = drawn(picture, 7, size=(320, 192))
+    made, rules = luma(interpolate(true[::2], 2), 3), np.s_[36:160:24]
+    assert (luma(true, 3)[rules] == 40).all() and (made[rules] < 130).mean() > 0.9
+
+
 def test_a_still_background_does_not_erase_what_crosses_it():
     def picture(x, y, n):
         u, v = x - 40 - 20 * n, y - 64

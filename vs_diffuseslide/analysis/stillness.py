@@ -12,6 +12,7 @@ from ..ops.pairs import sides
 
 _NEW_CONTENT = 0.03  # Intensity: the two warps' summed difference from the first frame.
 _DISAGREEMENT = 8  # The multiple of the warps' difference from each other that is deducted from it.
+_GAP = 10  # Blocks of 2x2: half the widest gap between changes that belong to one moving thing.
 _SOLID = 0.9  # The fraction of a 2x2 block that a mask must cover.
 _NEAR_SOLID = 0.15  # The fraction of a 3x3 neighbourhood of blocks that must be crossed.
 
@@ -30,14 +31,15 @@ def same_regions(pairs: Planes) -> Tensor:
 def crossings(lumas: Tensor, aligned: Tensor, read_changed: Tensor, same: Tensor) -> Tensor:
     """(N, 1, H, W): where an object passes between a pair's frames without being there in either.
 
-    Both flows sample changed pixels there, or one does and both warps show the same new content.
-    Where neither does, they agree only because a still pattern repeats.
+    Both flows sample changed pixels there, or both warps show the same new content amid changed
+    pixels, as with the rules of a scrolling table. Elsewhere that is a still pattern that repeats.
     `lumas` and `aligned` have half the size of the result, `read_changed` and `same`.
     """
     first, second = sides(aligned)
     novelty = (first + second - 2 * sides(lumas)[0]).abs()
     agreed = novelty - (first - second).abs() * _DISAGREEMENT > _NEW_CONTENT
-    agreed = agreed & (halve(torch.logical_or(*sides(read_changed)).float()) > 0)
+    near_change = blur(halve(torch.logical_or(*sides(read_changed)).float()), _GAP) > 0
+    agreed = agreed & (blur(near_change.float(), _GAP) > 0.999)  # A morphological closing.
     crossing = torch.logical_and(*sides(read_changed))
     # Flow is inexact at an object's outline, so solid regions are widened by a few pixels.
     # A picture that moves beside a still region does not cross it.
