@@ -96,6 +96,18 @@ def test_a_fade_between_blank_frames_is_even():
     assert [np.unique(luma(out, n)).tolist() for n in (5, 6, 7)] == [[46], [52], [58]]
 
 
+@pytest.mark.parametrize(("level", "framed"), [(16, False), (16, True), (235, True)])
+def test_a_fade_from_a_blank_frame_has_no_blotches(level, framed):
+    def picture(x, y, n):
+        faded = level + (terrain(x + 3 * n, y) - level) * max(n - 1, 0) / 8
+        logo, bars = (abs(x - 340) < 20) & (abs(y - 50) < 8), abs(y - 107.5) > 85
+        return np.where(framed & logo, 200, np.where(framed & bars, 16, faded))
+
+    source = drawn(picture, 5, (384, 216))
+    halfway = (luma(source, 1) + luma(source, 2)) / 2
+    assert np.abs(luma(interpolate(source, 2), 3) - halfway).max() <= 1
+
+
 def test_sharpness_does_not_pulse_between_source_frames():
     true = drawn(lambda x, y, n: terrain(x + 1.3 * n, y + 0.7 * n, finest=4), 25, (192, 128))
     out = interpolate(true[::8], 8)

@@ -1,4 +1,4 @@
-"""Blank frames, and confidence scores for an interpolated frame."""
+"""Confidence scores for an interpolated frame."""
 
 import math
 
@@ -12,14 +12,7 @@ from ..ops.warp import inside, resize_flow, splat, warp
 
 _HALF_CONFIDENCE = 0.05  # Intensity: the RMS error between warped frames that halves confidence.
 _HALF_LOST = 0.18  # Intensity: the contrast of one small lost object that halves confidence.
-_BLANK, _NOT_BLANK = 0.01, 0.02  # Intensity from a frame's darkest pixel to its brightest.
 _SAMPLED = 0.25  # The total blend weight from which a source pixel counts as fully used.
-
-
-def is_blank(lumas: Tensor) -> Tensor:
-    """(N, 1, 1, 1): 1 if both frames of a pair are flat, and so have no motion to estimate."""
-    spread = lumas.amax((2, 3), True) - lumas.amin((2, 3), True)
-    return ramp(torch.maximum(*sides(spread)), _NOT_BLANK, _BLANK)
 
 
 def agreement(aligned: Tensor, mask: Tensor, area: Tensor | float = 1.0) -> Tensor:

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from ..analysis import cuts
-from ..analysis.confidence import agreement, is_blank, nothing_lost
+from ..analysis.blank import is_blank
+from ..analysis.confidence import agreement, nothing_lost
 from ..analysis.overlays import Static, find_static
 from ..models.protocol import Flow, MotionModel, Neighbours
 from ..models.restorer import Restorer, detail_of
