@@ -108,6 +108,13 @@ def test_a_fade_from_a_blank_frame_has_no_blotches(level, framed):
     assert np.abs(luma(interpolate(source, 2), 3) - halfway).max() <= 1
 
 
+def test_a_title_fades_in_whole_from_black():
+    ImageDraw.Draw(card := Image.new("L", (384, 216))).text((40, 80), "The Road", 255, font_size=48)
+    source = drawn(lambda x, y, n: 16 + np.asarray(card) * (max(n - 1, 0) / 5), 4, card.size)
+    halfway = (luma(source, 1) + luma(source, 2)) / 2
+    assert np.abs(luma(interpolate(source, 2), 3) - halfway).max() <= 1
+
+
 def test_sharpness_does_not_pulse_between_source_frames():
     true = drawn(lambda x, y, n: terrain(x + 1.3 * n, y + 0.7 * n, finest=4), 25, (192, 128))
     out = interpolate(true[::8], 8)

@@ -1,4 +1,4 @@
-"""Pairs with no motion to estimate, as one frame is flat or both are. They are cross-faded."""
+"""Pairs with no motion to estimate, as one of their frames is flat. They are cross-faded."""
 
 import torch
 from torch import Tensor
@@ -15,7 +15,7 @@ _FADED, _NOT_FADED = 0.2, 0.3  # One frame's contrast, as a fraction of the othe
 def is_blank(lumas: Tensor) -> Tensor:
     """(N, 1, 1, 1), from 0 to 1."""
     spread = lumas.amax((2, 3), True) - lumas.amin((2, 3), True)
-    return ramp(torch.maximum(*sides(spread)), _NOT_BLANK, _BLANK).maximum(_ends_fade(lumas))
+    return ramp(torch.minimum(*sides(spread)), _NOT_BLANK, _BLANK).maximum(_ends_fade(lumas))
 
 
 def _ends_fade(lumas: Tensor) -> Tensor:
