@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 
 from vs_diffuseslide import Settings, interpolate
 from vs_diffuseslide.analysis.overlays import find_overlays, find_static
+from vs_diffuseslide.models.mivid.weights import BUNDLED
 
 SIZE = (192, 128)
 _y, _x = np.mgrid[: SIZE[1], : SIZE[0]]
@@ -42,6 +43,12 @@ def test_thin_text_over_a_pan_is_exact_and_does_not_bleed(preset):
     out = interpolate(subtitled(lambda n: True), 2, preset=preset)
     for n in (1, 7, 13):
         assert_clean(out, n, lettered=True)
+
+
+def test_a_network_that_never_learnt_overlays_does_not_double_them():
+    weights = BUNDLED.parent / "v1" / "weights.safetensors"
+    made = luma(interpolate(subtitled(lambda n: True), 2, weights=weights), 7)
+    assert (made[LETTERS] == 235).all() and made[~LETTERS].max() < 160
 
 
 def test_a_subtitle_switches_on_and_off_cleanly():

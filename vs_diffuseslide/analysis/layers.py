@@ -22,9 +22,7 @@ def camera_flow(flow: Tensor) -> Tensor:
     fitted = vectors.median(0).values.expand_as(vectors)
     for _ in range(4):
         weights = 1 / (1 + (length(vectors - fitted) / _INLIER) ** 4)
-        normal = (places * weights).T @ places + 1e-4 * torch.eye(
-            3, dtype=places.dtype, device=flow.device
-        )
+        normal = (places * weights).T @ places + 1e-4 * places.new_ones(3).diag()
         fitted = places @ torch.linalg.solve(normal, (places * weights).T @ vectors)
     return fitted.T.reshape(flow.shape)
 

@@ -41,12 +41,10 @@ class Masks(NamedTuple):
         left, right, top, bottom = self.insets[..., None, None].split(1, 1)
         return (1 - left - right) * (1 - top - bottom)
 
-    def beyond(self) -> "Masks":
-        """For carrying the second frame on. No network guides that, so every overlay is shunned."""
-        second = sides(self.labels)[1]
-        shunned = (second >= 2) | _shunned(self.held, size_of(second))
-        changed = (second == 1) | (second == 3)
-        return self._replace(labels=twice(changed.byte() + 2 * shunned.byte()))
+    def shunning_all(self) -> "Masks":
+        """With steady overlays shunned too, for flows that take no account of them."""
+        added = twice(_shunned(self.held, size_of(self.labels))) & (self.labels < 2)
+        return self._replace(labels=self.labels + 2 * added.byte())
 
 
 def find_masks(

@@ -91,6 +91,7 @@ class Stages:
         if self.finish:
             planes = layout.to_planes(samples)
             masks = find_masks(planes, layout, windows, small, flow.vectors, protected)
+            masks = masks if self.model.knows_overlays else masks.shunning_all()
         neighbours = Neighbours(features, outward, gap * (1 - breaks * may_be_cut))
         paths = self.model.pair(encoded.picture, encoded.features, flow, neighbours)
         return PairState(paths, small, masks, encoded.detail)

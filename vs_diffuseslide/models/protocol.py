@@ -49,6 +49,10 @@ class MotionModel(Protocol):
     def chance_matches(self) -> float:
         """The largest fraction of detail that its flow tracks between unrelated pictures."""
 
+    @property
+    def knows_overlays(self) -> bool:
+        """Whether it moves the picture round a fixed caption, and does not drag the caption too."""
+
     def sigmas(self, steps: int) -> list[float]:
         """The noise levels for so many steps of the sampler, down to 0."""
 

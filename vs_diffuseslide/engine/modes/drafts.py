@@ -76,7 +76,8 @@ class Drafts:
         flow = warp(back, warp(back, back))
         planes, stages = batch.planes(*before), batch.stages(*before)
         onward = Synthesis(twice(flow), last.mask * 0 + 1, last.still * 0)
-        masks = state.masks and state.masks.beyond()
+        masks = state.masks and state.masks.shunning_all()
+        masks = masks and masks._replace(labels=twice(sides(masks.labels)[1]))
         alone = [twice(sides(plane)[1]) for plane in planes]
         made = stages.draft(onward, state._replace(masks=masks, detail=None), alone, self.time(0))
         return made._replace(confidence=agreement(warp(state.lumas, last.flows), self.time(0.5)))

@@ -16,7 +16,7 @@ from .paths import PathsV1, guide, trace_paths
 
 
 class NetworkV1(nn.Module):
-    static, chance_matches = False, 0.09
+    static, knows_overlays, chance_matches = False, False, 0.09
 
     def __init__(self) -> None:
         super().__init__()
