@@ -214,7 +214,7 @@ class BatchContext:
         six = first - 2, first - 1, first, second, second + 1, second + 2
         runs = [six[n : n + 3] for n in range(4)]
         whole = [run for run in runs if {*run} <= self.chunk.sources.keys()]
-        # The finish takes their union, so where the clip ends, a run that holds both may repeat.
+        # Where the clip ends, a run that holds both frames stands in. It shows no overlay switch.
         # A clip of two frames has none. It gets a picture at rest, which shows no overlay.
         inner = next((run for run in runs[1:3] if run in whole), (first,) * 3)
         return [run if run in whole else inner for run in runs]
