@@ -22,14 +22,18 @@ def blend(clip: vs.VideoNode, k: int) -> vs.VideoNode:
     return vs.core.std.Interleave([clip.std.Merge(following, [j / k]) for j in range(k)])
 
 
+def raw_video(clip: vs.VideoNode) -> bytes:
+    """A clip of three planes, as the ffmpeg program reads it with `-f rawvideo`."""
+    return b"".join(np.asarray(frame[p]).tobytes() for frame in clip.frames() for p in range(3))
+
+
 def minterpolate(clip: vs.VideoNode, k: int) -> vs.VideoNode:
     """The ffmpeg program's filter, on 8-bit 4:2:0. It runs whole at the first request."""
     width, height = clip.width, clip.height
 
     @cache
     def made() -> NDArray[np.uint8]:
-        padded = clip + clip[-1] * 2  # It drops its last frames.
-        raw = b"".join(np.asarray(f[p]).tobytes() for f in padded.frames() for p in range(3))
+        raw = raw_video(clip + clip[-1] * 2)  # It drops its last frames.
         settings = "mi_mode=mci:mc_mode=aobmc:me_mode=bidir:vsbmc=1"
         command = (
             f"ffmpeg -v error -f rawvideo -pix_fmt yuv420p -s {width}x{height} -r 1 -i - "

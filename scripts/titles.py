@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import vapoursynth as vs
 from numpy.typing import NDArray
+from peers import raw_video
 from PIL import Image, ImageDraw, ImageFont
 from tables import header, row
 
@@ -30,7 +31,8 @@ _BOXES = {
 
 def _titles(n: int, size: tuple[int, int]) -> Image.Image:
     """Grey and alpha. Each is white text, and the switch comes just after the withheld frame."""
-    layer, zoom = Image.new("LA", (_DESIGN[0] * 4, _DESIGN[1] * 4)), 4
+    zoom = 4
+    layer = Image.new("LA", (_DESIGN[0] * zoom, _DESIGN[1] * zoom))
     pen = ImageDraw.Draw(layer)
 
     def write(x: int, y: int, words: str, height: int, outline: int = 0) -> None:
@@ -52,8 +54,7 @@ def _titled(clip: vs.VideoNode, path: Path) -> vs.VideoNode:
         ground = np.asarray(clip.get_frame(n)[0])
         return [(ground + (level - ground) * alpha / 255).round()]
 
-    frames = clip_of(clip[:_FRAMES], luma).frames()
-    raw = b"".join(np.asarray(frame[p]).tobytes() for frame in frames for p in range(3))
+    raw = raw_video(clip_of(clip[:_FRAMES], luma))
     command = f"ffmpeg -y -v error -f rawvideo -s {clip.width}x{clip.height} -i - -crf 18"
     subprocess.run([*command.split(), path], input=raw, check=True)
     return open_video(path).clip

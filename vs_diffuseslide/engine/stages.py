@@ -40,6 +40,8 @@ class PairState(NamedTuple):
     paths: Any
     lumas: Tensor
     """At half the working size."""
+    blank: Tensor
+    """From 0 to 1: how far the pair is cross-faded, as it has no motion to follow."""
     masks: Masks | None
     detail: Tensor | None
 
@@ -94,7 +96,7 @@ class Stages:
             masks = masks if self.model.knows_overlays else masks.shunning_all()
         neighbours = Neighbours(features, outward, gap * (1 - breaks * may_be_cut))
         paths = self.model.pair(encoded.picture, encoded.features, flow, neighbours)
-        return PairState(paths, small, masks, encoded.detail)
+        return PairState(paths, small, is_blank(small), masks, encoded.detail)
 
     def render(
         self, state: PairState, samples: list[Tensor], protected: Tensor | None, t: Tensor
@@ -115,7 +117,7 @@ class Stages:
         confidence = agreement(aligned, synthesis.mask, masks.area if masks else 1.0)
         confidence = confidence.minimum(nothing_lost(aligned, synthesis.flows, synthesis.mask))
         confidence = _if_finite(confidence, *sides(synthesis.flows), synthesis.mask)
-        synthesis = synthesis._replace(still=synthesis.still.maximum(is_blank(state.lumas)))
+        synthesis = synthesis._replace(still=synthesis.still.maximum(state.blank))
         if not masks:
             return Draft(compose(synthesis, pairs, t, layout), None, confidence)
         synthesis, restored = mask_overlays(masks, synthesis, state.lumas, aligned)
