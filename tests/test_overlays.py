@@ -254,3 +254,31 @@ def test_a_grainy_frame_that_is_repeated_is_no_overlay(grain):
         return drawing + np.random.default_rng(n).normal(0, grain, x.shape)
 
     assert finish_harms(drawn(picture, 11, SIZE), 5) < 10
+
+
+@pytest.mark.parametrize("comes", [False, True])
+def test_a_panel_switches_as_a_whole(comes):
+    """Most of it is far from any letter or corner."""
+    ImageDraw.Draw(title := Image.new("L", (320, 192), 225)).text(
+        (40, 134), "Ann", 16, font_size=22
+    )
+    y, x = np.mgrid[:192, :320]
+    panel = (abs(y - 148) < 20) & (abs(x - 160) < 130)
+
+    def picture(x, y, n):
+        return np.where(panel & ((n >= 3) == comes), np.asarray(title), scenery(x, y, n))
+
+    made = luma(interpolate(drawn(picture, 6, title.size), 2), 5)
+    assert (abs(made - picture(x, y, 2.5))[panel] > 40).mean() < 0.01
+
+
+def test_a_cartoons_figure_on_threes_is_no_overlay():
+    """It stays put over a pan and is then replaced, as a subtitle is."""
+
+    def picture(x, y, n):
+        pose, u, v = min(max(n - 4, 0), 2), x - 96, y - 10
+        limbs = np.minimum(*(abs(u + side * v * (0.2 + 0.06 * pose)) for side in (-1, 1))) - 12
+        edge = np.maximum(limbs, abs(v - 54) - 54)
+        return np.where(edge < 0, np.where(edge < -2, 200, 20), scenery(x, y, n / 2))
+
+    assert finish_harms(drawn(picture, 11, SIZE), 5) < 10

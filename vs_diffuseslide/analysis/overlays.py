@@ -24,6 +24,8 @@ _MOST_STANDING = 0.3  # A moving picture has zero flow in less than this fractio
 _FEWEST, _REACH = 2, 5  # An overlay has this many edges on each axis, within this many grid points.
 _MARGIN = 3  # Grid points by which the static pixels that flow does not explain are dilated.
 _CELLS, _CELLS_ROUND = 30, 4  # Cells along a frame's shorter side, and how many count as nearby.
+_TALLEST = 10  # The most rows of cells in which one title gives way to another.
+_SOLID = 0.8  # The fraction of 3x3 grid points that the inside of a panel or a bold letter fills.
 _BAR_EDGE = 8  # Pixels inside a letterbox bar's edge, in which no overlay is looked for.
 _INSIDE = 0.99  # The value of `inside`, from 0 to 1, above which a flow ends in the frame.
 
@@ -113,19 +115,47 @@ def _steady_zone(inner: Static, lost: Tensor) -> Tensor:
 
 
 def _switch_zone(outer: Static, absent: Tensor, jumps: Tensor) -> Tensor:
-    """For each frame: the points round edges that are static in the window beyond it, then gone.
+    """For each frame: the points round what is static in the window beyond it, and then `jumps`.
 
-    Such an edge `jumps` between the pair's frames. Some must also be `absent` along the flow, or
-    they merely start to move. Not all are, as flow matches like letters of two subtitles.
+    A panel or a bold letter has edges only here and there, so its rows are searched for the rest.
     """
-    _, lasting, _ = outer.parts()
+    fixed, lasting, _ = outer.parts()
+    letters, solid = _enough((lasting & jumps).float()), blur((fixed & jumps).float()) > _SOLID
+    rows = F.interpolate(
+        blur(_switching_rows(lasting, absent, jumps), _CELLS_ROUND), size_of(jumps)
+    )
+    redrawn = _is_redrawn(lasting & jumps & letters)
+    return dilate(((letters | solid) & (rows > 0) & ~redrawn).byte(), _REACH)
+
+
+def _switching_rows(lasting: Tensor, absent: Tensor, jumps: Tensor) -> Tensor:
+    """The rows of cells in which edges that were `lasting` jump between the pair's frames.
+
+    Some must also be `absent` along the flow, or they merely start to move. Not all are, as flow
+    matches like letters of two subtitles.
+    """
     gone = _enough((lasting & jumps & absent).float()).float()
     # An overlay switches as a whole. Round a still thing that a subject covers, most edges stay.
     balance = (2 * jumps.float() - 1) * lasting.float().sum(1, True)
-    cells = F.avg_pool2d(torch.cat([gone, balance], 1), max(min(size_of(gone)) // _CELLS, 1))
-    nearby = torch.minimum(*blur(cells, _CELLS_ROUND).split(1, 1))
-    found = _enough((lasting & jumps).float()) & (F.interpolate(nearby, size_of(gone)) > 0)
-    return dilate(found.byte(), _REACH)
+    cells = _cells(torch.cat([gone, balance], 1))
+    return _rows(torch.cat([cells, blur(cells, _CELLS_ROUND)], 1).amin(1, True))
+
+
+def _is_redrawn(edges: Tensor) -> Tensor:
+    """(2N, 1, 1, 1): whether the edges that jump are a cartoon figure's, which holding would tear.
+
+    On threes, it stays put over a pan and is then replaced, as a subtitle is. But it is taller.
+    """
+    return twice(torch.minimum(*sides(_rows(_cells(edges.float())))).sum(2, True) > _TALLEST)
+
+
+def _cells(points: Tensor) -> Tensor:
+    return F.avg_pool2d(points, max(min(size_of(points)) // _CELLS, 1))
+
+
+def _rows(cells: Tensor) -> Tensor:
+    """(N, 1, H, 1): 1 for each row that has a value above 0."""
+    return (cells.amax((1, 3), True) > 0).float()
 
 
 def _enough(votes: Tensor) -> Tensor:
