@@ -30,7 +30,7 @@ class Masks(NamedTuple):
     """Where both frames are identical. This and the next two are (N, 1, H, W), at full size."""
     held: Tensor
     """Where the first frame's overlay is copied to the new frame."""
-    faded: Tensor
+    bars: Tensor
     """The black bars, which are cross-faded."""
     insets: Tensor
     """(N, 4): the shares of the frame that bars take at its left, right, top and bottom."""
@@ -112,11 +112,11 @@ def mask_overlays(
     crossed = stillness.crossings(small, aligned, changed, (own == 0) | (own == 2))
     # One field is enlarged for both: 1 where something crosses, and -1 where the first frame stays.
     events = resize(torch.where(stuck & arriving, -1, crossed.float()), frame)
-    faded = masks.faded > 0
+    bars = masks.bars > 0
     restored = (
         (masks.held > 0)
-        | ((masks.same > 0) & (faded | (events < 0.3)))
-        | ((events < -0.1) & ~faded)
+        | ((masks.same > 0) & (bars | (events < 0.3)))
+        | ((events < -0.1) & ~bars)
     )
     return Synthesis(synthesis.flows, mask, still, residual), restored.float()
 

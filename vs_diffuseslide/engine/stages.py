@@ -124,7 +124,7 @@ class Stages:
         restore = None
         if self.restorer and state.detail is not None:
             restore = partial(self.restorer, state.detail, synthesis, t)
-        planes = compose(synthesis, pairs, t, layout, masks.faded, masks.insets, restore)
+        planes = compose(synthesis, pairs, t, layout, masks.bars, masks.insets, restore)
         return Draft(planes, restored, confidence)
 
     def finished(self, draft: Draft, pairs: Planes, protected: Tensor | None) -> list[Tensor]:
