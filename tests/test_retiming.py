@@ -245,3 +245,18 @@ def test_drawings_stay_whole_while_the_pan_is_smooth(step, hold):
         shares.append(wrong[:, :300].sum() / own.sum())
     # An outline may be a pixel out. Another pose, or a dissolve, gets a third of it wrong.
     assert np.mean(shares) < 0.05 and max(shares) < (0.11 if step > 4 else 0.05)
+
+
+def test_bars_and_subtitles_stay_put_while_the_pan_carries_a_drawing():
+    y, x = np.mgrid[:180, :320]
+    bars, letters = abs(x - 159.5) > 130, (abs(y - 164) < 7) & (abs(x - 160) < 60) & (x % 9 < 2)
+    letters |= (abs(y - 164) < 1) & (abs(x - 160) < 60) & (x % 9 < 6)
+
+    def picture(x, y, n):
+        covered, paint = drawing(x, y, n)
+        scene = np.where(covered, paint, 50 + 0.45 * terrain(x + 8 * n, y, finest=10))
+        return np.where(bars, 16, np.where(letters, 235, scene))
+
+    made = luma(interpolate(drawn(picture, 7, (320, 180)), 2, duplicates="cel"), 7)
+    assert (made[bars] == 16).all() and made[:28][~bars[:28]].min() > 50
+    assert (made[letters] == 235).all() and made[150:][~letters[150:]].max() < 180

@@ -8,7 +8,7 @@ from ...analysis.layers import camera_flow, unexplained
 from ...memo import Memo
 from ...ops.filters import resize, size_of
 from ...ops.pairs import sides
-from ...ops.synthesis import Synthesis, compose
+from ...ops.synthesis import Synthesis
 from ...ops.warp import inside
 from ..shots import Position, Shots
 from ..sources import Pair
@@ -70,7 +70,10 @@ def _one_sided(drafts: Drafts, position: Position, synthesis: Synthesis) -> Draf
     flows = torch.where(still, 0, flows)
     mask = (resize(synthesis.mask, size_of(flows)) > max(0.9, (1 + t) / 2)) & ~still
     mask = mask.float().maximum(1 - inside(sides(flows)[0]))
-    planes = drafts.batch.planes(*position.pair)
-    layout = drafts.batch.stages(*position.pair).canvas.layout
-    made = compose(Synthesis(flows, mask, mask * 0), planes, drafts.time(t), layout)
-    return Draft(made, torch.zeros_like(made[0]), drafts.time(1))
+    state = drafts.pair_state(position.pair)
+    # The flows may be the camera's alone. Those ignore overlays, and can carry a drawing into a
+    # region that is the same in both frames.
+    masks = state.masks and state.masks.shunning_all()._replace(same=state.masks.same * 0)
+    state = state._replace(masks=masks, blank=state.blank * 0, detail=None)
+    made = drafts.draft(position, Synthesis(flows, mask, mask * 0), state)
+    return made._replace(confidence=drafts.time(1))

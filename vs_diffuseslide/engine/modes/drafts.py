@@ -45,9 +45,11 @@ class Drafts:
             position.pair, self.pair_state(position.pair).paths, float(position.t), noisy
         )
 
-    def draft(self, position: Position, synthesis: Synthesis) -> Draft:
+    def draft(
+        self, position: Position, synthesis: Synthesis, state: PairState | None = None
+    ) -> Draft:
         pair, batch = position.pair, self.batch
-        state, planes = self.pair_state(pair), batch.planes(*pair)
+        state, planes = state or self.pair_state(pair), batch.planes(*pair)
         return batch.stages(*pair).draft(synthesis, state, planes, self.time(position.t))
 
     def finished(self, draft: Draft, *indices: int) -> Output:
