@@ -108,6 +108,16 @@ def test_a_fade_from_a_blank_frame_has_no_blotches(level, framed):
     assert np.abs(luma(interpolate(source, 2), 3) - halfway).max() <= 1
 
 
+def test_noise_in_the_bars_does_not_hide_a_fade_from_white():
+    def picture(x, y, n):
+        faded = 235 + (terrain(x + 3 * n, y) - 235) * max(n - 1, 0) / 8
+        return np.where(abs(y - 107.5) > 85, 16 + n % 2, faded)
+
+    source = drawn(picture, 5, (384, 216))
+    halfway = (luma(source, 1) + luma(source, 2)) / 2
+    assert np.abs(luma(interpolate(source, 2), 3) - halfway).max() <= 1
+
+
 def test_a_title_fades_in_whole_from_black():
     ImageDraw.Draw(card := Image.new("L", (384, 216))).text((40, 80), "The Road", 255, font_size=48)
     source = drawn(lambda x, y, n: 16 + np.asarray(card) * (max(n - 1, 0) / 5), 4, card.size)

@@ -8,6 +8,7 @@ from ..ops.pairs import sides, twice
 
 _BLANK, _NOT_BLANK = 0.01, 0.02  # Intensity from a frame's darkest pixel to its brightest.
 _DIFFERS = 0.003  # Intensity: just under one 8-bit level.
+_NOISE = 0.2  # A change below this fraction of the mean is coding noise, as beside a bar.
 _LEAST_FADING = 0.3  # A fade changes more than this fraction of the frame.
 _FADED, _NOT_FADED = 0.2, 0.3  # One frame's contrast, as a fraction of the other's.
 
@@ -20,7 +21,8 @@ def is_blank(lumas: Tensor) -> Tensor:
 
 def _ends_fade(lumas: Tensor) -> Tensor:
     """1 if one frame is nearly flat where the pair differs. That leaves out a logo, and bars."""
-    differs = (torch.sub(*sides(lumas)).abs() > _DIFFERS).float()
+    change = torch.sub(*sides(lumas)).abs()
+    differs = (change > (_NOISE * change.mean((2, 3), True)).clamp_min(_DIFFERS)).float()
     interior = (blur(differs) > 0.99).float()
     area = interior.mean((2, 3), True)
     weights = twice(interior / area.clamp_min(_LEAST_FADING))
