@@ -8,7 +8,8 @@ from helpers import decoded, drawn, luma, psnr, terrain, texture
 from PIL import Image, ImageDraw
 
 from vs_diffuseslide import Settings, interpolate
-from vs_diffuseslide.analysis.overlays import find_overlays, find_static
+from vs_diffuseslide.analysis.overlays import find_overlays
+from vs_diffuseslide.analysis.windows import find_static
 from vs_diffuseslide.models.mivid.weights import BUNDLED
 
 SIZE = (192, 128)
@@ -282,3 +283,53 @@ def test_a_cartoons_figure_on_threes_is_no_overlay():
         return np.where(edge < 0, np.where(edge < -2, 200, 20), scenery(x, y, n / 2))
 
     assert finish_harms(drawn(picture, 11, SIZE), 5) < 10
+
+
+def lettering(words, shift=0):
+    ImageDraw.Draw(line := Image.new("L", (320, 192))).text(
+        (20 + shift, 150), words, 255, font_size=22
+    )
+    return np.asarray(line) / 255
+
+
+@pytest.mark.parametrize("bars", [False, True])
+@pytest.mark.parametrize(
+    "words", [("Nobody told me of it", "Then why come at all"), ("Nobody", ""), ("", "Then why")]
+)
+def test_a_subtitle_switches_before_a_still_camera(words, bars):
+    ink = [lettering(each) for each in words]
+
+    def picture(x, y, n):
+        walker = (abs(x - 60 - 9 * n) < 20) & (abs(y - 85) < 35)
+        scene = np.where(walker, 215 + 20 * np.sin((x - 9 * n) / 3), scenery(x, y, 0))
+        scene = np.where(bars & (abs(y - 95.5) > 50), 16, scene)
+        return (
+            scene + (235 - scene) * ink[n >= 3] + np.random.default_rng(n).normal(0, 0.5, x.shape)
+        )
+
+    source = drawn(picture, 6, (320, 192))
+    made = luma(interpolate(source, 2), 5)
+    assert np.abs(made - luma(source, 2))[146:].max() < 12
+    assert made[60:110, 66:100].min() > 180, "the walker moves on"
+
+
+def test_text_in_a_clip_of_two_frames_moves_and_does_not_switch():
+    true = drawn(lambda x, y, n: 30 + 200 * lettering("Nobody told me of it", 3 * n), 3, (320, 192))
+    assert psnr(luma(interpolate(true[::2], 2), 1), luma(true, 1)) > 35
+
+
+def test_text_on_threes_moves_smoothly_once_its_repeats_are_retimed():
+    def picture(x, y, n):
+        return 30 + 200 * lettering("Nobody told me of it", 2 * n)
+
+    source = drawn(lambda x, y, n: picture(x, y, n // 3 * 3), 15, (320, 192))
+    made = luma(interpolate(source, 2, duplicates="retime"), 14)
+    assert psnr(made, picture(None, None, 7)) > 35
+
+
+@pytest.mark.parametrize("span", [(0, 6), (4, 10)], ids=["stops", "starts"])
+def test_a_title_that_starts_or_stops_sliding_does_not_switch(span):
+    def picture(x, y, n):
+        return 30 + 200 * lettering("Nobody told me", 4 * np.clip(n, *span))
+
+    assert finish_harms(drawn(picture, 11, (320, 192)), 5) < 10

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from ..analysis import letterbox, stillness
-from ..analysis.overlays import Static, find_overlays
+from ..analysis.overlays import find_overlays
+from ..analysis.windows import Static
 from ..ops.canvas import Picture
 from ..ops.filters import Size, dilate, halve, resize, size_of, subsample
 from ..ops.layout import Layout, Planes
@@ -114,9 +115,7 @@ def mask_overlays(
     events = resize(torch.where(stuck & arriving, -1, crossed.float()), frame)
     bars = masks.bars > 0
     restored = (
-        (masks.held > 0)
-        | ((masks.same > 0) & (bars | (events < 0.3)))
-        | ((events < -0.1) & ~bars)
+        (masks.held > 0) | ((masks.same > 0) & (bars | (events < 0.3))) | ((events < -0.1) & ~bars)
     )
     return Synthesis(synthesis.flows, mask, still, residual), restored.float()
 

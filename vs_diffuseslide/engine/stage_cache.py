@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ..analysis import duplicates
-from ..analysis.overlays import Static
+from ..analysis.windows import Static
 from ..errors import Refusal
 from ..memo import Memo
 from ..models.protocol import MotionModel
@@ -214,10 +214,12 @@ class BatchContext:
         six = first - 2, first - 1, first, second, second + 1, second + 2
         runs = [six[n : n + 3] for n in range(4)]
         whole = [run for run in runs if {*run} <= self.chunk.sources.keys()]
-        # Where the clip ends, a run that holds both frames stands in. It shows no overlay switch.
-        # A clip of two frames has none. It gets a picture at rest, which shows no overlay.
+        # Where the clip ends, other runs stand in. One that holds both frames shows no switch, and
+        # a picture at rest shows no steady overlay.
+        outer = first, second, second
         inner = next((run for run in runs[1:3] if run in whole), (first,) * 3)
-        return [run if run in whole else inner for run in runs]
+        stand_ins = outer, inner, inner, outer
+        return [run if run in whole else other for run, other in zip(runs, stand_ins, strict=True)]
 
     def _static(self, windows: Iterable[Window]) -> dict[Window, Static]:
         def call(window: Window) -> StageCall:

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..analysis import cuts
 from ..analysis.blank import is_blank
 from ..analysis.confidence import agreement, nothing_lost
-from ..analysis.overlays import Static, find_static
+from ..analysis.windows import Static, find_static
 from ..models.protocol import Flow, MotionModel, Neighbours
 from ..models.restorer import Restorer, detail_of
 from ..ops.canvas import Canvas, Picture
