@@ -64,6 +64,22 @@ def test_a_scenes_flows_carry_its_source_frames_onto_its_target(clips):
     assert followed < ignored / 2
 
 
+def test_a_switch_comes_with_the_second_source_frame_and_no_sooner():
+    ink, times = torch.tensor([1, 0.0]), torch.tensor([[0, 1, -1, 2, 0.9]])
+    goes, comes = torch.tensor([[0, 1, 0, 1], [0, 0, 1, 1]]).bool()[..., None]
+    shown = overlays.switched(ink.expand(4, 5, 2, 1, 2), times >= 1, goes, comes)[:, :, 1, 0]
+    early, late = [[1, 0], [1, 0], [0, 0], [1, 0]], [[1, 0], [0, 0], [1, 0], [0, 1]]
+    assert shown.transpose(0, 1).tolist() == [early, late, early, late, early]
+
+
+def test_some_examples_have_neighbours_that_repeat_their_source_frames(clips):
+    (held := pool.Pool(clips, "", CPU)).advance(0)
+    draw = Scenes(held, Mix(0, 0, 0, 300), SIZE, SIZE, lambda f: f).draw(Random(0), "hybrid", 0)
+    repeated = (draw.times[:, :2] == draw.times[:, 2:4]).all(1)
+    assert 3 < repeated.sum() < 30
+    assert torch.equal(draw.frames[repeated, :2], draw.frames[repeated, 2:4])
+
+
 def test_a_moving_overlay_wraps_round_and_its_label_leads_back_to_it():
     drawn, step = overlays.drawn(10, SIZE), torch.tensor([12.0, -8.0])
     offsets = torch.stack([step * 0, step]).expand(10, 2, 2)

@@ -130,6 +130,17 @@ def placed(overlays: Tensor, offsets: Tensor) -> Tensor:
     return sample(overlays / 255, places).unflatten(2, (-1, height)).transpose(1, 2)
 
 
+def switched(overlays: Tensor, late: Tensor, goes: Tensor, comes: Tensor) -> Tensor:
+    """Switch `placed` overlays between two frames, as subtitles do. `late` is (examples, times).
+
+    `goes` and `comes` are (examples, 1). Where both hold, the mirror image takes over, which is
+    other ink on the same lines.
+    """
+    late, goes, comes = (x[..., None, None, None] for x in (late, goes, comes))
+    after = torch.where(goes, overlays.flip(-1) * comes, overlays)
+    return torch.where(late, after, overlays * (goes | ~comes))
+
+
 def paint(frames: Tensor, overlays: Tensor, opacity: Tensor, tint: Tensor) -> Tensor:
     """Composite `placed` overlays. `opacity` is (examples, times), and `tint` is their chroma."""
     luma, alpha = (overlays * opacity[..., None, None, None]).split(1, 2)

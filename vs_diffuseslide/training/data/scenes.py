@@ -31,6 +31,9 @@ _LAYERS = (
 """From back to front: each layer's kind, and the layer whose position, size and texture it uses."""
 _DRAWN = 0.4
 """The share of graphic examples whose background is drawn."""
+_REPEATED = 0.04
+"""The share of examples whose neighbours repeat the source frames, as in a cartoon on threes.
+Without them, whatever rests before and after a pair would be taken for a title that switches."""
 
 
 class Draw(NamedTuple):
@@ -118,11 +121,15 @@ class Scenes:
             for w, is_drawn in zip(windows, drawn, strict=False)
         ]
         times = [[0, 1, -(w.gaps[0] or 1), 1 + (w.gaps[1] or 1), w.t] for w in windows]
+        frames = [list(w.frames) for w in windows]
+        for own, when in zip(frames, times, strict=True):
+            if not self._faithful and rng.random() < _REPEATED:
+                own[2:4], when[2:4] = own[:2], when[:2]
         textures = [
             [self._pool.window(rng).frames[0] for _ in range(self._layered)] for _ in _LAYERS
         ]
         return Draw(
-            torch.tensor([w.frames for w in windows]),
+            torch.tensor(frames),
             torch.tensor(textures, dtype=torch.long),
             torch.tensor([w.t for w in windows]),
             torch.tensor([[gap * (rng.random() > 0.07) for gap in w.gaps] for w in windows]),
@@ -201,12 +208,12 @@ class Scenes:
     def _overlaid(
         self, frames: Tensor, flows: list[Tensor], draw: Draw
     ) -> tuple[Tensor, list[Tensor]]:
-        """Add overlays that move, or that stay put and may be translucent or fade.
+        """Add overlays that move, or that stay put and may be translucent, fade or switch.
 
         The flow labels follow only those that move.
         """
         count, times = len(frames), draw.times[: len(frames)]
-        shown, solid, level, fades, rate, moves = self._uniform(6, count, 1)
+        shown, solid, level, fades, rate, moves, switches, how = self._uniform(8, count, 1)
         shown = F.pad(~draw.drawn, (0, count - self._graphic))[:, None] | (shown < 0.35)
         moves = shown & (moves < 0.7)
         fade = (fades < 0.2) * (rate - 0.5) * 0.5 * (times - 0.5)
@@ -214,6 +221,9 @@ class Scenes:
         opacity = torch.where(opaque, 1, 0.3 + 0.55 * level + fade).clamp(0, 1) * shown
         offsets = self._slides(times) * moves[..., None]
         placed = overlays.placed(self._any(self._overlays, count), offsets)
+        switches = ~moves & (switches < 0.4)
+        goes, comes = switches & (how < 0.8), switches & (how > 0.2)
+        placed = overlays.switched(placed, times >= 1, goes, comes)
         tint = (self._uniform(count, 2) - 0.5) ** 3 * 3
 
         alpha, ends = (placed[:, :, 1] * moves[..., None, None])[: self.synthetic], offsets[:, :2]
