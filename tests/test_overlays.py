@@ -330,6 +330,30 @@ def test_text_on_threes_moves_smoothly_once_its_repeats_are_retimed():
 @pytest.mark.parametrize("span", [(0, 6), (4, 10)], ids=["stops", "starts"])
 def test_a_title_that_starts_or_stops_sliding_does_not_switch(span):
     def picture(x, y, n):
-        return 30 + 200 * lettering("Nobody told me", 4 * np.clip(n, *span))
+        ground = scenery(x, y, 0)
+        return ground + (235 - ground) * lettering("Nobody told me", 13 * np.clip(n, *span))
 
     assert finish_harms(drawn(picture, 11, (320, 192)), 5) < 10
+
+
+def test_a_car_that_runs_into_a_freeze_is_no_overlay(footage):
+    cars = decoded(footage / "train" / "cars_overhead.mp4").resize.Bicubic(640, 360)[:10:3]
+    finished, raw = (
+        luma(interpolate(cars + cars[-1] * 2, 2, settings=each), 5)
+        for each in (Settings(finish=f, steady_detail=False) for f in (True, False))
+    )
+    assert (abs(finished - raw) > 20).sum() < 50
+
+
+def test_a_switch_holds_nothing_far_from_its_title():
+    """In the subtitle's rows, the pan sweeps a dark wall over a flat sky."""
+    ink = lettering("Nobody")
+
+    def picture(x, y, n):
+        wall = np.where(x + 3.5 * n > 280, 30, 200)
+        scene = np.where(x + 3.5 * n > 220, wall, scenery(x, y, n / 2))
+        return scene + (235 - scene) * ink * (n < 6)
+
+    true = drawn(picture, 11, (320, 192))
+    made = luma(interpolate(true[::2], 2), 5)
+    assert made[ink == 1].min() == 235 and made[:, 264:300].max() < 60

@@ -44,14 +44,14 @@ def find_overlays(
     # covers it, or a subject's flow spills onto it.
     stands, area = (x.float().mean((2, 3), True) for x in (standing, lit))
     moving = lit & (stands < _MOST_STANDING * area)
-    absent, change = _absent(points, flows) & moving, (points - swapped(points)).abs()
+    absent, difference = _absent(points, flows) & moving, (points - swapped(points)).abs()
     before, first, second, after = windows
-    telling = torch.maximum(*(x.points * x.moves for x in (first, second)))
-    inner = Static(first.change.minimum(second.change), telling, first.moves | second.moves)
+    either = torch.maximum(*(x.points * x.moves for x in (first, second)))
+    inner = Static(first.change.minimum(second.change), either, first.moves | second.moves)
     outer = mapped(paired, before, after)
     return Overlays(
         static_in(_steady_zone(inner, absent | (standing & moving)), inner),
-        static_in(switch_zone(outer, absent & (outer.moves > 0), change), outer),
+        static_in(switch_zone(outer, absent & (outer.moves > 0), difference), outer),
     )
 
 

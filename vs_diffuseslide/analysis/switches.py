@@ -1,37 +1,43 @@
-"""Titles that come, go or give way to another between the two frames of a pair."""
+"""Titles that come, go or give way to another between the two frames of a pair.
+
+A title is looked for in a few cells where it is sure, and then grown to all that is joined to them.
+"""
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..ops.filters import blur, dilate, size_of
+from ..ops.filters import Size, blur, dilate, size_of
 from ..ops.pairs import swapped
 from .windows import EDGE, REACH, Static, enough_edges
 
 _CELLS, _CELLS_ROUND = 30, 4  # Cells along a frame's shorter side, and how many count as nearby.
-_TALLEST = 10  # The most rows of cells that a title changes when it switches.
-_REDRAWN = 0.15  # The fraction of a cell that must change for its row to count.
+_WORD, _LINE = (3, 9), (7, 33)  # In cells: the size of a word, and of a line with room round it.
 _TEXT = 0.25  # The least length of edge in each cell of a word, where a cell's side is 1.
+_SUDDEN = 0.7  # Of the points that jump in a line, the least fraction that must be sudden.
 _SOLID = 0.8  # The fraction of 3x3 grid points that the inside of a panel or a bold letter fills.
+_JOINED = 0.3  # The fraction of a cell that must switch for a title to grow through it.
+_GROWTH = 10  # Steps, each of which grows a title by half a word.
+_TALLEST = _CELLS // 3  # The most rows of cells that titles change when they switch.
+_REDRAWN = 0.15  # The fraction of a cell that must change for its row to count.
 
 
-def switch_zone(outer: Static, absent: Tensor, change: Tensor) -> Tensor:
+def switch_zone(outer: Static, absent: Tensor, difference: Tensor) -> Tensor:
     """For each frame: the points round what is static in the window beyond it, and then jumps.
 
-    A panel or a bold letter has edges only here and there, so its rows are searched for the rest.
+    `difference` is between the pair's frames. A point is *sudden* if it is static beyond both.
     """
-    fixed, lasting, passing = outer.parts()
-    jumps, sudden = change > EDGE, fixed & swapped(fixed)
-    rows = _rows_lost(lasting, absent, jumps), _rows_of_text(lasting & jumps & sudden, passing)
-    in_pan, at_rest = (F.interpolate(blur(x, _CELLS_ROUND), size_of(jumps)) > 0 for x in rows)
-    # At rest, all that a subject covers was static too. But the subject does not then stay put.
-    switches = jumps & (in_pan | (at_rest & sudden)) & ~_is_redrawn(lasting & jumps, sudden, change)
-    letters, solid = enough_edges((lasting & switches).float()), blur((fixed & switches).float())
-    return dilate((letters | (solid > _SOLID)).byte(), REACH)
+    fixed, lasting, _ = outer.parts()
+    jumps, sudden = difference > EDGE, fixed & swapped(fixed)
+    # Before a still camera, all that a subject covers was static too, so only sudden points count.
+    seeds = _lost_in_a_pan(lasting, absent, jumps), _sudden_words(lasting, sudden, jumps)
+    ink = torch.cat([_ink(fixed, lasting, x) for x in (jumps, jumps & sudden)], 1)
+    titles = _grown(torch.cat(seeds, 1), ink) & ~_is_redrawn(lasting & jumps, sudden, difference)
+    return dilate(torch.maximum(*titles.byte().split(1, 1)), REACH)
 
 
-def _rows_lost(lasting: Tensor, absent: Tensor, jumps: Tensor) -> Tensor:
-    """The rows of cells in which edges that were `lasting` jump, over a picture that moves.
+def _lost_in_a_pan(lasting: Tensor, absent: Tensor, jumps: Tensor) -> Tensor:
+    """The cells in which edges that were `lasting` jump, over a picture that moves.
 
     Some must also be `absent` along the flow, or they merely start to move. Not all are, as flow
     matches like letters of two subtitles.
@@ -39,38 +45,52 @@ def _rows_lost(lasting: Tensor, absent: Tensor, jumps: Tensor) -> Tensor:
     gone = enough_edges((lasting & jumps & absent).float()).float()
     # An overlay switches as a whole. Round a still thing that a subject covers, most edges stay.
     balance = (2 * jumps.float() - 1) * lasting.float().sum(1, True)
-    cells = _cells(torch.cat([gone, balance], 1))
-    return _rows(torch.cat([cells, blur(cells, _CELLS_ROUND)], 1).amin(1, True) > 0)
+    cells = _cell_means(torch.cat([gone, balance], 1))
+    return torch.cat([cells, blur(cells, _CELLS_ROUND)], 1).amin(1, True) > 0
 
 
-def _rows_of_text(edges: Tensor, passing: Tensor) -> Tensor:
-    """The rows of cells in which either frame's `edges` are as dense as a word's, on both axes.
+def _sudden_words(lasting: Tensor, sudden: Tensor, jumps: Tensor) -> Tensor:
+    """The cells round which either frame's sudden edges are as dense as a word's, on both axes.
 
-    Edges that are `passing` beyond the other frame count against them, as that text slides.
+    Little else may jump nearby. Otherwise it is part of something that starts or stops moving.
     """
-    per_cell = _cells(edges.float() - swapped(passing.float())) * _cell(edges)
-    word = F.avg_pool2d(per_cell, (3, 2 * _CELLS_ROUND + 1), 1, (1, _CELLS_ROUND)).amin(1, True)
-    return _rows(word.maximum(swapped(word)) > _TEXT)
+    edges = _cell_means((lasting & jumps & sudden).float()) * _cell_side(jumps)
+    dense = F.avg_pool2d(edges, _WORD, 1, _half(_WORD)).amin(1, True) > _TEXT
+    votes = _cell_means(jumps * (sudden.float() - _SUDDEN))
+    return (dense | swapped(dense)) & (F.avg_pool2d(votes, _LINE, 1, _half(_LINE)) > 0)
 
 
-def _is_redrawn(edges: Tensor, sudden: Tensor, change: Tensor) -> Tensor:
-    """(2N, 1, 1, 1): whether one still picture is replaced by another, and is too tall for a title.
+def _ink(fixed: Tensor, lasting: Tensor, jumps: Tensor) -> Tensor:
+    """The points amid letters that jump, or inside a panel or a bold stroke that does."""
+    return enough_edges((lasting & jumps).float()) | (blur((fixed & jumps).float()) > _SOLID)
+
+
+def _grown(seeds: Tensor, ink: Tensor) -> Tensor:
+    """The `ink` that is joined to the `seeds`, which are cells. Gaps between words are crossed."""
+    joined, reached = (_cell_means(ink.float()) > _JOINED).float(), seeds.float()
+    for _ in range(_GROWTH):
+        reached = F.max_pool2d(reached, _WORD, 1, _half(_WORD)) * joined
+    return ink & (F.interpolate(blur(reached), size_of(ink)) > 0)
+
+
+def _is_redrawn(edges: Tensor, sudden: Tensor, difference: Tensor) -> Tensor:
+    """(2N, 1, 1, 1): whether a still picture is replaced, in too many rows for a title.
 
     A cartoon's figure on threes, or a repeated frame, would be held only in part and so be torn.
     """
-    changed = _cells((sudden & (change > EDGE / 2)).float()) > _REDRAWN
+    changed = _cell_means((sudden & (difference > EDGE / 2)).float()) > _REDRAWN
+    rows = changed.float().amax(3, True).sum(2, True)
     has_edges = enough_edges(edges.float()).float().amax((2, 3), True) > 0
-    return (_rows(changed).sum(2, True) > _TALLEST) & has_edges & swapped(has_edges)
+    return (rows > _TALLEST) & has_edges & swapped(has_edges)
 
 
-def _cell(points: Tensor) -> int:
+def _half(size: Size) -> Size:
+    return size[0] // 2, size[1] // 2
+
+
+def _cell_side(points: Tensor) -> int:
     return max(min(size_of(points)) // _CELLS, 1)
 
 
-def _cells(points: Tensor) -> Tensor:
-    return F.avg_pool2d(points, _cell(points))
-
-
-def _rows(cells: Tensor) -> Tensor:
-    """(N, 1, H, 1): 1 for each row in which a cell is true."""
-    return cells.float().amax(3, True)
+def _cell_means(points: Tensor) -> Tensor:
+    return F.avg_pool2d(points, _cell_side(points))

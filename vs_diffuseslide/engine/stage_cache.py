@@ -214,8 +214,8 @@ class BatchContext:
         six = first - 2, first - 1, first, second, second + 1, second + 2
         runs = [six[n : n + 3] for n in range(4)]
         whole = [run for run in runs if {*run} <= self.chunk.sources.keys()]
-        # Where the clip ends, other runs stand in. One that holds both frames shows no switch, and
-        # a picture at rest shows no steady overlay.
+        # Where the clip ends, other runs stand in. Nothing that switches is static in a run that
+        # holds both frames, and one frame held three times shows no steady overlay.
         outer = first, second, second
         inner = next((run for run in runs[1:3] if run in whole), (first,) * 3)
         stand_ins = outer, inner, inner, outer

@@ -74,6 +74,7 @@ def _one_sided(drafts: Drafts, position: Position, synthesis: Synthesis) -> Draf
     # The flows may be the camera's alone. Those ignore overlays, and can carry a drawing into a
     # region that is the same in both frames.
     masks = state.masks and state.masks.shunning_all()._replace(same=state.masks.same * 0)
+    # A drawing neither fades from a blank frame nor loses grain, as it is read from one frame.
     state = state._replace(masks=masks, blank=state.blank * 0, detail=None)
     made = drafts.draft(position, Synthesis(flows, mask, mask * 0), state)
     return made._replace(confidence=drafts.time(1))
