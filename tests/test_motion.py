@@ -96,22 +96,14 @@ def test_a_fade_between_blank_frames_is_even():
     assert [np.unique(luma(out, n)).tolist() for n in (5, 6, 7)] == [[46], [52], [58]]
 
 
-@pytest.mark.parametrize(("level", "framed"), [(16, False), (16, True), (235, True)])
-def test_a_fade_from_a_blank_frame_has_no_blotches(level, framed):
+@pytest.mark.parametrize(
+    ("level", "framed", "noise"), [(16, False, 0), (16, True, 0), (235, True, 0), (235, True, 1)]
+)
+def test_a_fade_from_a_blank_frame_has_no_blotches(level, framed, noise):
     def picture(x, y, n):
         faded = level + (terrain(x + 3 * n, y) - level) * max(n - 1, 0) / 8
         logo, bars = (abs(x - 340) < 20) & (abs(y - 50) < 8), abs(y - 107.5) > 85
-        return np.where(framed & logo, 200, np.where(framed & bars, 16, faded))
-
-    source = drawn(picture, 5, (384, 216))
-    halfway = (luma(source, 1) + luma(source, 2)) / 2
-    assert np.abs(luma(interpolate(source, 2), 3) - halfway).max() <= 1
-
-
-def test_noise_in_the_bars_does_not_hide_a_fade_from_white():
-    def picture(x, y, n):
-        faded = 235 + (terrain(x + 3 * n, y) - 235) * max(n - 1, 0) / 8
-        return np.where(abs(y - 107.5) > 85, 16 + n % 2, faded)
+        return np.where(framed & logo, 200, np.where(framed & bars, 16 + noise * (n % 2), faded))
 
     source = drawn(picture, 5, (384, 216))
     halfway = (luma(source, 1) + luma(source, 2)) / 2

@@ -191,12 +191,15 @@ def test_black_bars_do_not_switch_the_model_off_in_the_picture():
     assert np.array_equal(luma(finished, 3)[middle], luma(raw, 3)[middle])
 
 
+def finished_and_raw(source, n):
+    """The luma of frame `n` at 2x, with the finish and without it."""
+    both = (Settings(finish=finish, steady_detail=False) for finish in (True, False))
+    return [luma(interpolate(source, 2, settings=each), n) for each in both]
+
+
 def finish_harms(true, n):
     """The count of pixels in new frame `n` that the finish takes over 15 levels further wrong."""
-    finished, raw = (
-        abs(luma(interpolate(true[::2], 2, settings=each), n) - luma(true, n))
-        for each in (Settings(finish=f, steady_detail=False) for f in (True, False))
-    )
+    finished, raw = (abs(made - luma(true, n)) for made in finished_and_raw(true[::2], n))
     return (finished > raw + 15).sum()
 
 
@@ -338,10 +341,7 @@ def test_a_title_that_starts_or_stops_sliding_does_not_switch(span):
 
 def test_a_car_that_runs_into_a_freeze_is_no_overlay(footage):
     cars = decoded(footage / "train" / "cars_overhead.mp4").resize.Bicubic(640, 360)[:10:3]
-    finished, raw = (
-        luma(interpolate(cars + cars[-1] * 2, 2, settings=each), 5)
-        for each in (Settings(finish=f, steady_detail=False) for f in (True, False))
-    )
+    finished, raw = finished_and_raw(cars + cars[-1] * 2, 5)
     assert (abs(finished - raw) > 20).sum() < 50
 
 

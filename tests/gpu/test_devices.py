@@ -57,7 +57,12 @@ def psnr(a, b):
 
 
 def running(runtime):
-    return mock.patch.object(loading, "_tuned", lambda given, *_: loading._placed(given, runtime()))
+    """Weights of format 1 cannot be traced or captured, so they stay on plain torch."""
+
+    def tuned(given, _, device, __):
+        return loading._placed(given, runtime() if given.static else Eager(device))
+
+    return mock.patch.object(loading, "_tuned", tuned)
 
 
 def reference(*arguments, **options):

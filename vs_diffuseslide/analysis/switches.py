@@ -31,8 +31,12 @@ def switch_zone(outer: Static, absent: Tensor, difference: Tensor) -> Tensor:
     jumps, sudden = difference > EDGE, fixed & swapped(fixed)
     # Before a still camera, all that a subject covers was static too, so only sudden points count.
     seeds = _lost_in_a_pan(lasting, absent, jumps), _sudden_words(lasting, sudden, jumps)
-    ink = torch.cat([_ink(fixed, lasting, x) for x in (jumps, jumps & sudden)], 1)
-    titles = _grown(torch.cat(seeds, 1), ink) & ~_is_redrawn(lasting & jumps, sudden, difference)
+    jumping = jumps, jumps & sudden
+    letters = [enough_edges((lasting & x).float()) for x in jumping]
+    # The inside of a panel or of a bold stroke has no edges.
+    solid = [blur((fixed & x).float()) > _SOLID for x in jumping]
+    ink = torch.cat(letters, 1) | torch.cat(solid, 1)
+    titles = _grown(torch.cat(seeds, 1), ink) & ~_is_redrawn(letters[0], sudden, difference)
     return dilate(torch.maximum(*titles.byte().split(1, 1)), REACH)
 
 
@@ -60,11 +64,6 @@ def _sudden_words(lasting: Tensor, sudden: Tensor, jumps: Tensor) -> Tensor:
     return (dense | swapped(dense)) & (F.avg_pool2d(votes, _LINE, 1, _half(_LINE)) > 0)
 
 
-def _ink(fixed: Tensor, lasting: Tensor, jumps: Tensor) -> Tensor:
-    """The points amid letters that jump, or inside a panel or a bold stroke that does."""
-    return enough_edges((lasting & jumps).float()) | (blur((fixed & jumps).float()) > _SOLID)
-
-
 def _grown(seeds: Tensor, ink: Tensor) -> Tensor:
     """The `ink` that is joined to the `seeds`, which are cells. Gaps between words are crossed."""
     joined, reached = (_cell_means(ink.float()) > _JOINED).float(), seeds.float()
@@ -73,14 +72,14 @@ def _grown(seeds: Tensor, ink: Tensor) -> Tensor:
     return ink & (F.interpolate(blur(reached), size_of(ink)) > 0)
 
 
-def _is_redrawn(edges: Tensor, sudden: Tensor, difference: Tensor) -> Tensor:
+def _is_redrawn(letters: Tensor, sudden: Tensor, difference: Tensor) -> Tensor:
     """(2N, 1, 1, 1): whether a still picture is replaced, in too many rows for a title.
 
     A cartoon's figure on threes, or a repeated frame, would be held only in part and so be torn.
     """
     changed = _cell_means((sudden & (difference > EDGE / 2)).float()) > _REDRAWN
     rows = changed.float().amax(3, True).sum(2, True)
-    has_edges = enough_edges(edges.float()).float().amax((2, 3), True) > 0
+    has_edges = letters.float().amax((2, 3), True) > 0
     return (rows > _TALLEST) & has_edges & swapped(has_edges)
 
 

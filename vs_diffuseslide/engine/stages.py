@@ -45,6 +45,13 @@ class PairState(NamedTuple):
     masks: Masks | None
     detail: Tensor | None
 
+    def one_sided(self) -> "PairState":
+        """For a frame that is read from one source frame, by flows that ignore overlays.
+
+        No blend takes its grain away, so none is restored.
+        """
+        return self._replace(masks=self.masks and self.masks.shunning_all(), detail=None)
+
 
 class Draft(NamedTuple):
     planes: Planes

@@ -13,7 +13,7 @@ from ...ops.warp import inside
 from ..shots import Position, Shots
 from ..sources import Pair
 from ..stage_cache import BatchContext
-from ..stages import Draft
+from ..stages import Draft, PairState
 from .drafts import Drafts
 from .protocol import Mode, Output
 
@@ -28,13 +28,15 @@ class Cels(Mode):
 
     def __init__(self) -> None:
         self._measured = Memo[Pair, tuple[float, float]](4)
+        self._states = Memo[Pair, PairState](2)
 
     def render(self, shots: Shots, n: int, position: Position) -> Output | None:
         if position.origin != "new":
             return None
-        drafts = Drafts(shots)
-        draft = _one_sided(drafts, position, self._synthesis(drafts, position))
-        return drafts.finished(draft, *position.pair)
+        drafts, pair = Drafts(shots), position.pair
+        state = self._states.get(pair, lambda: _for_drawings(drafts.pair_state(pair)))
+        draft = _one_sided(drafts, position, self._synthesis(drafts, position), state)
+        return drafts.finished(draft, *pair)
 
     def _synthesis(self, drafts: Drafts, position: Position) -> Synthesis:
         pair, shots = position.pair, drafts.shots
@@ -62,7 +64,14 @@ class Cels(Mode):
         )
 
 
-def _one_sided(drafts: Drafts, position: Position, synthesis: Synthesis) -> Draft:
+def _for_drawings(state: PairState) -> PairState:
+    """A drawing does not fade from a blank frame, and a pan can carry it into a still region."""
+    state = state.one_sided()
+    masks = state.masks and state.masks._replace(same=state.masks.same * 0)
+    return state._replace(masks=masks, blank=state.blank * 0)
+
+
+def _one_sided(drafts: Drafts, position: Position, synthesis: Synthesis, state: PairState) -> Draft:
     """Only what has just been uncovered, or has come into view, is read from the next frame."""
     flows, t = synthesis.flows, float(position.t)
     # Even a slight sign of stillness counts, or the ground would drag at a drawing's outline.
@@ -70,11 +79,5 @@ def _one_sided(drafts: Drafts, position: Position, synthesis: Synthesis) -> Draf
     flows = torch.where(still, 0, flows)
     mask = (resize(synthesis.mask, size_of(flows)) > max(0.9, (1 + t) / 2)) & ~still
     mask = mask.float().maximum(1 - inside(sides(flows)[0]))
-    state = drafts.pair_state(position.pair)
-    # The flows may be the camera's alone. Those ignore overlays, and can carry a drawing into a
-    # region that is the same in both frames.
-    masks = state.masks and state.masks.shunning_all()._replace(same=state.masks.same * 0)
-    # A drawing neither fades from a blank frame nor loses grain, as it is read from one frame.
-    state = state._replace(masks=masks, blank=state.blank * 0, detail=None)
     made = drafts.draft(position, Synthesis(flows, mask, mask * 0), state)
     return made._replace(confidence=drafts.time(1))

@@ -69,7 +69,7 @@ class Drafts:
         """The last frame of a shot, carried on by the motion that led to it."""
         index, batch = position.pair.first, self.batch
         before = self.shots.pair_at(index - 1)
-        state = self.pair_state(before)
+        state = self.pair_state(before).one_sided()
         last = self._synthesize(before, state.paths, 1 - _NEAR)
         back = torch.sub(*sides(last.flows)) * (
             float(position.t) / self.shots.ratio(before, position.pair)
@@ -78,10 +78,9 @@ class Drafts:
         flow = warp(back, warp(back, back))
         planes, stages = batch.planes(*before), batch.stages(*before)
         onward = Synthesis(twice(flow), last.mask * 0 + 1, last.still * 0)
-        masks = state.masks and state.masks.shunning_all()
-        masks = masks and masks._replace(labels=twice(sides(masks.labels)[1]))
+        masks = state.masks and state.masks._replace(labels=twice(sides(state.masks.labels)[1]))
         alone = [twice(sides(plane)[1]) for plane in planes]
-        made = stages.draft(onward, state._replace(masks=masks, detail=None), alone, self.time(0))
+        made = stages.draft(onward, state._replace(masks=masks), alone, self.time(0))
         return made._replace(confidence=agreement(warp(state.lumas, last.flows), self.time(0.5)))
 
     def given(self, n: int, draft: Draft) -> Planes:
