@@ -79,7 +79,7 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=float)
     for name in ("batch", "hd", "seed"):
         parser.add_argument(f"--{name}", type=int)
-    about = "for motion or denoiser: teach graphics alone, and stay like these weights on footage"
+    about = "for motion or denoiser: teach drawn scenes, and stay like these weights on footage"
     parser.add_argument("--anchor", type=Path, help=about)
     parser.add_argument("--bfloat16", action="store_true", help="a GPU uses it unasked")
     args, began = parser.parse_args(), time.monotonic()

@@ -78,7 +78,12 @@ def swinging(angle, x, y, n):
     return np.where(limb, 220, 20 + terrain(x, y) / 4)
 
 
-@pytest.mark.parametrize("angle", [1.3, 1.5])
+def see_through(frame):
+    """The count of pixels that lie between the limb's level and the ground's."""
+    return (abs(frame - 150.0) < 50).sum()
+
+
+@pytest.mark.parametrize("angle", [1.1, 1.3, 1.7])
 def test_a_seed_gives_a_more_solid_take(angle):
     """At these angles, part of the limb is see-through after one pass."""
     clip = drawn(lambda *place: swinging(angle, *place), 2, (256, 160))
@@ -87,9 +92,15 @@ def test_a_seed_gives_a_more_solid_take(angle):
         for fixes in (None, ranged(0, seed=0), ranged(0, seed=1))
     )
     for take in takes:
-        assert (abs(take - 150.0) < 50).sum() < 0.9 * (abs(usual - 150.0) < 50).sum()
+        assert see_through(take) < 0.9 * see_through(usual)
         assert (take >= 200).sum() > (usual >= 200).sum()
     assert not np.array_equal(*takes)
+
+
+def test_a_limb_that_one_pass_leaves_solid_is_solid_in_a_take_too():
+    clip = drawn(lambda *place: swinging(1.5, *place), 2, (256, 160))
+    for fixes in (None, ranged(0, seed=0), ranged(0, seed=1)):
+        assert see_through(luma(interpolate(clip, 2, cuts="off", fixes=fixes), 1)) < 300
 
 
 @pytest.mark.parametrize("batch", [1, 4])

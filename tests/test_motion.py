@@ -26,11 +26,6 @@ def test_a_pan_of_a_fifth_of_the_width(size):
     assert psnr(luma(interpolate(true[::2], 2), 1)[middle], luma(true, 1)[middle]) > 35
 
 
-def limit(reason, *values):
-    """What the bundled weights get wrong. The README's limits say so."""
-    return pytest.param(*values, marks=pytest.mark.xfail(reason=reason, strict=True))
-
-
 @pytest.mark.parametrize("frames", [range(15, 46, 2), range(1, 15, 2)])
 def test_a_fence_moves_with_its_background(frames):
     def picture(x, y, n):
@@ -228,7 +223,7 @@ def rushing(x, y, n):
     return np.where(body, paint, terrain(x - 150 * n, y, finest=12) / 2)
 
 
-@pytest.mark.parametrize("n", [1, limit("it turns and grows too fast", 2), 3])
+@pytest.mark.parametrize("n", [1, 2, 3])
 def test_a_thing_that_rushes_at_the_camera_stays_whole(n):
     source, (y, x) = drawn(rushing, 2, (384, 216)), np.mgrid[:216, :384]
     made, true = luma(interpolate(source, 4, cuts="off"), n) > 140, rushing(x, y, n / 4) > 140

@@ -54,7 +54,7 @@ class Run:
 
         With `times`, each clip's frame numbers, it adapts to that footage alone, unaugmented.
         `hd_clips` are at their own scale, for a recipe that has HD examples.
-        With an `anchor`, it learns synthetic graphics, and is distilled from that one on footage.
+        With an `anchor`, it learns synthetic scenes, and is distilled from that one on footage.
         """
         self.recipe, self._start, device = recipe, network, next(network.parameters()).device
         self.losses: list[dict[str, float]] = []

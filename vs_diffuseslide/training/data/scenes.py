@@ -295,7 +295,7 @@ class Scenes:
         centre = (draw.sizes / 2 + slack * (self._uniform(count, 2) - 0.5)).floor() - 0.5
         moves = uniform()
         moving = (fake * (moves < 0.82)).maximum((moves < 0.25) * 0.5 * free)
-        pace = _between(1.5, 85, uniform() ** 0.8) * moving
+        pace = _between(1.5, 125, uniform() ** (0.8 - 0.25 * fake)) * moving
         flex = pace * uniform() ** 2 * 0.0008
         shear = 2 * flex * fake
         speeds = [pace, pace * 0.6, 2 * flex, 4 * flex, flex * fake, shear, shear]
@@ -352,7 +352,8 @@ class Scenes:
         radius = torch.where(text, 110 + 130 * size, radius)
         radius = radius * torch.where(limb, 1.3 + own(), 1)
         pace = torch.where(ball, _between(8, 45, own()), _between(2.5, 80, shared() ** 0.7)) * ~text
-        spin, bulge = (most * shared() ** 3 * loose + 0.01 * wide for most in (0.45, 0.4))
+        # Footage has few things that turn as they rush at the camera, so many layers must.
+        spin, bulge = (most * shared() ** 1.8 * loose + 0.01 * wide for most in (0.5, 0.55))
         soft = 0.12 * shared() ** 2 * loose
         shutter = 0.2 * self._uniform(count, 1) * (self._uniform(count, 1) < 0.6)
         times = torch.cat([times, times + shutter / (1 + pace.amax(1, True) / 30)], 1)

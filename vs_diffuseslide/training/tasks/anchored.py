@@ -1,4 +1,4 @@
-"""Fine-tuning on pages, drawings, fences and overlays, without regressing on real footage.
+"""Fine-tuning on graphics and on layers in fast motion, without regressing on real footage.
 
 A small batch's gradient noise costs more on footage than a short run can win back. So only the
 synthetic examples use ground truth. The rest are distilled from the anchor: a frozen copy of the
@@ -23,7 +23,7 @@ from ..data.scenes import Mix
 from .motion import ROUNDS, Draws, Examples, MotionTask
 
 _ANCHOR = 8.0
-"""The weight of the distillation loss on footage, relative to the flow loss on graphics."""
+"""The weight of the distillation loss on footage, relative to that on synthetic flow."""
 _ARCS = 4.0
 """The weight of a change in the paths' acceleration, in cells."""
 _PLAINLY_WRONG = 0.02
@@ -33,8 +33,8 @@ _PLAINLY_WRONG = 0.02
 class AnchoredTask(MotionTask):
     @staticmethod
     def mix(count: int) -> Mix:
-        graphic = max(count * 5 // 8, 1)
-        return Mix(graphic, 1, 0, count - graphic - 1)
+        each = max(count * 3 // 8, 1)
+        return Mix(each, each, 0, count - 2 * each)
 
     def __init__(self, anchor: Any, *arguments: Any) -> None:
         self._anchor = deepcopy(anchor).requires_grad_(False)
@@ -76,7 +76,7 @@ class AnchoredTask(MotionTask):
         if self._recipe.config == "denoiser":
             return super().losses(draws)
         model, draw = self._model, draws.usual
-        rows = 2 * len(draw.drawn)
+        rows = 2 * self._scenes.synthetic
         with torch.no_grad():
             # Only the two source frames are painted.
             pairs_only = draw._replace(frames=draw.frames[:, :2], times=draw.times[:, :2])
@@ -99,6 +99,7 @@ class AnchoredTask(MotionTask):
             (new.hidden, old.hidden),
             (new.confidence.sigmoid(), old.confidence.sigmoid()),
         ]
-        drift = (length(new.vectors - old.vectors) * 2).log1p().mean()
+        # Where the anchor is unsure of its flow, what the synthetic examples teach may replace it.
+        drift = ((length(new.vectors - old.vectors) * 2).log1p() * old.confidence.sigmoid()).mean()
         drift = sum((F.mse_loss(a.float(), b.float()) for a, b in kept), drift)
         return {"graphics": 0.35 * graphics, "anchor": 0.35 * _ANCHOR * drift}
