@@ -89,6 +89,11 @@ def test_no_cuts_in_the_fastest_real_motion(footage):
     assert find_cuts(decoded(footage / "eval/davis_motocross_jump.mp4")[8:25]) == []
 
 
+def test_a_few_matches_still_rule_out_a_cut_in_a_tiny_picture(footage):
+    jump = decoded(footage / "eval/davis_motocross_jump.mp4")[8:17]
+    assert find_cuts(jump.resize.Bicubic(96, 64)) == []
+
+
 def two_shots():
     bars = drawn(lambda x, y, n: 40 + 25 * (x // 18), 3)
     return pan(4, 4) + bars

@@ -10,7 +10,8 @@ from ..ops.warp import length, resize_flow, warp
 
 _CELLS = 4000  # Pixels, about 84x48. At this size, grain and small flow errors vanish.
 _LEAST_CHANGE = 0.45  # Multiples of contrast. Flow cannot track grain either, but it changes less.
-_SMALL = 200 * 200  # Pixels. In a smaller picture, one patch that matches by chance counts more.
+_UNRELATED = 1.5  # Multiples of contrast. Two unrelated shots nearly always differ by more.
+_CHANCE_PATCH = 32 * 32  # Pixels that may match between those: a large share of a tiny picture.
 _OVERLAID = 0.25  # The largest fraction of detail put down to captions and logos that span a cut.
 _FIXED = 0.003  # Intensity: a pixel that changes less in every channel is static.
 _NEAR_FIXED = 0.1  # The static fraction of a 9x9 window from which its centre is discounted.
@@ -35,8 +36,8 @@ def breaks(pictures: Picture, flows: Tensor, chance: float, sensitivity: Tensor)
     allowed = change.clamp_max(1).square() * _OVERLAID
     followed = moving + (resting - allowed).clamp_min(0)
     height, width = size_of(pictures.luma)
-    chance *= max(_SMALL / (height * width), 1)
-    return ((followed < chance * sensitivity) & (change > _LEAST_CHANGE)).float()
+    patch = (change > _UNRELATED).float() * (_CHANCE_PATCH / (height * width))
+    return ((followed < patch.clamp_min(chance) * sensitivity) & (change > _LEAST_CHANGE)).float()
 
 
 def _mean(x: Tensor) -> Tensor:
