@@ -28,14 +28,12 @@ class Cels(Mode):
 
     def __init__(self) -> None:
         self._measured = Memo[Pair, tuple[float, float]](4)
-        self._states = Memo[Pair, PairState](2)
 
     def render(self, shots: Shots, n: int, position: Position) -> Output | None:
         if position.origin != "new":
             return None
         drafts, pair = Drafts(shots), position.pair
-        state = self._states.get(pair, lambda: _for_drawings(drafts.pair_state(pair)))
-        draft = _one_sided(drafts, position, self._synthesis(drafts, position), state)
+        draft = _from_earlier_frame(drafts, position, self._synthesis(drafts, position))
         return drafts.finished(draft, *pair)
 
     def _synthesis(self, drafts: Drafts, position: Position) -> Synthesis:
@@ -71,7 +69,7 @@ def _for_drawings(state: PairState) -> PairState:
     return state._replace(masks=masks, blank=state.blank * 0)
 
 
-def _one_sided(drafts: Drafts, position: Position, synthesis: Synthesis, state: PairState) -> Draft:
+def _from_earlier_frame(drafts: Drafts, position: Position, synthesis: Synthesis) -> Draft:
     """Only what has just been uncovered, or has come into view, is read from the next frame."""
     flows, t = synthesis.flows, float(position.t)
     # Even a slight sign of stillness counts, or the ground would drag at a drawing's outline.
@@ -79,5 +77,6 @@ def _one_sided(drafts: Drafts, position: Position, synthesis: Synthesis, state: 
     flows = torch.where(still, 0, flows)
     mask = (resize(synthesis.mask, size_of(flows)) > max(0.9, (1 + t) / 2)) & ~still
     mask = mask.float().maximum(1 - inside(sides(flows)[0]))
+    state = _for_drawings(drafts.pair_state(position.pair))
     made = drafts.draft(position, Synthesis(flows, mask, mask * 0), state)
     return made._replace(confidence=drafts.time(1))
