@@ -78,6 +78,13 @@ def swinging(angle, x, y, n):
     return np.where(limb, 220, 20 + terrain(x, y) / 4)
 
 
+def swing_and_takes(angle):
+    """The middle of the swing after one pass, and then in two takes."""
+    clip = drawn(lambda *place: swinging(angle, *place), 2, (256, 160))
+    each = None, ranged(0, seed=0), ranged(0, seed=1)
+    return [luma(interpolate(clip, 2, cuts="off", fixes=fixes), 1) for fixes in each]
+
+
 def see_through(frame):
     """The count of pixels that lie between the limb's level and the ground's."""
     return (abs(frame - 150.0) < 50).sum()
@@ -86,11 +93,7 @@ def see_through(frame):
 @pytest.mark.parametrize("angle", [1.1, 1.3, 1.7])
 def test_a_seed_gives_a_more_solid_take(angle):
     """At these angles, part of the limb is see-through after one pass."""
-    clip = drawn(lambda *place: swinging(angle, *place), 2, (256, 160))
-    usual, *takes = (
-        luma(interpolate(clip, 2, cuts="off", fixes=fixes), 1)
-        for fixes in (None, ranged(0, seed=0), ranged(0, seed=1))
-    )
+    usual, *takes = swing_and_takes(angle)
     for take in takes:
         assert see_through(take) < 0.9 * see_through(usual)
         assert (take >= 200).sum() > (usual >= 200).sum()
@@ -98,9 +101,7 @@ def test_a_seed_gives_a_more_solid_take(angle):
 
 
 def test_a_limb_that_one_pass_leaves_solid_is_solid_in_a_take_too():
-    clip = drawn(lambda *place: swinging(1.5, *place), 2, (256, 160))
-    for fixes in (None, ranged(0, seed=0), ranged(0, seed=1)):
-        assert see_through(luma(interpolate(clip, 2, cuts="off", fixes=fixes), 1)) < 300
+    assert max(map(see_through, swing_and_takes(1.5))) < 300
 
 
 @pytest.mark.parametrize("batch", [1, 4])

@@ -263,12 +263,12 @@ def test_the_restorer_learns_to_bring_grain_back(clips):
     assert loss() < 0.5 * before
 
 
-def test_an_anchored_run_learns_graphics_and_is_held_only_by_its_drift(clips):
+def test_an_anchored_run_learns_synthetic_scenes_and_is_held_only_by_its_drift(clips):
     recipe = replace(RECIPES["motion"], steps=1, batch=4, size=(64, 96))
     networks = load_weights(), untrained(recipe)
     same, other = (Run(networks[0], clips, recipe, anchor=anchor).task for anchor in networks)
     same, other = (task.losses(task.draw(Random(0), 0)) for task in (same, other))
-    assert same["graphics"].requires_grad and same["anchor"] < 0.02 < 1 < other["anchor"]
+    assert same["synthetic"].requires_grad and same["anchor"] < 0.02 < 1 < other["anchor"]
 
 
 def test_an_anchored_denoiser_is_taught_the_truth_only_where_its_anchor_is_wrong(clips):

@@ -89,7 +89,7 @@ class AnchoredTask(MotionTask):
         assert volume is not None
         vectors, confidences, _ = zip(*mapped(lambda x: x[:rows], flows), strict=True)
         labels = Labels(exact, exact, exact, exact, exact[:, :1])
-        graphics = self._flow_loss([*vectors], [*confidences], volume[:rows], labels, exact)
+        synthetic = self._flow_loss([*vectors], [*confidences], volume[:rows], labels, exact)
 
         new, own = mapped(lambda x: x[rows:], (flows[-1], features))
         # These are all that the denoiser reads.
@@ -102,4 +102,4 @@ class AnchoredTask(MotionTask):
         # Where the anchor is unsure of its flow, what the synthetic examples teach may replace it.
         drift = ((length(new.vectors - old.vectors) * 2).log1p() * old.confidence.sigmoid()).mean()
         drift = sum((F.mse_loss(a.float(), b.float()) for a, b in kept), drift)
-        return {"graphics": 0.35 * graphics, "anchor": 0.35 * _ANCHOR * drift}
+        return {"synthetic": 0.35 * synthetic, "anchor": 0.35 * _ANCHOR * drift}
