@@ -9,7 +9,7 @@ import torch
 from train_arrays import read_all
 
 from vs_diffuseslide.models.mivid.weights import load_weights
-from vs_diffuseslide.models.restorer import RESTORER, Restorer, load_restorer
+from vs_diffuseslide.models.restorer import Restorer
 from vs_diffuseslide.ops.pairs import mapped
 from vs_diffuseslide.runtime.devices import choose_device
 from vs_diffuseslide.training.loop import Trainer
@@ -46,13 +46,13 @@ def main() -> None:
     )
     parser.add_argument("--start", type=Path, help="default: an untrained restorer")
     args, device = parser.parse_args(), choose_device(None)
-    restorer = (load_restorer(args.start) if args.start else Restorer()).to(device)
+    restorer = (Restorer.load(args.start) if args.start else Restorer()).to(device)
     made = made_from(args.folder, args.batches, device)
     task = RestorerTask(restorer, made, Perceptual().to(device))
     trainer = Trainer(task, replace(_EXAMPLES, rate=4e-3), "restorer")
     for step in range(args.steps):
         trainer.step(step / args.steps)
-    RESTORER.write(args.out, trainer.averaged, {})
+    Restorer.FORMAT.write(args.out, trainer.averaged, {})
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from vs_diffuseslide import interpolate
 from vs_diffuseslide.evaluation.playback import play
-from vs_diffuseslide.models.restorer import detail_of, load_restorer
+from vs_diffuseslide.models.restorer import Restorer, detail_of
 from vs_diffuseslide.ops.layout import Layout
 from vs_diffuseslide.ops.synthesis import Synthesis, compose
 from vs_diffuseslide.ops.warp import fixed_point, splat
@@ -151,7 +151,7 @@ def test_a_ghost_is_given_no_outline():
     """Two frames whose bars lie far apart, blended without any motion."""
     x = torch.arange(128.0).expand(1, 1, 96, 128)
     pair = torch.cat([0.2 + 0.6 * ((x - place).abs() < 12) for place in (40, 80)])
-    half, restorer = torch.full((1, 1, 1, 1), 0.5), load_restorer()
+    half, restorer = torch.full((1, 1, 1, 1), 0.5), Restorer.load()
     synthesis = Synthesis(torch.zeros(2, 2, 12, 16), half.expand(1, 1, 12, 16), pair[:1] * 0)
     restore = partial(restorer, detail_of(pair), synthesis, half)
     [blend], [made] = (

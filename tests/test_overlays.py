@@ -11,6 +11,7 @@ from vs_diffuseslide import Settings, interpolate
 from vs_diffuseslide.analysis.overlays import find_overlays
 from vs_diffuseslide.analysis.windows import find_static
 from vs_diffuseslide.models.mivid.weights import BUNDLED
+from vs_diffuseslide.models.switches import SwitchNet
 
 SIZE = (192, 128)
 _y, _x = np.mgrid[: SIZE[1], : SIZE[0]]
@@ -160,7 +161,7 @@ def test_a_still_background_under_a_subjects_flow_is_no_overlay(pans):
     flows = torch.zeros(2, 2, 16, 24)
     flows[:, 1, 0 if pans else 11 :] = -3
     windows = [find_static(lumas[n : n + 3]) for n in range(4)]
-    found = find_overlays(lumas[2:4, 0], windows, torch.zeros(1, 4), flows)
+    found = find_overlays(lumas[2:4, 0], windows, torch.zeros(1, 4), flows, SwitchNet.load())
     assert found.steady.any() == pans
 
 
@@ -222,7 +223,7 @@ def test_a_still_thing_that_a_subject_covers_in_part_is_no_overlay(covered, swit
     lumas = torch.tensor(np.stack(frames) / 255).float()[:, None, None]
     windows = [find_static(lumas[n : n + 3]) for n in range(4)]
     flows = torch.ones(2, 2, 16, 24) * torch.tensor([-1, 1]).view(2, 1, 1, 1)
-    found = find_overlays(lumas[2:4, 0], windows, torch.zeros(1, 4), flows)
+    found = find_overlays(lumas[2:4, 0], windows, torch.zeros(1, 4), flows, SwitchNet.load())
     assert found.switching.any() == switches
 
 
@@ -357,3 +358,57 @@ def test_a_switch_holds_nothing_far_from_its_title():
     true = drawn(picture, 11, (320, 192))
     made = luma(interpolate(true[::2], 2), 5)
     assert made[ink == 1].min() == 235 and made[:, 264:300].max() < 60
+
+
+def assert_first_title_is_whole(ground, words, noise):
+    old, new = map(lettering, words)
+
+    def picture(x, y, n):
+        scene, grain = ground(x, y, n), np.random.default_rng(n).normal(0, noise, x.shape)
+        return scene + (235 - scene) * (old if n < 3 else new) + grain
+
+    made = luma(interpolate(drawn(picture, 6, (320, 192)), 2), 5)
+    assert (made[old > 0.95] > 220).mean() > 0.97
+    assert (made[(new > 0.95) & (old == 0)] > 205).mean() < 0.03
+
+
+SUBTITLES = "Nobody told me of it", "Then why come at all"
+
+
+@pytest.mark.parametrize("words", [SUBTITLES, ("3 - 1", "4 - 2")], ids=["subtitle", "score"])
+def test_a_plain_title_switches_over_a_bright_and_noisy_pan(words):
+    assert_first_title_is_whole(lambda x, y, n: terrain(x + 5 * n, y) * 0.45 + 90, words, 3)
+
+
+def test_a_subtitle_switches_in_front_of_a_moving_subject():
+    def ground(x, y, n):
+        subject = abs(x - 80 - 12 * n) < 50
+        return np.where(subject, terrain(x - 12 * n, y, 1) * 0.8, scenery(x, y, 0))
+
+    assert_first_title_is_whole(ground, SUBTITLES, 1)
+
+
+def test_a_subtitle_switches_among_highlights():
+    old, new = map(lettering, SUBTITLES)
+
+    def picture(x, y, n):
+        scene = scenery(x, y, n)
+        return scene + (235 - scene) * (old if n < 3 else new)
+
+    grey = drawn(picture, 6, (320, 192)).std.ShufflePlanes(0, vs.GRAY)
+    made = luma(interpolate(grey.std.Expr("x 50 /", vs.GRAYS), 2), 5) * 50
+    assert (made[old > 0.95] > 220).mean() > 0.97
+
+
+@pytest.mark.parametrize("comes", [False, True])
+def test_a_translucent_panel_switches_without_specks(comes):
+    y, x = np.mgrid[:192, :320]
+    panel, ink = (abs(y - 162) < 18) & (abs(x - 120) < 110), lettering(SUBTITLES[0])
+
+    def picture(x, y, n):
+        scene = terrain(x + 7 * n, y) * 0.4 + 110
+        under = np.where(panel, 0.35 * scene + 10, scene)
+        return under + (235 - under) * ink if (n >= 3) == comes else scene
+
+    made = luma(interpolate(drawn(picture, 6, (320, 192)), 2), 5)
+    assert (abs(made - picture(x, y, 2.5))[panel] > 40).mean() < 0.02

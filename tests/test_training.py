@@ -14,12 +14,13 @@ from vs_diffuseslide.models.mivid.paths import Paths
 from vs_diffuseslide.models.mivid.weights import BUNDLED_V1, load_weights
 from vs_diffuseslide.models.protocol import Flow
 from vs_diffuseslide.models.restorer import Restorer
+from vs_diffuseslide.models.switches import SwitchNet
 from vs_diffuseslide.ops.filters import halve
 from vs_diffuseslide.ops.pairs import leaves, swapped, twice
 from vs_diffuseslide.ops.synthesis import compose
 from vs_diffuseslide.ops.warp import warp
 from vs_diffuseslide.training import adaptation
-from vs_diffuseslide.training.data import overlays, pool
+from vs_diffuseslide.training.data import overlays, pool, titles
 from vs_diffuseslide.training.data.clips import HD_TILE, PLANES, busiest_tile
 from vs_diffuseslide.training.data.labels import fit_acceleration, labels_of
 from vs_diffuseslide.training.data.scenes import Mix, Scenes
@@ -28,6 +29,7 @@ from vs_diffuseslide.training.losses.critic import Critic
 from vs_diffuseslide.training.losses.patches import worst_patches
 from vs_diffuseslide.training.recipe import ADAPTING, RECIPES
 from vs_diffuseslide.training.run import Run, untrained
+from vs_diffuseslide.training.tasks import switches
 from vs_diffuseslide.training.tasks.restorer import RestorerTask
 
 CPU, SIZE = torch.device("cpu"), (96, 128)
@@ -261,6 +263,30 @@ def test_the_restorer_learns_to_bring_grain_back(clips):
     for _ in range(30):
         trainer.step(0)
     assert loss() < 0.5 * before
+
+
+def test_ink_that_switches_is_labelled_and_can_be_learnt(clips, monkeypatch):
+    monkeypatch.setattr(titles, "_OVERLAYS", 10)
+    monkeypatch.setattr(titles, "_PAGES", 1)
+    monkeypatch.setattr(switches, "_BATCHES", [(2, (64, 128))])
+    footage, network = clips[0][:, 0].repeat(2, 1, 1), load_weights()
+    made = [switches.example(Random(seed), footage, network) for seed in range(8)]
+    ink, change = (torch.cat(x) for x in zip(*((e.ink > 0, e.change) for e in made), strict=True))
+    assert 0 < sum(bool(e.ink.any()) for e in made) < len(made)
+    assert change[ink].float().mean() < change[~ink].float().mean() / 2
+
+    torch.manual_seed(0)
+    task = switches.SwitchTask(SwitchNet(), made)
+    trainer = Trainer(task, replace(RECIPES["motion"], rate=0.01), "")
+
+    @torch.no_grad()
+    def loss():
+        return sum(task.losses(task.draw(Random(n), 0))["ink"] for n in range(6))
+
+    before = loss()
+    for _ in range(40):
+        trainer.step(0)
+    assert loss() < 0.8 * before
 
 
 def test_an_anchored_run_learns_synthetic_scenes_and_is_held_only_by_its_drift(clips):

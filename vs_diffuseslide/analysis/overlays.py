@@ -1,6 +1,6 @@
 """Text, logos and game displays: what stays fixed to the frame while the picture moves."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -8,17 +8,28 @@ import torch
 from torch import Tensor
 
 from ..ops.filters import CROSS, dilate, shifted, size_of
-from ..ops.pairs import mapped, paired, sides, swapped, twice
+from ..ops.pairs import paired, sides, swapped, twice
 from ..ops.warp import inside, length, resize_flow, warp
 from .letterbox import bars
-from .switches import switch_zone
-from .windows import EDGE, REACH, Static, enough_edges, grid_points, grid_step, static_in
+from .windows import (
+    EDGE,
+    REACH,
+    Static,
+    changes_less,
+    enough_edges,
+    grid_points,
+    grid_step,
+    static_in,
+)
 
 _STANDING = 0.75  # Grid points: a shorter flow counts as zero.
 _MOST_STANDING = 0.3  # A moving picture has zero flow in less than this fraction of its area.
 _MARGIN = 3  # Grid points by which the static pixels that flow does not explain are dilated.
 _BAR_EDGE = 8  # Pixels inside a letterbox bar's edge, in which no overlay is looked for.
 _INSIDE = 0.99  # The value of `inside`, from 0 to 1, above which a flow ends in the frame.
+
+type FindSwitches = Callable[[Tensor, Tensor, Tensor], Tensor]
+"""A `SwitchNet`, from the models."""
 
 
 class Overlays(NamedTuple):
@@ -31,7 +42,11 @@ class Overlays(NamedTuple):
 
 
 def find_overlays(
-    lumas: Tensor, windows: Sequence[Static], insets: Tensor, flows: Tensor
+    lumas: Tensor,
+    windows: Sequence[Static],
+    insets: Tensor,
+    flows: Tensor,
+    switch_net: FindSwitches,
 ) -> Overlays:
     """The overlays of pairs, from the four `windows` that hold either of their frames."""
     points = grid_points(lumas)
@@ -44,15 +59,13 @@ def find_overlays(
     # covers it, or a subject's flow spills onto it.
     stands, area = (x.float().mean((2, 3), True) for x in (standing, lit))
     moving = lit & (stands < _MOST_STANDING * area)
-    absent, difference = _absent(points, flows) & moving, (points - swapped(points)).abs()
+    warped = warp(swapped(points), flows)
+    lost = (_absent(points, warped, flows) | standing) & moving
     before, first, second, after = windows
-    either = torch.maximum(*(x.points * x.moves for x in (first, second)))
-    inner = Static(first.change.minimum(second.change), either, first.moves | second.moves)
-    outer = mapped(paired, before, after)
-    return Overlays(
-        static_in(_steady_zone(inner, absent | (standing & moving)), inner),
-        static_in(switch_zone(outer, absent & (outer.moves > 0), difference), outer),
-    )
+    inner = Static(first.change.minimum(second.change), first.points.maximum(second.points))
+    change = paired(before.change, after.change)
+    switching = changes_less(change, switch_net(points, warped, grid_points(change)))
+    return Overlays(static_in(_steady_zone(inner, lost), inner), switching)
 
 
 def _steady_zone(inner: Static, lost: Tensor) -> Tensor:
@@ -68,9 +81,9 @@ def _steady_zone(inner: Static, lost: Tensor) -> Tensor:
     return dilate(found, REACH) * dilate(strays, _MARGIN)
 
 
-def _absent(points: Tensor, flows: Tensor) -> Tensor:
+def _absent(points: Tensor, warped: Tensor, flows: Tensor) -> Tensor:
     """(2N, 1, H, W): the grid points that do not match the other frame, warped by their flow."""
     # Points are sparse, so a match may lie anywhere between neighbours.
-    around = shifted(warp(swapped(points), flows), CROSS)
+    around = shifted(warped, CROSS)
     darkest, brightest = reduce(torch.minimum, around), reduce(torch.maximum, around)
     return ((darkest - points).maximum(points - brightest) > EDGE) & (inside(flows) > _INSIDE)

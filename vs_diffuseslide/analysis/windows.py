@@ -26,9 +26,8 @@ class Static(NamedTuple):
     """(N, 1, H, W), at full size: the most that a pixel changes between frames, in 8-bit levels."""
     points: Tensor
     """(N, 5, H, W) masks, on the grid. The static points come first. Then, for x and for y: static
-    edges, and edges that come or go beside a static point."""
-    moves: Tensor
-    """(N, 1, 1, 1): 0 for a picture at rest, where nothing tells an overlay from the rest."""
+    edges, and edges that come or go beside a static point. All are 0 for a picture at rest, where
+    nothing tells an overlay from the rest."""
 
     def parts(self) -> tuple[Tensor, ...]:
         return (self.points > 0).split([1, 2, 2], 1)
@@ -43,7 +42,7 @@ def find_static(lumas: Sequence[Tensor]) -> Static:
     edges = [torch.cat(shifted(x, CROSS[1:]), 1) - x for x in grids]
     lasting, passing = _lasting_and_passing(edges)
     found = torch.cat([points, lasting & points, passing & points], 1)
-    return Static(change.round().clamp_max(255).byte(), found.byte(), telling.byte())
+    return Static(change.round().clamp_max(255).byte(), (found & telling).byte())
 
 
 def _change(frames: Sequence[Tensor]) -> Tensor:
@@ -55,7 +54,14 @@ def static_in(zone: Tensor, window: Static) -> Tensor:
     _, lasting, _ = window.parts()
     beside_edge = dilate(torch.maximum(*lasting.byte().split(1, 1)), 1).float()
     noise = (_STEADY + (_RINGING - _STEADY) * beside_edge) * zone
-    return (window.change < F.interpolate(noise, size_of(window.change))).byte()
+    return changes_less(window.change, noise)
+
+
+def changes_less(change: Tensor, tolerance: Tensor) -> Tensor:
+    """The full-size pixels whose `change` is under the tolerance of their point on the grid."""
+    height, width = size_of(change)
+    enlarged = F.interpolate(tolerance, scale_factor=float(grid_step(change)))
+    return (change < enlarged[..., :height, :width]).byte()
 
 
 def enough_edges(votes: Tensor) -> Tensor:

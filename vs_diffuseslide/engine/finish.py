@@ -14,6 +14,7 @@ from torch import Tensor
 from ..analysis import letterbox, stillness
 from ..analysis.overlays import find_overlays
 from ..analysis.windows import Static
+from ..models.switches import SwitchNet
 from ..ops.canvas import Picture
 from ..ops.filters import Size, dilate, halve, resize, size_of, subsample
 from ..ops.layout import Layout, Planes
@@ -55,11 +56,12 @@ def find_masks(
     small: Tensor,
     flows: Tensor,
     protected: Tensor | None,
+    switch_net: SwitchNet,
 ) -> Masks:
     luma, same = pairs[layout.brightest], stillness.same_regions(pairs)
     insets = letterbox.find_insets(pairs, layout)
     bars = letterbox.bars(insets, luma)
-    steady, switching = find_overlays(luma, windows, insets, flows)
+    steady, switching = find_overlays(luma, windows, insets, flows, switch_net)
     shunned = switching * twice(1 - bars)
     if protected is not None:
         shunned = shunned.maximum((protected > 0.99).byte())

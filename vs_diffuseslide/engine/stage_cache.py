@@ -17,7 +17,8 @@ from ..analysis.windows import Static
 from ..errors import Refusal
 from ..memo import Memo
 from ..models.protocol import MotionModel
-from ..models.restorer import bundled_restorer
+from ..models.restorer import Restorer
+from ..models.switches import SwitchNet
 from ..ops.canvas import Canvas, Picture, motion_size
 from ..ops.filters import Size
 from ..ops.layout import Planes
@@ -66,8 +67,9 @@ class StageCache:
     def __init__(self, model: MotionModel, runtime: Eager, preset: Preset, memory: int) -> None:
         """Requests may come `memory` source frames apart without any flow being matched twice."""
         self.model, self.runtime, self.preset, batch = model, runtime, preset, runtime.batch
-        restores = preset.finish and preset.steady_detail
-        self.restorer = bundled_restorer(runtime.device, runtime.precision) if restores else None
+        where = runtime.device, runtime.precision
+        self.switch_net = SwitchNet.bundled(*where) if preset.finish else None
+        self.restorer = Restorer.bundled(*where) if preset.finish and preset.steady_detail else None
         self.samples = Memo[int, list[Tensor]](6 + 3 * batch)
         self.encoded = Memo[int, Encoded](min(memory, 48) + 2 * batch)
         self.matched = Memo[Pair, Matched](memory + 2 * batch)
@@ -101,7 +103,8 @@ class BatchContext:
         if layout.alpha != self[indices[-1]].layout.alpha:
             layout = replace(layout, alpha=None)
         canvas = Canvas(layout, canvas_size(preset, self[indices[0]].size))
-        return _stages(self.cache.model, canvas, preset.rounds, preset.finish, self.cache.restorer)
+        finish = self.cache.switch_net, self.cache.restorer
+        return _stages(self.cache.model, canvas, preset.rounds, *finish)
 
     def samples(self, index: int) -> list[Tensor]:
         return self.cache.samples.get(index, lambda: self.runtime.upload(self[index].planes))

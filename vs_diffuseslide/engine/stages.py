@@ -13,6 +13,7 @@ from ..analysis.confidence import agreement, nothing_lost
 from ..analysis.windows import Static, find_static
 from ..models.protocol import Flow, MotionModel, Neighbours
 from ..models.restorer import Restorer, detail_of
+from ..models.switches import SwitchNet
 from ..ops.canvas import Canvas, Picture
 from ..ops.filters import halve
 from ..ops.layout import Planes
@@ -67,8 +68,9 @@ class Stages:
     model: MotionModel = field(repr=False)
     canvas: Canvas
     rounds: int
-    finish: bool = True
-    restorer: Restorer | None = None
+    switch_net: SwitchNet | None
+    """None leaves out the finish."""
+    restorer: Restorer | None
 
     def encode(self, samples: list[Tensor]) -> Encoded:
         picture = self.canvas.picture(planes := self.canvas.layout.to_planes(samples))
@@ -97,9 +99,9 @@ class Stages:
         """`outer` is the neighbours, whether each breaks, and whether that could be a cut."""
         features, outward, gap, breaks, may_be_cut = outer
         masks, layout, small = None, self.canvas.layout, halve(encoded.picture.luma)
-        if self.finish:
-            planes = layout.to_planes(samples)
-            masks = find_masks(planes, layout, windows, small, flow.vectors, protected)
+        if self.switch_net:
+            planes, flows = layout.to_planes(samples), flow.vectors
+            masks = find_masks(planes, layout, windows, small, flows, protected, self.switch_net)
             masks = masks if self.model.knows_overlays else masks.shunning_all()
         neighbours = Neighbours(features, outward, gap * (1 - breaks * may_be_cut))
         paths = self.model.pair(encoded.picture, encoded.features, flow, neighbours)

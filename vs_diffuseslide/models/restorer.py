@@ -6,7 +6,6 @@ a small network predicts their gains for each 8x8 cell. It synthesises nothing, 
 flat, and it works with any motion model.
 """
 
-from functools import lru_cache
 from pathlib import Path
 
 import torch
@@ -17,11 +16,9 @@ from ..ops.filters import blur, high_pass, ramp, resize, size_of
 from ..ops.pairs import sides
 from ..ops.synthesis import Synthesis
 from ..ops.warp import resize_flow, scaled, warp
-from ..stored import Format, checksum
-from .mivid.layers import Conv, Head, Residual, use_precision
-
-BUNDLED = Path(__file__).with_name("restorer.safetensors")
-RESTORER = Format("restorer", 1)
+from ..stored import Format
+from .auxiliary import Auxiliary
+from .mivid.layers import Conv, Head, Residual
 
 _CELL, _FILTERS, _WIDTH = 8, 4, 32
 _FLOOR = (0.15 / 255) ** 2
@@ -45,7 +42,9 @@ def _cell_means(x: Tensor) -> Tensor:
     return F.avg_pool2d(x, (min(_CELL, height), min(_CELL, width)))
 
 
-class Restorer(nn.Module):
+class Restorer(Auxiliary):
+    FORMAT, BUNDLED = Format("restorer", 1), Path(__file__).with_name("restorer.safetensors")
+
     def __init__(self) -> None:
         super().__init__()
         self.filters = nn.Parameter(torch.empty(_FILTERS, 2, 3, 3))
@@ -56,11 +55,6 @@ class Restorer(nn.Module):
         if not self.filters.is_meta:
             with torch.no_grad():
                 self.filters.copy_(_first_filters())
-        self.name = "untrained"
-
-    def extra_repr(self) -> str:
-        """Puts the weights' checksum in the repr, which keys a runtime's cache."""
-        return self.name
 
     def forward(
         self, sources: Tensor, synthesis: Synthesis, t: Tensor, luma: Tensor, difference: Tensor
@@ -103,19 +97,3 @@ def _first_filters() -> Tensor:
     filters[0, 0, 1, 1], filters[1, 0, 1], filters[2, 0, :, 1] = 1, curve, curve
     filters[3, 1] = torch.tensor([[0, -1, 0], [-1, 0, 1], [0, 1, 0]]) / 4
     return filters
-
-
-def load_restorer(path: Path = BUNDLED) -> Restorer:
-    tensors = RESTORER.read(path).tensors
-    with torch.device("meta"):
-        restorer = Restorer()
-    restorer.load_state_dict(tensors, assign=True)
-    restorer.name = checksum(tensors)
-    return restorer
-
-
-@lru_cache(4)
-def bundled_restorer(device: torch.device, precision: torch.dtype) -> Restorer:
-    restorer = load_restorer().requires_grad_(False).eval().to(device)
-    use_precision(restorer, precision)
-    return restorer
